@@ -1,0 +1,87 @@
+//! Flags, wiring and shutdown.
+
+mod address;
+mod bootstrap;
+mod offline;
+mod print;
+mod query;
+mod serve;
+mod supervisor;
+
+use std::{io, process::ExitCode};
+
+use clap::{Args, Parser, Subcommand};
+
+use crate::{pipeline::Model, resource::field::ControllerName, transform::Registry};
+
+const XDS_ADDRESS: &str = "127.0.0.1:18000";
+const ADMIN_ADDRESS: &str = "127.0.0.1:19000";
+
+/// An Envoy control plane for Gateway API.
+#[derive(Parser)]
+#[command(
+    version,
+    after_help = "Exit codes: 0 all is well, 1 something is not, 2 the command could not run."
+)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Serve manifests to Envoy, and follow their changes
+    Serve(serve::Serve),
+    /// Print the file that starts an Envoy for a fleet
+    Bootstrap(bootstrap::Bootstrap),
+    /// Say what would be accepted of some manifests, and what not
+    Check(offline::Check),
+    /// Print the Envoy resources that some manifests stand for
+    Translate(offline::Translate),
+    /// Show the status of a running server's objects
+    Status(query::Status),
+    /// Ask a running server whether it is serving
+    Health(query::Health),
+}
+
+#[derive(Args)]
+struct Controller {
+    /// The controllerName of the GatewayClasses that are ours
+    #[arg(long, env = "CHANCERY_CONTROLLER_NAME", value_name = "NAME")]
+    #[arg(default_value = "chancery.dev/gateway", value_parser = ControllerName::parse)]
+    controller_name: ControllerName,
+}
+
+impl Controller {
+    fn model(self, registry: Registry) -> Model {
+        Model::new(registry, self.controller_name.0)
+    }
+}
+
+/// Runs the `chancery` command line, with the kinds of `registry`.
+pub fn run(registry: Registry) -> ExitCode {
+    let all_is_well = match Cli::parse().command {
+        Command::Serve(command) => command.run(registry),
+        Command::Bootstrap(command) => command.run(),
+        Command::Check(command) => command.run(registry),
+        Command::Translate(command) => command.run(registry),
+        Command::Status(command) => command.run(),
+        Command::Health(command) => command.run(),
+    };
+    match all_is_well {
+        Ok(true) => ExitCode::SUCCESS,
+        Ok(false) => ExitCode::from(1),
+        Err(error) => {
+            eprintln!("chancery: {error:#}");
+            ExitCode::from(2)
+        }
+    }
+}
+
+/// Writes to standard output. A reader that has seen enough, such as `head`, is no error.
+fn emit(text: &str) -> io::Result<()> {
+    match io::Write::write_all(&mut io::stdout(), text.as_bytes()) {
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
+        outcome => outcome,
+    }
+}

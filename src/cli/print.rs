@@ -1,0 +1,133 @@
+//! Status as a table, or as a Kubernetes `List`.
+
+use clap::ValueEnum;
+use serde_json::{Value, json};
+
+use crate::admin::pb::{GetStatusResponse, Object};
+
+#[derive(Clone, Copy, Default, ValueEnum)]
+pub(super) enum Format {
+    #[default]
+    Table,
+    Json,
+}
+
+impl Format {
+    pub fn render(self, status: &GetStatusResponse) -> anyhow::Result<String> {
+        Ok(match self {
+            Self::Table => {
+                let parts = [objects(status), proxies(status), findings(status), summary(status)];
+                parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join("\n")
+            }
+            Self::Json => format!("{:#}\n", list(status)?),
+        })
+    }
+}
+
+pub(super) fn is_well(status: &GetStatusResponse) -> bool {
+    status.serving
+        && status.problems.iter().all(|problem| problem.warning)
+        && status.objects.iter().all(|object| object.failures.is_empty())
+}
+
+pub(super) fn yaml(document: &Value) -> anyhow::Result<String> {
+    let options = serde_saphyr::ser_options! { prefer_block_scalars: false };
+    Ok(serde_saphyr::to_string_with_options(document, options)?)
+}
+
+fn list(status: &GetStatusResponse) -> serde_json::Result<Value> {
+    let item = |object: &Object| {
+        let mut metadata =
+            json!({ "name": object.name, "annotations": { "chancery.dev/source": object.source } });
+        if !object.namespace.is_empty() {
+            metadata["namespace"] = object.namespace.as_str().into();
+        }
+        if !object.notes.is_empty() {
+            metadata["annotations"]["chancery.dev/notes"] = object.notes.join("\n").into();
+        }
+        let status: Value = serde_json::from_str(&object.status_json)?;
+        Ok(
+            json!({ "apiVersion": object.api_version, "kind": object.kind, "metadata": metadata, "status": status }),
+        )
+    };
+    let problems = status.problems.iter().map(|problem| {
+        json!({ "source": problem.source, "severity": severity(problem.warning), "message": problem.message })
+    });
+    Ok(json!({
+        "apiVersion": "v1",
+        "kind": "List",
+        "items": status.objects.iter().map(item).collect::<Result<Vec<_>, _>>()?,
+        "problems": problems.collect::<Vec<_>>(),
+        "passedOver": status.passed_over,
+    }))
+}
+
+fn severity(is_warning: bool) -> &'static str {
+    if is_warning { "warning" } else { "error" }
+}
+
+fn full_name(object: &Object) -> String {
+    format!("{}/{}", object.namespace, object.name).trim_start_matches('/').into()
+}
+
+fn objects(status: &GetStatusResponse) -> String {
+    let row = |it: &Object| [it.kind.clone(), full_name(it), it.summary.clone(), it.source.clone()];
+    table(["KIND", "NAME", "STATE", "SOURCE"], status.objects.iter().map(row).collect())
+}
+
+fn proxies(status: &GetStatusResponse) -> String {
+    let rows = status
+        .proxies
+        .iter()
+        .map(|it| [it.fleet.clone(), it.node_id.clone(), it.refusals.join("; ")]);
+    table(["FLEET", "PROXY", "REFUSES"], rows.collect())
+}
+
+/// Every error, warning and note, one to a line.
+pub(super) fn findings(status: &GetStatusResponse) -> String {
+    let of_files = status
+        .problems
+        .iter()
+        .map(|it| format!("{}: {}: {}", severity(it.warning), it.source, it.message));
+    let of_objects = status.objects.iter().flat_map(|object| {
+        let all = object
+            .failures
+            .iter()
+            .map(|it| ("error", it))
+            .chain(object.notes.iter().map(|it| ("note", it)));
+        all.map(|(level, text)| format!("{level}: {} {}: {text}", object.kind, full_name(object)))
+    });
+    of_files.chain(of_objects).map(|line| printable(&line) + "\n").collect()
+}
+
+fn summary(status: &GetStatusResponse) -> String {
+    let counts: Vec<_> =
+        status.passed_over.iter().map(|(kind, count)| format!("{count} {kind}")).collect();
+    let lines = [
+        (!counts.is_empty()).then(|| format!("Passed over: {}", counts.join(", "))),
+        (!status.serving).then(|| "Nothing is served until every file can be read.".into()),
+        (status.serving && status.objects.is_empty())
+            .then(|| "There is no Gateway and no route.".into()),
+    ];
+    lines.into_iter().flatten().map(|line| printable(&line) + "\n").collect()
+}
+
+fn table<const N: usize>(head: [&str; N], mut rows: Vec<[String; N]>) -> String {
+    if !rows.is_empty() {
+        rows.insert(0, head.map(String::from));
+    }
+    let width =
+        |column: usize| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0);
+    let widths: [usize; N] = std::array::from_fn(width);
+    let line = |row: &[String; N]| {
+        let cells: String =
+            row.iter().zip(widths).map(|(cell, width)| format!("{cell:width$}  ")).collect();
+        printable(cells.trim_end()) + "\n"
+    };
+    rows.iter().map(line).collect()
+}
+
+/// Keeps text from a manifest or a proxy from steering the terminal.
+fn printable(text: &str) -> String {
+    text.replace(char::is_control, " ")
+}

@@ -1,0 +1,173 @@
+//! `chancery serve`
+
+use std::{io::IsTerminal, path::PathBuf, sync::Arc, time::Duration};
+
+use anyhow::{Context, ensure};
+use clap::{Args, ValueEnum, builder::BoolishValueParser};
+use tokio::{
+    net::TcpListener,
+    signal::unix::{SignalKind, signal},
+    task::JoinSet,
+};
+use tokio_util::sync::CancellationToken;
+use tracing_subscriber::EnvFilter;
+
+use super::{ADMIN_ADDRESS, Controller, XDS_ADDRESS, address::HostPort, supervisor::Supervisor};
+use crate::{
+    admin,
+    pipeline::{self, Outlets},
+    provider::{Inbox, file},
+    transform::Registry,
+    xds::{self, ServerTls, TlsFiles},
+};
+
+/// How long a client that will not hang up may delay the exit.
+const CLOSING_WAIT: Duration = Duration::from_secs(1);
+
+#[derive(Args)]
+pub(super) struct Serve {
+    /// Files, and folders to search for .yaml, .yml and .json
+    #[arg(required = true, value_name = "PATH")]
+    paths: Vec<PathBuf>,
+    /// Where to serve xDS and gRPC health
+    #[arg(long, env = "CHANCERY_XDS_ADDRESS", default_value = XDS_ADDRESS, value_name = "HOST:PORT")]
+    xds_address: HostPort,
+    /// Where to serve the admin service
+    #[arg(long, env = "CHANCERY_ADMIN_ADDRESS", default_value = ADMIN_ADDRESS, value_name = "HOST:PORT")]
+    admin_address: HostPort,
+    /// Start and supervise a local Envoy for each fleet
+    #[arg(long, env = "CHANCERY_ENVOY", value_parser = BoolishValueParser::new())]
+    envoy: bool,
+    /// The program that --envoy runs
+    #[arg(long, env = "CHANCERY_ENVOY_PATH", default_value = "envoy", value_name = "FILE")]
+    envoy_path: PathBuf,
+    /// The certificate of the xDS port
+    #[arg(long, env = "CHANCERY_XDS_CERT", value_name = "FILE", requires_all = ["xds_key", "client_ca"])]
+    xds_cert: Option<PathBuf>,
+    /// The key of that certificate
+    #[arg(long, env = "CHANCERY_XDS_KEY", value_name = "FILE", requires = "xds_cert")]
+    xds_key: Option<PathBuf>,
+    /// The authority whose certificates say which fleet a proxy belongs to
+    #[arg(long, env = "CHANCERY_CLIENT_CA", value_name = "FILE", requires = "xds_cert")]
+    client_ca: Option<PathBuf>,
+    /// Serve addresses other than loopback without credentials. xDS carries private keys
+    #[arg(long, env = "CHANCERY_INSECURE", value_parser = BoolishValueParser::new())]
+    insecure: bool,
+    #[command(flatten)]
+    controller: Controller,
+    /// What to log: a level, or a filter such as info,chancery::xds=debug
+    #[arg(long, env = "CHANCERY_LOG_LEVEL", default_value = "info", value_name = "FILTER")]
+    log_level: String,
+    /// How to log, on standard error
+    #[arg(long, env = "CHANCERY_LOG_FORMAT", value_enum, default_value_t, value_name = "FORMAT")]
+    log_format: LogFormat,
+}
+
+#[derive(Clone, Copy, Default, ValueEnum)]
+enum LogFormat {
+    #[default]
+    Text,
+    Json,
+}
+
+impl Serve {
+    pub fn run(self, registry: Registry) -> anyhow::Result<bool> {
+        self.start_logging()?;
+        tokio::runtime::Runtime::new()?.block_on(self.serve(registry)).map(|()| true)
+    }
+
+    fn start_logging(&self) -> anyhow::Result<()> {
+        // A bare word that is no level would be taken for a module, and silence the log.
+        let is_sound = |it: &str| {
+            it.contains('=') || it.parse::<tracing::level_filters::LevelFilter>().is_ok()
+        };
+        let filter = EnvFilter::try_new(&self.log_level)
+            .ok()
+            .filter(|_| self.log_level.split(',').all(is_sound));
+        let filter = filter.with_context(|| {
+            format!("--log-level {:?} is not a level or a filter", self.log_level)
+        })?;
+        let log = tracing_subscriber::fmt().with_env_filter(filter).with_writer(std::io::stderr);
+        // A program that embeds Chancery may have set up its own.
+        let _already_set = match self.log_format {
+            LogFormat::Text => {
+                log.with_ansi(std::io::stderr().is_terminal()).with_target(false).try_init()
+            }
+            LogFormat::Json => log.json().flatten_event(true).with_span_list(false).try_init(),
+        };
+        Ok(())
+    }
+
+    async fn serve(self, registry: Registry) -> anyhow::Result<()> {
+        let (mut terminate, mut interrupt) =
+            (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+        let tls = self.tls()?;
+        let risk = "carries private keys: give it --xds-cert, --xds-key and --client-ca, or pass --insecure";
+        let xds_port =
+            bind("--xds-address", &self.xds_address, self.insecure || tls.is_some(), risk).await?;
+        let risk = "has no authentication: pass --insecure to serve it there";
+        let admin_port = bind("--admin-address", &self.admin_address, self.insecure, risk).await?;
+        let (xds_address, admin_address) = (xds_port.local_addr()?, admin_port.local_addr()?);
+        let supervisor =
+            self.envoy.then(|| Supervisor::new(self.envoy_path, xds_address)).transpose()?;
+
+        let inbox = Arc::new(Inbox::default());
+        file::watch(self.paths, registry.catalog(), inbox.clone())?;
+        tracing::info!(xds = %xds_address, admin = %admin_address, tls = tls.is_some(), "listening");
+
+        let (outlets, stop) = (Outlets::default(), CancellationToken::new());
+        let mut servers = JoinSet::new();
+        servers.spawn(xds::serve(xds_port, tls, outlets.ads.subscribe(), stop.clone()));
+        servers.spawn(admin::serve(
+            admin_port,
+            outlets.view.subscribe(),
+            outlets.ads.subscribe(),
+            stop.clone(),
+        ));
+        let envoys =
+            supervisor.map(|it| tokio::spawn(it.run(outlets.fleets.subscribe(), stop.clone())));
+
+        let outcome = tokio::select! {
+            never = pipeline::run(self.controller.model(registry), &inbox, &outlets) => match never {},
+            Some(ended) = servers.join_next() => ended?.context("a server failed"),
+            _ = terminate.recv() => Ok(()),
+            _ = interrupt.recv() => Ok(()),
+        };
+        tracing::info!("shutting down");
+        stop.cancel();
+        if let Some(envoys) = envoys {
+            envoys.await?;
+        }
+        let _lingering = tokio::time::timeout(CLOSING_WAIT, servers.join_all()).await;
+        outcome
+    }
+
+    fn tls(&self) -> anyhow::Result<Option<ServerTls>> {
+        let (Some(certificate), Some(key), Some(client_authority)) =
+            (self.xds_cert.clone(), self.xds_key.clone(), self.client_ca.clone())
+        else {
+            return Ok(None);
+        };
+        ensure!(
+            !self.envoy,
+            "--envoy cannot be used with --xds-cert: its Envoys have no certificates"
+        );
+        Ok(Some(ServerTls::load(TlsFiles { certificate, key, client_authority })?))
+    }
+}
+
+async fn bind(
+    flag: &str,
+    address: &HostPort,
+    may_be_public: bool,
+    risk: &str,
+) -> anyhow::Result<TcpListener> {
+    let resolved = address.resolve()?;
+    ensure!(
+        may_be_public || resolved.ip().is_loopback(),
+        "{flag} {address} is not on loopback, and {risk}"
+    );
+    TcpListener::bind(resolved)
+        .await
+        .with_context(|| format!("cannot listen on {address} ({flag})"))
+}

@@ -1,0 +1,212 @@
+//! Runs one local Envoy for each fleet.
+//!
+//! An Envoy outlives a Chancery that is killed, and goes on serving. So that the next Chancery
+//! adopts it rather than starting a rival, each Envoy inherits a locked file that holds its
+//! process id. The lock lasts exactly as long as the process does.
+
+use std::{
+    collections::HashMap,
+    fs::{self, DirBuilder, File, TryLockError},
+    io::{self, Write},
+    net::{Ipv4Addr, SocketAddr},
+    os::unix::fs::{DirBuilderExt, MetadataExt},
+    path::{Path, PathBuf},
+    process::Stdio,
+    sync::Arc,
+    time::Duration,
+};
+
+use anyhow::{Context, ensure};
+use rustix::process::{Pid, Signal, getuid, kill_process};
+use tokio::{
+    process::{Child, Command},
+    sync::watch,
+    task::JoinHandle,
+    time::{Instant, sleep, timeout},
+};
+use tokio_util::sync::CancellationToken;
+
+use crate::{ir, resource::Name, translate::bootstrap::Bootstrap};
+
+const FIRST_PAUSE: Duration = Duration::from_millis(100);
+const LONGEST_PAUSE: Duration = Duration::from_secs(10);
+/// How long an Envoy may take to exit before it is killed.
+const EXIT_WAIT: Duration = Duration::from_secs(5);
+/// How often to look whether an adopted Envoy, which is not our child, has exited.
+const ADOPTED_POLL: Duration = Duration::from_millis(100);
+
+pub(super) struct Supervisor {
+    program: PathBuf,
+    xds: SocketAddr,
+    /// Holds the lock files of the Envoys that connect to this xDS address.
+    folder: PathBuf,
+}
+
+enum Process {
+    Child(Child),
+    Adopted(File),
+}
+
+impl Supervisor {
+    pub fn new(program: PathBuf, mut xds: SocketAddr) -> anyhow::Result<Self> {
+        let tried = std::process::Command::new(&program).arg("--version").output();
+        tried.with_context(|| {
+            format!("--envoy cannot run {}; install Envoy, or pass --envoy-path", program.display())
+        })?;
+        if xds.ip().is_unspecified() {
+            xds.set_ip(Ipv4Addr::LOCALHOST.into());
+        }
+        let user = getuid().as_raw();
+        let folder =
+            std::env::temp_dir().join(format!("chancery-{user}-{}-{}", xds.ip(), xds.port()));
+        let made = DirBuilder::new()
+            .recursive(true)
+            .mode(0o700)
+            .create(&folder)
+            .and_then(|()| folder.symlink_metadata());
+        let owner = made.with_context(|| format!("cannot create {}", folder.display()))?.uid();
+        ensure!(owner == user, "{} belongs to another user", folder.display());
+        Ok(Self { program, xds, folder })
+    }
+
+    pub async fn run(
+        self,
+        mut fleets: watch::Receiver<Option<Vec<(Name, bool)>>>,
+        stop: CancellationToken,
+    ) {
+        let supervisor = Arc::new(self);
+        let mut running: HashMap<Name, (CancellationToken, JoinHandle<()>)> = HashMap::new();
+        let mut is_first = true;
+        while let Some(Ok(())) = stop.run_until_cancelled(fleets.changed()).await {
+            let Some(wanted) = fleets.borrow_and_update().clone() else { continue };
+            if std::mem::take(&mut is_first) {
+                supervisor.stop_strays(&wanted).await;
+            }
+            // The old go first: a new fleet may want their ports.
+            for (_, (dismiss, task)) in
+                running.extract_if(|name, _| wanted.iter().all(|it| it.0 != *name))
+            {
+                dismiss.cancel();
+                let _panic_is_logged = task.await;
+            }
+            for (fleet, _) in wanted.into_iter().filter(|(_, has_snapshot)| *has_snapshot) {
+                running.entry(fleet.clone()).or_insert_with(|| {
+                    let dismiss = stop.child_token();
+                    (dismiss.clone(), tokio::spawn(supervisor.clone().keep_running(fleet, dismiss)))
+                });
+            }
+        }
+        for (_, task) in running.into_values() {
+            let _panic_is_logged = task.await;
+        }
+        supervisor.stop_strays(&[]).await;
+        let _not_empty = fs::remove_dir(&supervisor.folder);
+    }
+
+    fn lock_path(&self, fleet: &str) -> PathBuf {
+        self.folder.join(ir::digest(&fleet))
+    }
+
+    /// Stops the Envoys of an earlier Chancery whose fleets are not among `wanted`.
+    async fn stop_strays(&self, wanted: &[(Name, bool)]) {
+        for path in fs::read_dir(&self.folder).into_iter().flatten().flatten().map(|it| it.path()) {
+            if wanted.iter().all(|(fleet, _)| self.lock_path(fleet) != path)
+                && let Ok(lock) = File::open(&path)
+            {
+                Process::Adopted(lock).stop(&path).await;
+            }
+        }
+    }
+
+    async fn keep_running(self: Arc<Self>, fleet: Name, dismiss: CancellationToken) {
+        let (path, mut pause) = (self.lock_path(&fleet), FIRST_PAUSE);
+        while !dismiss.is_cancelled() {
+            let started = Instant::now();
+            match self.start(&fleet, &path) {
+                Err(error) => tracing::error!(%fleet, %error, "cannot start Envoy"),
+                Ok(mut process) => match dismiss.run_until_cancelled(process.exited()).await {
+                    Some(how) => tracing::warn!(%fleet, how, "Envoy exited"),
+                    None => {
+                        process.stop(&path).await;
+                        return tracing::info!(%fleet, "stopped Envoy");
+                    }
+                },
+            }
+            pause = if started.elapsed() > LONGEST_PAUSE { FIRST_PAUSE } else { pause };
+            dismiss.run_until_cancelled(sleep(pause)).await;
+            pause = (pause * 2).min(LONGEST_PAUSE);
+        }
+    }
+
+    fn start(&self, fleet: &str, path: &Path) -> io::Result<Process> {
+        let mut lock = File::options().read(true).append(true).create(true).open(path)?;
+        if is_held(&lock) {
+            tracing::info!(fleet, pid = read_pid(path).map(Pid::as_raw_pid), "adopted Envoy");
+            return Ok(Process::Adopted(lock));
+        }
+        let bootstrap = Bootstrap {
+            fleet,
+            node_id: "local",
+            xds_host: &self.xds.ip().to_string(),
+            xds_port: self.xds.port(),
+            admin: None,
+            state_of_the_world: false,
+            tls: None,
+        };
+        lock.set_len(0)?;
+        let child = Command::new(&self.program)
+            .args(["--config-yaml", &bootstrap.to_json().to_string()])
+            .args([
+                "--disable-hot-restart",
+                "--log-level",
+                "error",
+                "--file-flush-interval-msec",
+                "200",
+            ])
+            .stdin(Stdio::from(lock.try_clone()?))
+            // Out of our group, so that Ctrl-C reaches it through us and is not taken for a crash.
+            .process_group(0)
+            .spawn()?;
+        write!(lock, "{}", child.id().unwrap_or_default())?;
+        tracing::info!(fleet, pid = child.id(), "started Envoy");
+        Ok(Process::Child(child))
+    }
+}
+
+impl Process {
+    async fn exited(&mut self) -> String {
+        match self {
+            Self::Child(child) => {
+                child.wait().await.map_or_else(|it| it.to_string(), |it| it.to_string())
+            }
+            Self::Adopted(lock) => {
+                while is_held(lock) {
+                    sleep(ADOPTED_POLL).await;
+                }
+                "unknown".into()
+            }
+        }
+    }
+
+    async fn stop(mut self, path: &Path) {
+        for signal in [Signal::TERM, Signal::KILL] {
+            // Once the lock is free, the id may be another process's.
+            if File::open(path).is_ok_and(|lock| is_held(&lock)) {
+                let _already_gone = read_pid(path).map(|pid| kill_process(pid, signal));
+            }
+            if timeout(EXIT_WAIT, self.exited()).await.is_ok() {
+                break;
+            }
+        }
+        let _already_gone = fs::remove_file(path);
+    }
+}
+
+/// Whether another process holds the lock. If none does, `file` now holds it.
+fn is_held(file: &File) -> bool {
+    matches!(file.try_lock(), Err(TryLockError::WouldBlock))
+}
+
+fn read_pid(path: &Path) -> Option<Pid> {
+    Pid::from_raw(fs::read_to_string(path).ok()?.parse().ok().filter(|pid| *pid > 1)?)
+}

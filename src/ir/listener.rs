@@ -1,0 +1,92 @@
+//! Listeners that are served, and the secrets that they and backends use.
+
+use std::fmt;
+
+use super::{ExternalAuth, Host, Name};
+use crate::resource::Key;
+
+/// What is spoken first on a port. HTTPS and TLS listeners share `Tls`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) enum Transport {
+    Http,
+    Tls,
+    Tcp,
+    Udp,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) struct Port {
+    pub transport: Transport,
+    pub number: u16,
+}
+
+impl fmt::Display for Port {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let transport = match self.transport {
+            Transport::Http => "http",
+            Transport::Tls => "tls",
+            Transport::Tcp => "tcp",
+            Transport::Udp => "udp",
+        };
+        write!(f, "{transport}-{}", self.number)
+    }
+}
+
+/// A hostname on a port of a fleet. It has one owner, so it identifies a served listener.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) struct Slot {
+    pub fleet: Name,
+    pub port: Port,
+    pub host: Host,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Listener {
+    pub source: Key,
+    pub slot: Slot,
+    /// Set if TLS ends here.
+    pub tls: Option<ServerTls>,
+    pub traffic: Traffic,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Traffic {
+    /// Requests, each of which must pass these checks before it is routed.
+    Http(Vec<ExternalAuth>),
+    /// Requests, all answered with 500 because a filter of the listener is broken.
+    HttpClosed,
+    /// Connections or datagrams.
+    Stream,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct ServerTls {
+    pub certificates: Vec<Name>,
+    pub clients: Option<ClientValidation>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct ClientValidation {
+    pub authority: Name,
+    /// Whether a client without a valid certificate is turned away.
+    pub required: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Secret {
+    pub name: Name,
+    /// PEM: a certificate chain, or a bundle of authorities.
+    pub certificates: Vec<u8>,
+    /// Absent from a bundle of authorities.
+    pub key: Option<PrivateKey>,
+}
+
+/// PEM bytes that do not print.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub(crate) struct PrivateKey(pub Vec<u8>);
+
+impl fmt::Debug for PrivateKey {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("[redacted]")
+    }
+}

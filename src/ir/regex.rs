@@ -1,0 +1,289 @@
+//! Regular expressions that RE2 will compile.
+//!
+//! One that it refuses would spoil a whole route table. Rust's `regex` accepts another language
+//! (it takes `(?x)` and `a**`, and refuses `{id}` and `\Q`), so this follows RE2's own grammar:
+//! <https://github.com/google/re2/wiki/Syntax>.
+
+use super::Name;
+
+/// RE2's limit on a repeat count. Nested repeats multiply.
+const MAX_REPEAT: u64 = 1000;
+/// Our limit on the estimated number of instructions, well within RE2's memory budget.
+const MAX_SIZE: u64 = 50_000;
+/// Deeper groups would only be a way to exhaust the stack.
+const MAX_DEPTH: usize = 100;
+
+const POSIX_CLASSES: &str =
+    "alnum alpha ascii blank cntrl digit graph lower print punct space upper word xdigit";
+/// The general categories, and the scripts that reach into Latin-1.
+const UNICODE_CLASSES: &str = "Any Latin Common C Cc Cf Co Cs L Ll Lm Lo Lt Lu M Mc Me Mn N Nd Nl No \
+    P Pc Pd Pe Pf Pi Po Ps S Sc Sk Sm So Z Zl Zp Zs";
+
+/// A pattern that must match the whole of its subject.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Regex(Name);
+
+impl Regex {
+    pub fn parse(pattern: &str) -> Result<Self, String> {
+        let mut parser = Parser { rest: pattern.as_bytes() };
+        let checked = parser.alternatives(0).and_then(|cost| match parser.rest {
+            _ if pattern.is_empty() => Err("it is empty"),
+            [] if cost.size > MAX_SIZE => Err("it is too large once its repeats are expanded"),
+            [] => Ok(()),
+            _ => Err("a ')' has no '('"),
+        });
+        checked
+            .map(|()| Self(pattern.into()))
+            .map_err(|cause| format!("{pattern:?} is not a valid RE2 expression: {cause}"))
+    }
+
+    /// The pattern that matches exactly `text`.
+    pub fn escape(text: &str) -> String {
+        let mut pattern = String::new();
+        for c in text.chars() {
+            if r"\.+*?()|[]{}^$".contains(c) {
+                pattern.push('\\');
+            }
+            pattern.push(c);
+        }
+        pattern
+    }
+
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+}
+
+type Parsed<T> = Result<T, &'static str>;
+
+#[derive(Clone, Copy)]
+struct Cost {
+    size: u64,
+    /// The largest product of nested repeat counts.
+    repeats: u64,
+}
+
+impl Cost {
+    const fn flat(size: u64) -> Self {
+        Self { size, repeats: 1 }
+    }
+
+    fn then(self, next: Option<Self>) -> Self {
+        next.map_or(self, |next| Self {
+            size: self.size + next.size,
+            repeats: self.repeats.max(next.repeats),
+        })
+    }
+}
+
+/// Works on bytes, because Envoy compiles patterns as Latin-1.
+struct Parser<'a> {
+    rest: &'a [u8],
+}
+
+impl<'a> Parser<'a> {
+    fn next(&mut self) -> Option<u8> {
+        self.rest.split_off_first().copied()
+    }
+
+    fn eat(&mut self, text: &str) -> bool {
+        self.rest.strip_prefix(text.as_bytes()).map(|rest| self.rest = rest).is_some()
+    }
+
+    fn take_while(&mut self, limit: usize, wanted: impl Fn(&u8) -> bool) -> &'a str {
+        let length = self.rest.iter().take(limit).take_while(|byte| wanted(byte)).count();
+        let (taken, rest) = self.rest.split_at(length);
+        self.rest = rest;
+        str::from_utf8(taken).unwrap_or("?")
+    }
+
+    /// Reads up to the end, or to a closing parenthesis, which it leaves.
+    fn alternatives(&mut self, depth: usize) -> Parsed<Cost> {
+        let mut before = Cost::flat(0);
+        // What a repeat operator would apply to.
+        let mut last: Option<Cost> = None;
+        let mut just_repeated = false;
+        while !matches!(self.rest, [] | [b')', ..]) {
+            let count = self.repeat()?;
+            if let Some(count) = count {
+                let cost =
+                    last.filter(|_| !just_repeated).ok_or("a repeat has nothing to repeat")?;
+                let repeats = cost.repeats * count;
+                if repeats > MAX_REPEAT {
+                    return Err("it repeats more than 1000 times");
+                }
+                last = Some(Cost { size: (cost.size + 1) * count, repeats });
+            } else if self.eat("|") {
+                before = before.then(last.take());
+            } else if let Some(atom) = self.atom(depth)? {
+                before = before.then(last.replace(atom));
+            }
+            just_repeated = count.is_some();
+        }
+        Ok(before.then(last))
+    }
+
+    /// Reads a repeat operator, if one is next, and returns how many copies it makes.
+    fn repeat(&mut self) -> Parsed<Option<u64>> {
+        let count = if self.eat("*") || self.eat("+") || self.eat("?") {
+            1
+        } else {
+            let start = self.rest;
+            match self.bounds() {
+                Some((min, Some(max))) if max < min => {
+                    return Err("a repeat's bounds are reversed");
+                }
+                Some((min, max)) => max.unwrap_or(min).max(1),
+                // Any other brace is a literal.
+                None => {
+                    self.rest = start;
+                    return Ok(None);
+                }
+            }
+        };
+        self.eat("?");
+        Ok(Some(count))
+    }
+
+    fn bounds(&mut self) -> Option<(u64, Option<u64>)> {
+        self.eat("{").then_some(())?;
+        let min = self.number()?;
+        let max = match self.eat(",") {
+            true if self.rest.starts_with(b"}") => None,
+            true => Some(self.number()?),
+            false => Some(min),
+        };
+        self.eat("}").then_some((min, max))
+    }
+
+    fn number(&mut self) -> Option<u64> {
+        let digits = self.take_while(9, u8::is_ascii_digit);
+        digits.parse().ok().filter(|_| digits == "0" || !digits.starts_with('0'))
+    }
+
+    /// Reads one item. Flags and an empty quotation yield nothing.
+    fn atom(&mut self, depth: usize) -> Parsed<Option<Cost>> {
+        if self.eat(r"\Q") {
+            let mut length = 0;
+            while !self.eat(r"\E") && self.next().is_some() {
+                length += 1;
+            }
+            return Ok((length > 0).then_some(Cost::flat(length)));
+        }
+        if [r"\A", r"\z", r"\b", r"\B", r"\C"].iter().any(|escape| self.eat(escape)) {
+            return Ok(Some(Cost::flat(1)));
+        }
+        let size = match self.named_class()? {
+            Some(size) => size,
+            None if self.eat("(") => return self.group(depth),
+            None if self.eat("[") => self.class()?,
+            None => self.character().map(|_| 2)?,
+        };
+        Ok(Some(Cost::flat(size)))
+    }
+
+    fn group(&mut self, depth: usize) -> Parsed<Option<Cost>> {
+        if ["?=", "?!", "?<=", "?<!"].iter().any(|start| self.eat(start)) {
+            return Err("lookahead and lookbehind are not supported");
+        } else if self.eat("?P<") || self.eat("?<") {
+            let name = self.take_while(usize::MAX, |c| c.is_ascii_alphanumeric() || *c == b'_');
+            if name.is_empty() || !self.eat(">") {
+                return Err("a group has an invalid name");
+            }
+        } else if self.eat("?") {
+            let is_flag = |c: &u8| b"imsU".contains(c);
+            self.take_while(usize::MAX, is_flag);
+            let is_complete = !self.eat("-") || !self.take_while(usize::MAX, is_flag).is_empty();
+            match self.next() {
+                Some(b')') if is_complete => return Ok(None),
+                Some(b':') if is_complete => {}
+                _ => return Err("the only flags are i, m, s and U"),
+            }
+        }
+        if depth == MAX_DEPTH {
+            return Err("its groups are nested more than 100 deep");
+        }
+        let cost = self.alternatives(depth + 1)?.then(Some(Cost::flat(2)));
+        if self.eat(")") { Ok(Some(cost)) } else { Err("a '(' has no ')'") }
+    }
+
+    fn class(&mut self) -> Parsed<u64> {
+        self.eat("^");
+        let mut size = 0;
+        // A bracket that comes first is a literal.
+        while size == 0 || !self.eat("]") {
+            if self.rest.is_empty() {
+                return Err("a '[' has no ']'");
+            }
+            if let Some(members) =
+                self.posix_class()?.map_or_else(|| self.named_class(), |it| Ok(Some(it)))?
+            {
+                size += members;
+                continue;
+            }
+            let low = self.character()?;
+            if matches!(self.rest, [b'-', next, ..] if *next != b']') {
+                self.next();
+                if self.character()? < low {
+                    return Err("a range is reversed");
+                }
+            }
+            size += 2;
+        }
+        Ok(size)
+    }
+
+    fn posix_class(&mut self) -> Parsed<Option<u64>> {
+        let Some(inside) = self.rest.strip_prefix(b"[:") else { return Ok(None) };
+        let Some(end) = inside.windows(2).position(|pair| pair == b":]") else { return Ok(None) };
+        let name = inside[..end].strip_prefix(b"^").unwrap_or(&inside[..end]);
+        self.rest = &inside[end + 2..];
+        let is_known = POSIX_CLASSES.split(' ').any(|known| known.as_bytes() == name);
+        if is_known { Ok(Some(8)) } else { Err("it names an unknown POSIX class") }
+    }
+
+    fn named_class(&mut self) -> Parsed<Option<u64>> {
+        if [r"\d", r"\D", r"\s", r"\S", r"\w", r"\W"].iter().any(|class| self.eat(class)) {
+            return Ok(Some(8));
+        }
+        if !self.eat(r"\p") && !self.eat(r"\P") {
+            return Ok(None);
+        }
+        let is_braced = self.eat("{^") || self.eat("{");
+        let name = self.take_while(if is_braced { usize::MAX } else { 1 }, u8::is_ascii_alphabetic);
+        let is_known = UNICODE_CLASSES.split(' ').any(|known| known == name);
+        if is_known && (!is_braced || self.eat("}")) {
+            Ok(Some(20))
+        } else {
+            Err("it names an unsupported Unicode class")
+        }
+    }
+
+    /// Reads a literal or an escape that stands for one character.
+    fn character(&mut self) -> Parsed<u8> {
+        if !self.eat(r"\") {
+            return self.next().ok_or("it ends too soon");
+        }
+        let is_octal = |c: &u8| (b'0'..=b'7').contains(c);
+        let code = match self.rest {
+            [b'0', ..] | [b'1'..=b'7', b'0'..=b'7', ..] => {
+                u8::from_str_radix(self.take_while(3, is_octal), 8).ok()
+            }
+            [b'1'..=b'9', ..] => return Err("backreferences are not supported"),
+            _ => match self.next().ok_or("it ends with a backslash")? {
+                b'x' if self.eat("{") => {
+                    let digits = self.take_while(usize::MAX, u8::is_ascii_hexdigit);
+                    u8::from_str_radix(digits, 16).ok().filter(|_| self.eat("}"))
+                }
+                b'x' => {
+                    let digits = self.take_while(2, u8::is_ascii_hexdigit);
+                    u8::from_str_radix(digits, 16).ok().filter(|_| digits.len() == 2)
+                }
+                c if c.is_ascii() && !c.is_ascii_alphanumeric() => Some(c),
+                // These letters stand for the control codes 7 to 13; `b` (8) is not among them.
+                c => b"a?tnvfr".iter().zip(7..).find(|(it, _)| **it == c).map(|(_, code)| code),
+            },
+        };
+        code.ok_or("it has an invalid escape")
+    }
+}

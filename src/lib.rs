@@ -1,0 +1,32 @@
+//! An Envoy control plane for Gateway API.
+//!
+//! ```text
+//! files ─► store ─► transform ─► ir ─► translate ─► snapshot ─► xds ◄─► Envoy
+//!                       │                                        │ ACK, NACK
+//!                       └──────────────► status ◄────────────────┘
+//! ```
+//!
+//! The `chancery` binary is [`run`] with [`Registry::standard`]. To build one that reads a kind
+//! of your own, implement [`Resource`] for its `spec`, write a [`Transformer`] for it, and add
+//! that with [`Registry::with`]. `examples/custom_kind.rs` does so.
+
+mod admin;
+mod cli;
+mod ir;
+mod pipeline;
+mod provider;
+mod resource;
+mod snapshot;
+mod status;
+mod store;
+mod transform;
+mod translate;
+mod xds;
+
+pub use cli::run;
+pub use resource::{
+    Key, Kind, Object, Resource,
+    field::Hostname,
+    gateway_api::{BackendRef, ParentRef},
+};
+pub use transform::{Context, HttpRule, Registry, Transformer};

@@ -1,0 +1,186 @@
+//! The one loop that owns all state: batch, transform, translate, publish, report.
+
+mod log;
+mod model;
+mod programmed;
+#[cfg(test)]
+mod properties;
+mod trials;
+
+use std::{
+    collections::{BTreeSet, HashMap},
+    sync::Arc,
+};
+
+pub(crate) use model::Model;
+use programmed::Judge;
+use tokio::{
+    sync::watch,
+    task::block_in_place,
+    time::{Instant, sleep_until},
+};
+use trials::Trials;
+
+use crate::{
+    ir::Item,
+    provider::{Inbox, Survey, Update},
+    resource::Name,
+    snapshot::Fleets,
+    status::Rows,
+    translate,
+    xds::{Ads, StandIns},
+};
+
+/// What the loop shows to the rest of the process.
+#[derive(Clone, Default)]
+pub(crate) struct View {
+    pub rows: Rows,
+    pub survey: Arc<Survey>,
+}
+
+/// Where the loop puts its results.
+#[derive(Default)]
+pub(crate) struct Outlets {
+    /// Set once, with the first snapshot.
+    pub ads: watch::Sender<Option<Arc<Ads>>>,
+    pub view: watch::Sender<View>,
+    /// The fleets that need proxies, each with whether it has anything to serve to a new one.
+    pub fleets: watch::Sender<Option<Vec<(Name, bool)>>>,
+}
+
+/// Runs until it is dropped.
+pub(crate) async fn run(
+    model: Model,
+    inbox: &Inbox,
+    outlets: &Outlets,
+) -> std::convert::Infallible {
+    let mut pipeline = Pipeline {
+        model,
+        survey: Arc::default(),
+        fleets: Fleets::default(),
+        judge: Judge::default(),
+        trials: HashMap::new(),
+    };
+    let ads = loop {
+        let update = inbox.take().await;
+        block_in_place(|| pipeline.take(update));
+        if pipeline.survey.is_listed {
+            break block_in_place(|| pipeline.start(outlets));
+        }
+        tracing::error!("nothing is served until every file can be read");
+        pipeline.report(outlets);
+    };
+
+    loop {
+        let deadline = pipeline.judge.next_deadline();
+        let update = tokio::select! {
+            update = inbox.take() => Some(update),
+            () = ads.news() => None,
+            () = sleep_until(deadline.unwrap_or_else(Instant::now)), if deadline.is_some() => None,
+        };
+        block_in_place(|| {
+            update.into_iter().for_each(|update| pipeline.take(update));
+            let mut fleets = pipeline.publish(&ads);
+            fleets.extend(ads.take_news());
+            pipeline.review(&ads, fleets);
+            pipeline.report(outlets);
+        });
+    }
+}
+
+struct Pipeline {
+    model: Model,
+    survey: Arc<Survey>,
+    fleets: Fleets,
+    judge: Judge,
+    trials: HashMap<Name, Trials>,
+}
+
+impl Pipeline {
+    fn take(&mut self, update: Update) {
+        log::survey(&self.survey, &update.survey);
+        let (written, mut changes) = self.model.transform(update.objects);
+        log::objects(&written, self.survey.is_listed);
+        self.survey = Arc::new(update.survey);
+
+        let translator = &mut self.model.translator;
+        changes.removed.retain(|item| match item {
+            Item::Route(route) => {
+                let trials = self.trials.get_mut(&route.slot.fleet);
+                !trials.is_some_and(|trials| trials.forget(route, translator))
+            }
+            _ => true,
+        });
+        translator.apply(&changes);
+    }
+
+    fn start(&mut self, outlets: &Outlets) -> Arc<Ads> {
+        let (fleets, names) = self.model.translator.publish();
+        log::snapshots(&self.fleets, fleets, &names);
+        self.fleets = fleets.clone();
+        let stand_ins = StandIns {
+            empty_endpoints: translate::empty_endpoints,
+            recalled_cluster: translate::recall_cluster,
+        };
+        let ads = Arc::new(Ads::new(self.fleets.clone(), stand_ins));
+        self.review(&ads, names);
+        self.report(outlets);
+        outlets.ads.send_replace(Some(ads.clone()));
+        tracing::info!(fleets = self.fleets.0.len(), "serving");
+        ads
+    }
+
+    /// Returns the fleets that may have changed.
+    fn publish(&mut self, ads: &Ads) -> BTreeSet<Name> {
+        let (fleets, changed) = self.model.translator.publish();
+        if !changed.is_empty() {
+            ads.publish(fleets.clone(), &changed);
+            log::snapshots(&self.fleets, fleets, &changed);
+            self.fleets = fleets.clone();
+        }
+        changed
+    }
+
+    /// Holds the snapshots of `fleets` against what their proxies say.
+    fn review(&mut self, ads: &Ads, mut fleets: BTreeSet<Name>) {
+        let now = Instant::now();
+        fleets.extend(self.judge.overdue(now));
+        let mut by_fleet: HashMap<_, Vec<_>> = HashMap::new();
+        for proxy in ads.proxies(|fleet| fleets.contains(fleet)) {
+            by_fleet.entry(proxy.fleet).or_default().push(proxy.verdicts);
+        }
+        for fleet in fleets {
+            let proxies = by_fleet.remove(&fleet).unwrap_or_default();
+            let mut trials =
+                self.trials.remove(&fleet).unwrap_or_else(|| Trials::new(fleet.clone()));
+            let snapshot = self.fleets.get(&fleet).unwrap_or_default();
+            trials.advance(&snapshot, &proxies, &mut self.model.translator);
+            self.publish(ads);
+
+            let snapshot = self.fleets.get(&fleet).unwrap_or_default();
+            let hearing = programmed::Hearing {
+                fleet: &fleet,
+                snapshot: &snapshot,
+                proxies: &proxies,
+                trials: &trials,
+            };
+            self.judge.review(&hearing, &mut self.model, now);
+            self.trials.extend((!trials.is_idle()).then_some((fleet, trials)));
+        }
+    }
+
+    fn report(&mut self, outlets: &Outlets) {
+        let is_start = outlets.ads.borrow().is_none();
+        log::conditions(&self.model.board.settle(jiff::Timestamp::now()), is_start);
+        outlets.view.send_replace(View {
+            rows: self.model.board.rows().clone(),
+            survey: self.survey.clone(),
+        });
+        outlets.fleets.send_if_modified(|shown| {
+            let fleets =
+                self.fleets.0.iter().map(|(name, snapshot)| (name.clone(), snapshot.is_some()));
+            let fleets = self.survey.is_listed.then(|| fleets.collect());
+            std::mem::replace(shown, fleets) != *shown
+        });
+    }
+}

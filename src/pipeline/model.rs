@@ -1,0 +1,54 @@
+//! Objects in, snapshots and status out. It does no I/O, so the offline commands share it.
+
+use crate::{
+    ir::Changes,
+    resource::Name,
+    status::Board,
+    store::{Batch, Change, Store},
+    transform::{Graph, Registry},
+    translate::Translator,
+};
+
+pub(crate) struct Model {
+    store: Store,
+    graph: Graph,
+    pub translator: Translator,
+    pub board: Board,
+}
+
+impl Model {
+    pub fn new(registry: Registry, controller: Name) -> Self {
+        Self {
+            store: Store::default(),
+            graph: Graph::new(registry, controller.clone()),
+            translator: Translator::default(),
+            board: Board::new(controller),
+        }
+    }
+
+    /// Stores and transforms `batch`. Returns what changed among the objects, and in the IR.
+    pub fn transform(&mut self, batch: Batch) -> (Vec<Change>, Changes) {
+        let written = self.store.apply(batch);
+        let mut output = self.graph.update(&self.store, &written);
+        for Change { key, after, .. } in &written {
+            match after {
+                Some(entry) => self.board.set(entry.clone(), output.reports.remove(key)),
+                None => drop(self.board.remove(key)),
+            }
+        }
+        for (key, report) in output.reports {
+            if let Some(entry) = self.store.get(&key) {
+                self.board.set(entry.clone(), Some(report));
+            }
+        }
+        (written, output.changes)
+    }
+
+    /// Takes `batch` all the way, for a caller that has no proxies to hear from.
+    pub fn apply(&mut self, batch: Batch, now: jiff::Timestamp) -> crate::snapshot::Fleets {
+        let (_, changes) = self.transform(batch);
+        self.translator.apply(&changes);
+        self.board.settle(now);
+        self.translator.publish().0.clone()
+    }
+}

@@ -1,0 +1,151 @@
+//! Turns the proxies' ACKs and NACKs into verdicts on listeners and routes.
+
+use std::{
+    collections::{BTreeMap, HashMap},
+    time::Duration,
+};
+
+use tokio::time::Instant;
+
+use super::{Model, trials::Trials};
+use crate::{
+    ir::{self, Slot},
+    resource::{Key, Name},
+    snapshot::{Id, Snapshot, Type},
+    status::{Refusal, Verdict},
+    translate::{self, Translator},
+    xds::Verdicts,
+};
+
+/// How long a fleet may be without proxies before its listeners stop counting as programmed.
+const RECONNECT_WAIT: Duration = Duration::from_secs(10);
+const NO_PROXY: &str = "Pending";
+
+#[derive(Default)]
+pub(super) struct Judge {
+    /// The listeners that have a verdict, by fleet.
+    judged: HashMap<Name, HashMap<Slot, Key>>,
+    /// The fleets without proxies, each with the end of its wait; `None` once that has passed.
+    deserted: HashMap<Name, Option<Instant>>,
+}
+
+/// What is known of one fleet.
+pub(super) struct Hearing<'h> {
+    pub fleet: &'h Name,
+    pub snapshot: &'h Snapshot,
+    pub proxies: &'h [Verdicts],
+    pub trials: &'h Trials,
+}
+
+impl Judge {
+    pub fn next_deadline(&self) -> Option<Instant> {
+        self.deserted.values().flatten().min().copied()
+    }
+
+    /// Ends the waits that are over, and returns their fleets.
+    pub fn overdue(&mut self, now: Instant) -> Vec<Name> {
+        let waits = self.deserted.iter_mut();
+        waits
+            .filter_map(|(fleet, until)| until.take_if(|it| *it <= now).map(|_| fleet.clone()))
+            .collect()
+    }
+
+    pub fn review(&mut self, hearing: &Hearing<'_>, model: &mut Model, now: Instant) {
+        let (fleet, Model { translator, board, .. }) = (hearing.fleet, model);
+        let mut before = self.judged.remove(fleet).unwrap_or_default();
+        let wait = self.deserted.remove(fleet).unwrap_or(Some(now + RECONNECT_WAIT));
+        let (mut judged, mut live_ports) = (HashMap::new(), HashMap::new());
+
+        for listener in translator.listeners(fleet) {
+            let slot = &listener.slot;
+            let verdict = if let Some(refusal) = hearing.refusal(listener) {
+                Verdict::Failed(refusal)
+            } else if *live_ports.entry(slot.port).or_insert_with(|| hearing.is_live(slot.port)) {
+                Verdict::Programmed
+            } else if hearing.proxies.is_empty() && wait.is_none() {
+                Verdict::Failed(Refusal::new(
+                    NO_PROXY,
+                    format!("No proxy of the fleet {fleet} is connected"),
+                ))
+            } else {
+                // An update in flight, or a proxy that is about to reconnect, changes nothing.
+                let stands =
+                    |it: &&Verdict| !matches!(it, Verdict::Failed(why) if why.reason == NO_PROXY);
+                let pending = Verdict::Unknown("No proxy has accepted it yet");
+                board.verdict(slot).filter(stands).cloned().unwrap_or(pending)
+            };
+            board.set_verdict(slot, &listener.source, Some(verdict));
+            before.remove(slot);
+            judged.insert(slot.clone(), listener.source.clone());
+        }
+        before.iter().for_each(|(slot, owner)| board.set_verdict(slot, owner, None));
+        board.set_refused_routes(fleet, hearing.refused_routes(translator));
+
+        if !judged.is_empty() {
+            self.judged.insert(fleet.clone(), judged);
+            self.deserted.extend(hearing.proxies.is_empty().then(|| (fleet.clone(), wait)));
+        }
+    }
+}
+
+impl Hearing<'_> {
+    /// Some proxy's words, if one refuses the current version of `id`.
+    fn words_on(&self, id: &Id) -> Option<&Name> {
+        let resource = self.snapshot.get(id)?;
+        self.proxies.iter().find_map(|proxy| proxy.refuses(id.kind, resource))
+    }
+
+    fn refusal(&self, listener: &ir::Listener) -> Option<Refusal> {
+        let mut resources = translate::resources_of(listener);
+        // A refused table is likely the fault of one route, and then none of the listener's.
+        resources
+            .retain(|id| id.kind != Type::Routes || !self.trials.is_searching(listener.slot.port));
+        let words = resources.iter().find_map(|id| self.words_on(id))?;
+        let reason = if words.contains("cannot bind") { "PortUnavailable" } else { "Invalid" };
+        Some(Refusal::new(reason, format!("Envoy refuses it: {words}")))
+    }
+
+    /// Whether a proxy has the port's listener, and has heard of all that it waits for. Envoy
+    /// accepts a listener before it is warm, and opens the port only after the last of those.
+    fn is_live(&self, port: ir::Port) -> bool {
+        let Some(listener) = self.snapshot.get(&translate::id_of(Type::Listener, port)) else {
+            return false;
+        };
+        let needs = listener.needs.iter().filter(|id| id.kind != Type::Cluster);
+        self.proxies.iter().any(|proxy| {
+            proxy.accepts(Type::Listener, listener)
+                && needs.clone().all(|id| {
+                    let is_settled = |it| {
+                        proxy.accepts(id.kind, it)
+                            || (id.kind != Type::Routes && proxy.refuses(id.kind, it).is_some())
+                    };
+                    self.snapshot.get(id).is_some_and(|resource| is_settled(resource))
+                })
+        })
+    }
+
+    /// The routes that are withheld, and those whose backend a proxy refuses.
+    fn refused_routes(&self, translator: &Translator) -> BTreeMap<Key, String> {
+        let mut refused: BTreeMap<_, _> = self
+            .trials
+            .withheld()
+            .map(|(route, words)| (route.source.clone(), words.to_string()))
+            .collect();
+        let mut refusals = self.proxies.iter().flat_map(Verdicts::refusals);
+        if refusals.any(|(id, _)| matches!(id.kind, Type::Cluster | Type::Endpoints | Type::Secret))
+        {
+            for route in translator.routes(self.fleet) {
+                let words =
+                    route.backends().into_iter().find_map(|backend| self.words_on_backend(backend));
+                refused.extend(words.map(|words| (route.source.clone(), words.to_string())));
+            }
+        }
+        refused
+    }
+
+    fn words_on_backend(&self, name: &Name) -> Option<&Name> {
+        let id = Id::new(Type::Cluster, name.clone());
+        let needs = self.snapshot.get(&id)?.needs.iter();
+        [&id].into_iter().chain(needs).find_map(|id| self.words_on(id))
+    }
+}

@@ -1,0 +1,138 @@
+//! Finds the route for which Envoy refuses a table, and serves the table without it.
+//!
+//! Routes are checked before they are sent, but a proxy may be stricter than we know: another
+//! version, or another bootstrap. Its NACK names no route, and holds back the whole table. To
+//! find the culprit by leaving routes out would fail their requests. So groups of routes are put
+//! into listeners that bind no port, and each group that is refused is split and tried again.
+//!
+//! A culprit's trial stays in the snapshot. It returns to the table once every proxy accepts that.
+
+use std::{
+    collections::{BTreeMap, HashMap},
+    sync::Arc,
+};
+
+use crate::{
+    ir::{self, Changes, Item, Port, Route, Rules},
+    resource::Name,
+    snapshot::{Id, Snapshot, Type, Version},
+    translate::{self, Translator},
+    xds::Verdicts,
+};
+
+/// Into how many groups suspects are split in each round.
+const GROUPS: usize = 16;
+
+pub(super) struct Trials {
+    fleet: Name,
+    open: BTreeMap<Name, Trial>,
+    /// The refused version of each port's table that was last searched.
+    searched: HashMap<Port, Version>,
+}
+
+struct Trial {
+    routes: Vec<Arc<Route>>,
+    /// Envoy's words, once this is one route and it is withheld.
+    conviction: Option<Name>,
+}
+
+impl Trials {
+    pub fn new(fleet: Name) -> Self {
+        Self { fleet, open: BTreeMap::new(), searched: HashMap::new() }
+    }
+
+    pub fn is_idle(&self) -> bool {
+        self.open.is_empty() && self.searched.is_empty()
+    }
+
+    pub fn is_searching(&self, port: Port) -> bool {
+        self.open
+            .values()
+            .any(|trial| trial.conviction.is_none() && trial.routes[0].slot.port == port)
+    }
+
+    pub fn withheld(&self) -> impl Iterator<Item = (&Arc<Route>, &Name)> {
+        self.open.values().filter_map(|trial| Some((&trial.routes[0], trial.conviction.as_ref()?)))
+    }
+
+    /// Drops a route that has changed or gone. Returns whether it was withheld.
+    pub fn forget(&mut self, route: &Arc<Route>, translator: &mut Translator) -> bool {
+        let is_it = |other: &Arc<Route>| other.source == route.source && other.slot == route.slot;
+        let Some((name, trial)) =
+            self.open.extract_if(.., |_, it| it.routes.iter().any(is_it)).next()
+        else {
+            return false;
+        };
+        translator.set_trial(&self.fleet, &name, &[]);
+        self.searched.remove(&route.slot.port);
+        trial.conviction.is_some()
+    }
+
+    pub fn advance(
+        &mut self,
+        snapshot: &Snapshot,
+        proxies: &[Verdicts],
+        translator: &mut Translator,
+    ) {
+        for (name, trial) in std::mem::take(&mut self.open) {
+            let resource = snapshot.get(&Id::new(Type::Listener, name.clone()));
+            let words = resource
+                .and_then(|it| proxies.iter().find_map(|proxy| proxy.refuses(Type::Listener, it)));
+            let is_cleared =
+                |it: &Arc<_>| proxies.iter().all(|proxy| proxy.accepts(Type::Listener, it));
+            let culprit = || vec![Item::Route(trial.routes[0].clone())];
+            match words {
+                Some(_) if trial.routes.len() > 1 => {
+                    translator.set_trial(&self.fleet, &name, &[]);
+                    self.split(&trial.routes, translator);
+                }
+                Some(words) => {
+                    if trial.conviction.is_none() {
+                        translator.apply(&Changes { removed: culprit(), added: Vec::new() });
+                    }
+                    self.open.insert(name, Trial { conviction: Some(words.clone()), ..trial });
+                }
+                None if !proxies.is_empty() && resource.is_some_and(is_cleared) => {
+                    translator.set_trial(&self.fleet, &name, &[]);
+                    if trial.conviction.is_some() {
+                        translator.apply(&Changes { removed: Vec::new(), added: culprit() });
+                    }
+                }
+                None => drop(self.open.insert(name, trial)),
+            }
+        }
+        self.start_searches(snapshot, proxies, translator);
+    }
+
+    fn start_searches(
+        &mut self,
+        snapshot: &Snapshot,
+        proxies: &[Verdicts],
+        translator: &mut Translator,
+    ) {
+        let refused = translator.listeners(&self.fleet).filter_map(|listener| {
+            let table = snapshot.get(&translate::id_of(Type::Routes, listener.slot.port))?;
+            proxies.iter().find_map(|proxy| proxy.refuses(Type::Routes, table))?;
+            Some((listener.slot.port, table.version))
+        });
+        let refused: HashMap<_, _> = refused.collect();
+        self.searched.retain(|port, version| refused.get(port) == Some(version));
+        for (port, version) in refused {
+            if !self.is_searching(port) && self.searched.insert(port, version).is_none() {
+                let is_suspect =
+                    |it: &&Arc<Route>| it.slot.port == port && matches!(it.rules, Rules::Http(_));
+                let suspects: Vec<_> =
+                    translator.routes(&self.fleet).filter(is_suspect).cloned().collect();
+                self.split(&suspects, translator);
+            }
+        }
+    }
+
+    fn split(&mut self, suspects: &[Arc<Route>], translator: &mut Translator) {
+        for group in suspects.chunks(suspects.len().div_ceil(GROUPS).max(1)) {
+            let name: Name = format!("trial-{}", ir::digest(&group)).into();
+            translator.set_trial(&self.fleet, &name, group);
+            self.open.insert(name, Trial { routes: group.to_vec(), conviction: None });
+        }
+    }
+}

@@ -1,0 +1,257 @@
+//! Turns a document into an [`Entry`], for the kinds that are registered.
+
+use std::{any::Any, collections::BTreeMap, fmt, hash::Hash, sync::Arc};
+
+use jiff::Timestamp;
+use serde::de::DeserializeOwned;
+use serde_json::{Map, Value};
+use serde_path_to_error::Segment;
+use xxhash_rust::xxh3::Xxh3;
+
+use super::{
+    Body, Entry, Key, Kind, Name, Origin, Resource, chancery,
+    field::{DnsLabel, LabelKey, LabelValue, Subdomain, foreign},
+    gateway_api, kubernetes,
+};
+
+/// Groups in which every kind is meant for us, so that an unknown one is a mistake.
+const OUR_GROUPS: [&str; 3] = [gateway_api::GROUP, gateway_api::X_GROUP, chancery::GROUP];
+
+/// The kinds that can be decoded.
+#[derive(Clone, Default)]
+pub(crate) struct Catalog(BTreeMap<Kind, Decoder>);
+
+#[derive(Clone, Copy)]
+struct Decoder {
+    versions: &'static [&'static str],
+    namespaced: bool,
+    body: Body,
+    decode: fn(&mut Entry, Value) -> Result<(), Invalid>,
+}
+
+/// What a document turned out to be.
+pub(crate) enum Decoded {
+    Valid(Entry),
+    /// One of our objects, identified, but invalid.
+    Refused(Entry, Invalid),
+    /// An object of this kind, which is none of our business.
+    PassedOver(String),
+    /// Nothing that can be identified.
+    Unknown(Invalid),
+}
+
+/// What is wrong with one field of a document.
+#[derive(Clone, Debug)]
+pub(crate) struct Invalid {
+    /// Keys and list indices, from the top of the document.
+    pub path: Vec<Result<String, usize>>,
+    cause: String,
+}
+
+impl Invalid {
+    fn at(path: &[&str], cause: impl Into<String>) -> Self {
+        Self { path: path.iter().map(|&key| Ok(key.to_owned())).collect(), cause: cause.into() }
+    }
+}
+
+impl fmt::Display for Invalid {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        for (depth, step) in self.path.iter().enumerate() {
+            match step {
+                Ok(key) if depth == 0 => write!(f, "{key}")?,
+                Ok(key) => write!(f, ".{key}")?,
+                Err(index) => write!(f, "[{index}]")?,
+            }
+        }
+        write!(f, "{}{}", if self.path.is_empty() { "" } else { ": " }, self.cause)
+    }
+}
+
+foreign! {
+    Metadata {
+        #[serde(default)]
+        labels: BTreeMap<LabelKey, LabelValue>,
+        creation_timestamp: Option<Timestamp>,
+        generation: Option<i64>,
+    }
+    beside name, namespace, annotations, uid, resource_version, generate_name, self_link,
+        deletion_timestamp, deletion_grace_period_seconds, owner_references, finalizers,
+        managed_fields
+}
+
+impl Catalog {
+    /// Returns whether the kind is new.
+    pub fn insert<T: Resource>(&mut self) -> bool {
+        let decoder = Decoder {
+            versions: T::VERSIONS,
+            namespaced: T::NAMESPACED,
+            body: T::BODY,
+            decode: decode_body::<T>,
+        };
+        self.0.insert(T::KIND, decoder).is_none()
+    }
+
+    pub fn decode(&self, document: Value, origin: Origin) -> Decoded {
+        self.try_decode(document, origin).unwrap_or_else(Decoded::Unknown)
+    }
+
+    fn try_decode(&self, mut document: Value, origin: Origin) -> Result<Decoded, Invalid> {
+        prune_nulls(&mut document);
+        let Value::Object(mut fields) = document else {
+            return Err(Invalid::at(&[], "not a Kubernetes object: expected apiVersion and kind"));
+        };
+        let api_version = take_text(&mut fields, "apiVersion")?;
+        let kind = take_text(&mut fields, "kind")?;
+        let (group, version) = api_version.rsplit_once('/').unwrap_or(("", &api_version));
+        let Some((&kind, decoder)) = self.0.iter().find(|(known, _)| known.is(group, &kind)) else {
+            return self.check_foreign(group, &kind).map(|()| Decoded::PassedOver(kind));
+        };
+
+        let metadata = fields.remove("metadata").unwrap_or_default();
+        let mut entry = Entry {
+            key: identify(kind, decoder.namespaced, &metadata)?,
+            version: decoder.versions[0],
+            labels: BTreeMap::new(),
+            created: None,
+            generation: 1,
+            origin,
+            digest: 0,
+            spec: None,
+            filed_under: Vec::new(),
+            fault: None,
+            sound: false,
+        };
+        // Each part is decoded even if another is invalid, so that a salvage has all there is.
+        let version = decoder.match_version(&mut entry, version);
+        let metadata = read_metadata(&mut entry, &metadata);
+        let (body, stray) = decoder.split_body(fields);
+        let mut hasher = Xxh3::new();
+        (&entry.labels, entry.created, entry.generation, entry.version, &body).hash(&mut hasher);
+        entry.digest = hasher.digest128();
+        let body = (decoder.decode)(&mut entry, body);
+
+        Ok(match version.and(metadata).and(stray).and(body) {
+            Ok(()) => Decoded::Valid(Entry { sound: true, ..entry }),
+            Err(invalid) => Decoded::Refused(entry, invalid),
+        })
+    }
+
+    /// Tells a kind that is none of our business from a misspelling of one that is.
+    fn check_foreign(&self, group: &str, kind: &str) -> Result<(), Invalid> {
+        let near =
+            |a: &str, b: &str| strsim::osa_distance(&a.to_lowercase(), &b.to_lowercase()) <= 2;
+        let is_ours = OUR_GROUPS.contains(&group);
+        if group.is_empty() && kubernetes::OTHER_CORE_KINDS.contains(&kind) {
+            return Ok(());
+        }
+        let meant = self.0.keys().find(|known| {
+            let misplaced = known.name == kind && (is_ours || !group.contains('.'));
+            misplaced || (near(known.group, group) && near(known.name, kind))
+        });
+        match meant {
+            Some(known) if known.name == kind => {
+                let group = if known.group.is_empty() { "the core group" } else { known.group };
+                Err(Invalid::at(&["apiVersion"], format!("{kind} belongs to {group}")))
+            }
+            Some(known) => Err(Invalid::at(
+                &["kind"],
+                format!("unknown kind {kind:?}; did you mean {}?", known.name),
+            )),
+            None if is_ours || group.is_empty() => {
+                Err(Invalid::at(&["kind"], format!("the kind {kind:?} is not supported")))
+            }
+            None => Ok(()),
+        }
+    }
+}
+
+impl Decoder {
+    fn match_version(&self, entry: &mut Entry, version: &str) -> Result<(), Invalid> {
+        entry.version = self.versions.iter().find(|known| **known == version).ok_or_else(|| {
+            let known = self.versions.join(", ");
+            Invalid::at(&["apiVersion"], format!("version {version:?} is not one of {known}"))
+        })?;
+        Ok(())
+    }
+
+    fn split_body(&self, mut fields: Map<String, Value>) -> (Value, Result<(), Invalid>) {
+        if self.body == Body::TopLevel {
+            return (Value::Object(fields), Ok(()));
+        }
+        fields.remove("status");
+        let spec = fields.remove("spec").unwrap_or_else(|| Map::new().into());
+        let stray = fields.keys().next();
+        (spec, stray.map_or(Ok(()), |key| Err(Invalid::at(&[key], "unknown field"))))
+    }
+}
+
+fn decode_body<T: Resource>(entry: &mut Entry, body: Value) -> Result<(), Invalid> {
+    let root: &[&str] = if T::BODY == Body::Spec { &["spec"] } else { &[] };
+    let decoded = decode::<T>(root, &body).and_then(|spec| {
+        spec.check_version(entry.version).map_err(|cause| Invalid::at(root, cause))?;
+        Ok(spec)
+    });
+    let (spec, outcome) = match decoded {
+        Ok(spec) => (Some(spec), Ok(())),
+        Err(invalid) => (T::salvage(&body), Err(invalid)),
+    };
+    entry.spec = spec.map(|spec| Arc::new(spec) as Arc<dyn Any + Send + Sync>);
+    entry.filed_under = entry.typed().map(T::filed_under).unwrap_or_default();
+    outcome
+}
+
+fn decode<T: DeserializeOwned>(root: &[&str], value: &Value) -> Result<T, Invalid> {
+    serde_path_to_error::deserialize(value).map_err(|error| {
+        let mut invalid = Invalid::at(root, error.inner().to_string());
+        invalid.path.extend(error.path().iter().filter_map(|segment| match segment {
+            Segment::Seq { index } => Some(Err(*index)),
+            Segment::Map { key } => Some(Ok(key.clone())),
+            Segment::Enum { .. } | Segment::Unknown => None,
+        }));
+        invalid
+    })
+}
+
+fn identify(kind: Kind, namespaced: bool, metadata: &Value) -> Result<Key, Invalid> {
+    let path = ["metadata", "name"];
+    let name = metadata.get("name").ok_or_else(|| Invalid::at(&path, "is required"))?;
+    // A ClusterTrustBundle's name starts with its signer's, which holds colons.
+    let name: Name = match kind == kubernetes::ClusterTrustBundle::KIND {
+        true => decode(&path, name)?,
+        false => decode::<Subdomain>(&path, name)?.0,
+    };
+    let namespace = match metadata.get("namespace").filter(|namespace| *namespace != "") {
+        _ if !namespaced => Name::default(),
+        Some(namespace) => decode::<DnsLabel>(&["metadata", "namespace"], namespace)?.0,
+        None => "default".into(),
+    };
+    Ok(Key { kind, namespace, name })
+}
+
+fn read_metadata(entry: &mut Entry, metadata: &Value) -> Result<(), Invalid> {
+    let metadata: Metadata = decode(&["metadata"], metadata)?;
+    entry.labels = metadata.labels.into_iter().map(|(key, value)| (key.0, value.0)).collect();
+    entry.created = metadata.creation_timestamp;
+    entry.generation = metadata.generation.unwrap_or(1);
+    Ok(())
+}
+
+fn take_text(fields: &mut Map<String, Value>, key: &str) -> Result<String, Invalid> {
+    match fields.remove(key) {
+        Some(Value::String(text)) => Ok(text),
+        Some(_) => Err(Invalid::at(&[key], "must be a string")),
+        None => Err(Invalid::at(&[], format!("not a Kubernetes object: it has no {key}"))),
+    }
+}
+
+/// An API server reads `field: null` as an absent field.
+fn prune_nulls(value: &mut Value) {
+    match value {
+        Value::Object(fields) => {
+            fields.retain(|_, value| !value.is_null());
+            fields.values_mut().for_each(prune_nulls);
+        }
+        Value::Array(items) => items.iter_mut().for_each(prune_nulls),
+        _ => {}
+    }
+}

@@ -1,0 +1,300 @@
+//! Field types that validate themselves as they are decoded.
+
+use std::{collections::HashSet, fmt, hash::Hash, ops::Deref, sync::LazyLock};
+
+use regex::Regex;
+use serde::{Deserialize, Deserializer, de};
+use serde_json::Value;
+
+use super::Name;
+
+/// Declares a string with the length, pattern and default that its CRD gives it.
+macro_rules! text {
+    ($(#[$doc:meta])* $name:ident, $length:expr, $pattern:expr, $wanted:literal) => {
+        $(#[$doc])*
+        #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        pub struct $name(pub(crate) Name);
+
+        impl $name {
+            pub(crate) fn parse(text: &str) -> Result<Self, String> {
+                static PATTERN: LazyLock<Regex> = LazyLock::new(|| {
+                    Regex::new(&format!("^(?:{})$", $pattern)).expect("the pattern is a constant")
+                });
+                check_length(text, $length)?;
+                require(PATTERN.is_match(text), || format!("{text:?} is not {}", $wanted))?;
+                Ok(Self(text.into()))
+            }
+        }
+
+        impl<'de> Deserialize<'de> for $name {
+            fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
+                Self::parse(&String::deserialize(input)?).map_err(de::Error::custom)
+            }
+        }
+
+        impl Deref for $name {
+            type Target = str;
+            fn deref(&self) -> &str {
+                &self.0
+            }
+        }
+
+        impl fmt::Display for $name {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.write_str(&self.0)
+            }
+        }
+    };
+}
+
+/// Runs a type's `check` method once its fields are decoded. The type derives `Deserialize`
+/// with `remote = "Self"`. These are the CRDs' rules that span several fields.
+macro_rules! checked {
+    ($($name:ty),+) => {$(
+        impl<'de> serde::Deserialize<'de> for $name {
+            fn deserialize<D: serde::Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
+                let value = Self::deserialize(input)?;
+                value.check().map_err(serde::de::Error::custom)?;
+                Ok(value)
+            }
+        }
+    )+};
+}
+pub(crate) use checked;
+
+const LABEL: &str = "[a-z0-9](?:[-a-z0-9]*[a-z0-9])?";
+const DOMAIN: &str = r"[a-z0-9](?:[-a-z0-9]*[a-z0-9])?(?:\.[a-z0-9](?:[-a-z0-9]*[a-z0-9])?)*";
+const LABEL_VALUE: &str = "(?:[A-Za-z0-9][-A-Za-z0-9_.]{0,61})?[A-Za-z0-9]";
+const PATH_TAIL: &str = "[-A-Za-z0-9/._~%!$&'()*+,;=:]+";
+
+text! {
+    /// A lower-case DNS name, whose first label may be `*`.
+    Hostname, 1..=253, format!(r"(?:\*\.)?{DOMAIN}"),
+    "a lower-case hostname, such as example.com or *.example.com"
+}
+text!(Subdomain, 1..=253, DOMAIN, "a DNS name of lower-case letters, digits, '-' and '.'");
+text!(DnsLabel, 1..=63, LABEL, "a DNS label of lower-case letters, digits and '-'");
+text!(Group, 0..=253, format!("|{DOMAIN}"), "an API group");
+text!(KindName, 1..=63, "[a-zA-Z](?:[-a-zA-Z0-9]*[a-zA-Z0-9])?", "the name of a kind");
+text!(ControllerName, 1..=253, format!("{DOMAIN}/{PATH_TAIL}"), "of the form example.com/name");
+text!(LabelKey, 1..=317, format!("(?:{DOMAIN}/)?{LABEL_VALUE}"), "a label or annotation key");
+text!(LabelValue, 0..=63, format!("|{LABEL_VALUE}"), "a label value");
+text!(HeaderName, 1..=256, "[-A-Za-z0-9!#$%&'*+.^_`|~]+", "a valid header name");
+text!(UrlPath, 1..=1024, "(?:[-A-Za-z0-9/._~!$&'()*+,;=:@]|%[0-9a-fA-F]{2})+", "a valid URL path");
+text!(Uri, 1..=253, "[^:/?#]+://.*", "an absolute URI");
+text!(
+    Protocol,
+    1..=255,
+    format!("[a-zA-Z0-9](?:[-a-zA-Z0-9]*[a-zA-Z0-9])?|{DOMAIN}/[A-Za-z0-9]+"),
+    "a protocol name"
+);
+text!(
+    CorsOrigin,
+    1..=253,
+    r"\*|https?://(?:(?:\*\.)?(?:[-a-zA-Z0-9]+\.)*[-a-zA-Z0-9]+|\*)(?::[0-9]{1,5})?",
+    "an origin, such as https://example.com"
+);
+
+pub(crate) fn require<M: Into<String>>(holds: bool, why: impl FnOnce() -> M) -> Result<(), String> {
+    if holds { Ok(()) } else { Err(why().into()) }
+}
+
+/// Requires that no two of `items` are equal.
+pub(crate) fn distinct<T: Eq + Hash + fmt::Debug>(
+    what: &str,
+    items: impl IntoIterator<Item = T>,
+) -> Result<(), String> {
+    let mut seen = HashSet::new();
+    match items.into_iter().find_map(|item| seen.replace(item)) {
+        Some(repeated) => Err(format!("{what} {repeated:?} is repeated")),
+        None => Ok(()),
+    }
+}
+
+/// Requires that a union's `field` is set exactly when its discriminator selects it.
+pub(crate) fn set_when(
+    field: &str,
+    is_set: bool,
+    selected: bool,
+    when: &str,
+) -> Result<(), String> {
+    require(is_set || !selected, || format!("{field} is required when {when}"))?;
+    require(selected || !is_set, || format!("{field} is allowed only when {when}"))
+}
+
+fn check_length(text: &str, allowed: std::ops::RangeInclusive<usize>) -> Result<(), String> {
+    let length = text.chars().count();
+    require(allowed.contains(&length), || {
+        format!("must have {} to {} characters, not {length}", allowed.start(), allowed.end())
+    })
+}
+
+/// Any text of `MIN` to `MAX` characters.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Deserialize)]
+#[serde(try_from = "String")]
+pub(crate) struct Text<const MIN: usize, const MAX: usize>(pub Name);
+
+pub(crate) type ObjectName = Text<1, 253>;
+
+impl<const MIN: usize, const MAX: usize> TryFrom<String> for Text<MIN, MAX> {
+    type Error = String;
+    fn try_from(text: String) -> Result<Self, String> {
+        check_length(&text, MIN..=MAX).map(|()| Self(text.into()))
+    }
+}
+
+impl<const MIN: usize, const MAX: usize> Deref for Text<MIN, MAX> {
+    type Target = str;
+    fn deref(&self) -> &str {
+        &self.0
+    }
+}
+
+/// A list of `MIN` to `MAX` items.
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(try_from = "Vec<T>")]
+pub(crate) struct List<T, const MIN: usize, const MAX: usize>(pub Box<[T]>);
+
+impl<T, const MIN: usize, const MAX: usize> TryFrom<Vec<T>> for List<T, MIN, MAX> {
+    type Error = String;
+    fn try_from(items: Vec<T>) -> Result<Self, String> {
+        let count = items.len();
+        require((MIN..=MAX).contains(&count), || {
+            format!("must have {MIN} to {MAX} items, not {count}")
+        })?;
+        Ok(Self(items.into()))
+    }
+}
+
+impl<T, const MIN: usize, const MAX: usize> Default for List<T, MIN, MAX> {
+    fn default() -> Self {
+        Self(Box::default())
+    }
+}
+
+impl<T, const MIN: usize, const MAX: usize> Deref for List<T, MIN, MAX> {
+    type Target = [T];
+    fn deref(&self) -> &[T] {
+        &self.0
+    }
+}
+
+/// A whole number from `MIN` to `MAX`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Deserialize)]
+#[serde(try_from = "i64")]
+pub(crate) struct Int<const MIN: u32, const MAX: u32 = { i32::MAX as u32 }>(pub u32);
+
+impl<const MIN: u32, const MAX: u32> TryFrom<i64> for Int<MIN, MAX> {
+    type Error = String;
+    fn try_from(number: i64) -> Result<Self, String> {
+        let fitting = u32::try_from(number).ok().filter(|number| (MIN..=MAX).contains(number));
+        fitting.map(Self).ok_or_else(|| format!("must be from {MIN} to {MAX}, not {number}"))
+    }
+}
+
+/// A serde default for an [`Int`].
+pub(crate) fn int<const N: u32, const MIN: u32, const MAX: u32>() -> Int<MIN, MAX> {
+    Int(N)
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Deserialize)]
+#[serde(from = "Int<1, 65535>")]
+pub(crate) struct Port(pub u16);
+
+impl From<Int<1, 65535>> for Port {
+    fn from(number: Int<1, 65535>) -> Self {
+        Self(number.0 as u16)
+    }
+}
+
+/// A boolean, in any of the spellings that `kubectl` takes for one.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize)]
+#[serde(try_from = "Value")]
+pub(crate) struct Flag(pub bool);
+
+impl TryFrom<Value> for Flag {
+    type Error = String;
+    fn try_from(value: Value) -> Result<Self, String> {
+        match (value.as_bool(), value.as_str().map(str::to_ascii_lowercase).as_deref()) {
+            (Some(truth), _) => Ok(Self(truth)),
+            (_, Some("y" | "yes" | "on")) => Ok(Self(true)),
+            (_, Some("n" | "no" | "off")) => Ok(Self(false)),
+            _ => Err(format!("must be true or false, not {value}")),
+        }
+    }
+}
+
+/// A duration in Gateway API's format, such as `1m30s`.
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+#[serde(try_from = "String")]
+pub(crate) struct Duration(pub std::time::Duration);
+
+impl TryFrom<String> for Duration {
+    type Error = String;
+    fn try_from(text: String) -> Result<Self, String> {
+        let invalid = || format!("{text:?} is not a duration, such as 500ms, 10s or 1h30m");
+        let (mut rest, mut millis) = (text.as_str(), 0);
+        for _ in 0..4 {
+            let digits = rest.bytes().take_while(u8::is_ascii_digit).take(5).count();
+            let count: u64 = rest[..digits].parse().map_err(|_| invalid())?;
+            let (scale, tail) = [("ms", 1), ("s", 1_000), ("m", 60_000), ("h", 3_600_000)]
+                .into_iter()
+                .find_map(|(unit, scale)| Some((scale, rest[digits..].strip_prefix(unit)?)))
+                .ok_or_else(invalid)?;
+            (rest, millis) = (tail, millis + count * scale);
+            if rest.is_empty() {
+                return Ok(Self(std::time::Duration::from_millis(millis)));
+            }
+        }
+        Err(invalid())
+    }
+}
+
+/// A field that is known, and that has no bearing on a gateway.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub(crate) struct Irrelevant;
+
+impl<'de> Deserialize<'de> for Irrelevant {
+    fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
+        de::IgnoredAny::deserialize(input).map(|_| Self)
+    }
+}
+
+/// Declares a struct of a foreign kind: the fields that we read, then those that we know and
+/// have no use for. Any other field is a misspelling.
+macro_rules! foreign {
+    (
+        $(#[$meta:meta])* $name:ident { $($fields:tt)* }
+        beside $($other:ident $(as $spelling:literal)?),+
+    ) => {
+        #[derive(Debug, serde::Deserialize)]
+        #[serde(rename_all = "camelCase", deny_unknown_fields)]
+        $(#[$meta])*
+        pub(crate) struct $name {
+            $($fields)*
+            $(
+                #[serde(default $(, rename = $spelling)?)]
+                                $other: $crate::resource::field::Irrelevant,
+            )+
+        }
+
+        // The others are never read. Naming them here says that this is on purpose.
+        const _: fn($name) = |it| drop(($(it.$other,)+ it));
+    };
+}
+pub(crate) use foreign;
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn durations_follow_the_gateway_api_format() {
+        let millis = |text: &str| Duration::try_from(text.to_owned()).ok().map(|d| d.0.as_millis());
+        assert_eq!(millis("0s"), Some(0));
+        assert_eq!(millis("1h30m10s500ms"), Some(5_410_500));
+        for invalid in ["", "10", "1.5s", "-1s", "1d", "100000s", "1s1s1s1s1s", "1s "] {
+            assert_eq!(millis(invalid), None, "{invalid}");
+        }
+    }
+}

@@ -1,0 +1,316 @@
+//! The filters of rules, backends and listeners.
+
+use serde::Deserialize;
+
+use super::{LocalRef, Method, PlainBackendRef};
+use crate::resource::field::*;
+
+#[derive(Debug, Deserialize)]
+#[serde(try_from = "FilterFields")]
+pub(crate) enum Filter {
+    RequestHeaderModifier(HeaderModifier),
+    ResponseHeaderModifier(HeaderModifier),
+    RequestMirror(Mirror),
+    RequestRedirect(Redirect),
+    UrlRewrite(Rewrite),
+    Cors(Cors),
+    ExternalAuth(ExternalAuth),
+    ExtensionRef(LocalRef),
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+struct FilterFields {
+    #[serde(rename = "type")]
+    kind: String,
+    request_header_modifier: Option<HeaderModifier>,
+    response_header_modifier: Option<HeaderModifier>,
+    request_mirror: Option<Mirror>,
+    request_redirect: Option<Redirect>,
+    url_rewrite: Option<Rewrite>,
+    cors: Option<Cors>,
+    external_auth: Option<ExternalAuth>,
+    extension_ref: Option<LocalRef>,
+}
+
+impl TryFrom<FilterFields> for Filter {
+    type Error = String;
+
+    fn try_from(fields: FilterFields) -> Result<Self, String> {
+        let mut given = [
+            fields.request_header_modifier.map(Self::RequestHeaderModifier),
+            fields.response_header_modifier.map(Self::ResponseHeaderModifier),
+            fields.request_mirror.map(Self::RequestMirror),
+            fields.request_redirect.map(Self::RequestRedirect),
+            fields.url_rewrite.map(Self::UrlRewrite),
+            fields.cors.map(Self::Cors),
+            fields.external_auth.map(Self::ExternalAuth),
+            fields.extension_ref.map(Self::ExtensionRef),
+        ]
+        .into_iter()
+        .flatten();
+        let kind = fields.kind;
+        match (given.next(), given.next()) {
+            (Some(filter), None) if filter.kind() == kind => Ok(filter),
+            (Some(filter), None) => {
+                Err(format!("type is {kind:?}, but the settings are those of {}", filter.kind()))
+            }
+            (None, _) => Err(format!("the settings for type {kind:?} are missing")),
+            (Some(_), Some(_)) => Err(format!("only the settings for type {kind:?} may be given")),
+        }
+    }
+}
+
+impl Filter {
+    pub fn kind(&self) -> &'static str {
+        match self {
+            Self::RequestHeaderModifier(_) => "RequestHeaderModifier",
+            Self::ResponseHeaderModifier(_) => "ResponseHeaderModifier",
+            Self::RequestMirror(_) => "RequestMirror",
+            Self::RequestRedirect(_) => "RequestRedirect",
+            Self::UrlRewrite(_) => "URLRewrite",
+            Self::Cors(_) => "CORS",
+            Self::ExternalAuth(_) => "ExternalAuth",
+            Self::ExtensionRef(_) => "ExtensionRef",
+        }
+    }
+
+    pub(super) fn replaces_prefix(&self) -> bool {
+        matches!(
+            self,
+            Self::RequestRedirect(Redirect { path: Some(PathModifier::Prefix(_)), .. })
+                | Self::UrlRewrite(Rewrite { path: Some(PathModifier::Prefix(_)), .. })
+        )
+    }
+
+    pub(super) fn check_list(filters: &[Self]) -> Result<(), String> {
+        let kinds = || filters.iter().map(Self::kind);
+        let may_repeat = ["RequestMirror", "ExternalAuth", "ExtensionRef"];
+        distinct("filter", kinds().filter(|kind| !may_repeat.contains(kind)))?;
+        let has = |wanted| kinds().any(|kind| kind == wanted);
+        require(
+            !has("RequestRedirect") || !has("URLRewrite"),
+            || "RequestRedirect and URLRewrite cannot be used together",
+        )
+    }
+
+    pub(super) fn check_types(filters: &[Self], allowed: &[&str], on: &str) -> Result<(), String> {
+        filters.iter().map(Self::kind).try_for_each(|kind| {
+            require(allowed.contains(&kind), || format!("the filter {kind} is not allowed on {on}"))
+        })
+    }
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(remote = "Self", default, deny_unknown_fields)]
+pub(crate) struct HeaderModifier {
+    pub set: List<Header, 0, 16>,
+    pub add: List<Header, 0, 16>,
+    pub remove: List<String, 0, 16>,
+}
+checked!(HeaderModifier, Mirror, Redirect, Cors, ExternalAuth);
+
+impl HeaderModifier {
+    fn check(&self) -> Result<(), String> {
+        distinct("header", self.set.iter().map(|it| &*it.name))?;
+        distinct("header", self.add.iter().map(|it| &*it.name))?;
+        distinct("header", self.remove.iter())
+    }
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Header {
+    pub name: HeaderName,
+    /// Only the experimental channel limits the characters, so this takes any.
+    pub value: Text<1, 4096>,
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(remote = "Self", rename_all = "camelCase", deny_unknown_fields)]
+pub(crate) struct Mirror {
+    pub backend_ref: PlainBackendRef,
+    percent: Option<Int<0, 100>>,
+    fraction: Option<Fraction>,
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Fraction {
+    numerator: Int<0>,
+    #[serde(default = "int::<100, _, _>")]
+    denominator: Int<1>,
+}
+
+impl Mirror {
+    fn check(&self) -> Result<(), String> {
+        require(
+            self.percent.is_none() || self.fraction.is_none(),
+            || "only one of percent and fraction may be given",
+        )?;
+        let (part, whole) = self.share();
+        require(part <= whole, || "the numerator must not exceed the denominator")
+    }
+
+    /// The share of requests that is mirrored, as numerator and denominator.
+    pub fn share(&self) -> (u32, u32) {
+        match &self.fraction {
+            Some(fraction) => (fraction.numerator.0, fraction.denominator.0),
+            None => (self.percent.map_or(100, |percent| percent.0), 100),
+        }
+    }
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(remote = "Self", rename_all = "camelCase", deny_unknown_fields)]
+pub(crate) struct Redirect {
+    pub scheme: Option<Scheme>,
+    pub hostname: Option<Subdomain>,
+    pub path: Option<PathModifier>,
+    pub port: Option<Port>,
+    #[serde(default = "int::<302, _, _>")]
+    pub status_code: Int<0>,
+}
+
+impl Redirect {
+    fn check(&self) -> Result<(), String> {
+        require(
+            matches!(self.status_code.0, 301..=303 | 307 | 308),
+            || "statusCode must be 301, 302, 303, 307 or 308",
+        )
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum Scheme {
+    Http,
+    Https,
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Rewrite {
+    pub hostname: Option<Subdomain>,
+    pub path: Option<PathModifier>,
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(try_from = "PathModifierFields")]
+pub(crate) enum PathModifier {
+    Full(Text<0, 1024>),
+    Prefix(Text<0, 1024>),
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+struct PathModifierFields {
+    #[serde(rename = "type")]
+    kind: PathModifierType,
+    replace_full_path: Option<Text<0, 1024>>,
+    replace_prefix_match: Option<Text<0, 1024>>,
+}
+
+#[derive(Deserialize)]
+enum PathModifierType {
+    ReplaceFullPath,
+    ReplacePrefixMatch,
+}
+
+impl TryFrom<PathModifierFields> for PathModifier {
+    type Error = &'static str;
+
+    fn try_from(fields: PathModifierFields) -> Result<Self, &'static str> {
+        use PathModifierType::{ReplaceFullPath, ReplacePrefixMatch};
+        match (fields.kind, fields.replace_full_path, fields.replace_prefix_match) {
+            (ReplaceFullPath, Some(path), None) => Ok(Self::Full(path)),
+            (ReplacePrefixMatch, None, Some(path)) => Ok(Self::Prefix(path)),
+            (ReplaceFullPath, ..) => Err("this type takes replaceFullPath, and only that"),
+            (ReplacePrefixMatch, ..) => Err("this type takes replacePrefixMatch, and only that"),
+        }
+    }
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(remote = "Self", rename_all = "camelCase", deny_unknown_fields)]
+pub(crate) struct Cors {
+    #[serde(default)]
+    pub allow_origins: List<CorsOrigin, 0, 64>,
+    #[serde(default)]
+    pub allow_methods: List<String, 0, 9>,
+    #[serde(default)]
+    pub allow_headers: List<HeaderName, 0, 64>,
+    #[serde(default)]
+    pub expose_headers: List<HeaderName, 0, 64>,
+    #[serde(default)]
+    pub allow_credentials: Flag,
+    #[serde(default = "int::<5, _, _>")]
+    pub max_age: Int<1>,
+}
+
+impl Cors {
+    fn check(&self) -> Result<(), String> {
+        fn check_set(
+            field: &str,
+            items: &[impl std::ops::Deref<Target = str>],
+        ) -> Result<(), String> {
+            distinct(field, items.iter().map(|item| &**item))?;
+            require(items.len() == 1 || items.iter().all(|item| &**item != "*"), || {
+                format!("{field} cannot have \"*\" beside other values")
+            })
+        }
+        for method in self.allow_methods.iter().filter(|method| *method != "*") {
+            Method::try_from(method.clone())?;
+        }
+        check_set("allowOrigins", &self.allow_origins)?;
+        check_set("allowMethods", &self.allow_methods)?;
+        check_set("allowHeaders", &self.allow_headers)?;
+        distinct("exposeHeaders", self.expose_headers.iter().map(|name| &**name))
+    }
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(remote = "Self", rename_all = "camelCase", deny_unknown_fields)]
+pub(crate) struct ExternalAuth {
+    protocol: AuthProtocol,
+    pub backend_ref: PlainBackendRef,
+    pub grpc: Option<GrpcAuth>,
+    pub http: Option<HttpAuth>,
+    #[serde(default)]
+    pub forward_body: ForwardBody,
+}
+
+impl ExternalAuth {
+    fn check(&self) -> Result<(), String> {
+        let is_grpc = self.protocol == AuthProtocol::Grpc;
+        set_when("grpc", self.grpc.is_some(), is_grpc, "protocol is GRPC")?;
+        set_when("http", self.http.is_some(), !is_grpc, "protocol is HTTP")
+    }
+}
+
+#[derive(Debug, PartialEq, Deserialize)]
+#[serde(rename_all = "UPPERCASE")]
+enum AuthProtocol {
+    Http,
+    Grpc,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase", deny_unknown_fields)]
+pub(crate) struct GrpcAuth {
+    pub allowed_headers: List<String, 0, 64>,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase", deny_unknown_fields)]
+pub(crate) struct HttpAuth {
+    pub path: Option<UrlPath>,
+    pub allowed_headers: List<String, 0, 64>,
+    pub allowed_response_headers: List<String, 0, 64>,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub(crate) struct ForwardBody {
+    pub max_size: Option<Int<0>>,
+}

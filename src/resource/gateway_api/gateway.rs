@@ -1,0 +1,278 @@
+//! GatewayClass, Gateway and ListenerSet.
+
+use std::{collections::BTreeMap, net::IpAddr};
+
+use serde::Deserialize;
+
+use super::{GROUP, GatewayRef, Listener, LocalRef, ObjectRef, SecretRef};
+use crate::resource::{
+    Key, Kind, Name, Object, Resource,
+    field::*,
+    kubernetes::{ClusterTrustBundle, LabelSelector},
+};
+
+foreign! {
+    GatewayClass {
+        pub controller_name: ControllerName,
+        pub parameters_ref: Option<ObjectRef>,
+    }
+    beside description
+}
+
+impl Resource for GatewayClass {
+    const KIND: Kind = Kind::new(GROUP, "GatewayClass");
+    const VERSIONS: &'static [&'static str] = &["v1", "v1beta1"];
+    const NAMESPACED: bool = false;
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(remote = "Self", rename_all = "camelCase", deny_unknown_fields)]
+pub(crate) struct Gateway {
+    gateway_class_name: ObjectName,
+    pub listeners: List<Listener, 1, 64>,
+    #[serde(default)]
+    pub addresses: List<Address, 0, 16>,
+    #[serde(default)]
+    pub infrastructure: Infrastructure,
+    #[serde(default)]
+    pub allowed_listeners: AllowedListeners,
+    #[serde(default)]
+    pub tls: GatewayTls,
+    #[serde(default)]
+    pub default_scope: DefaultScope,
+}
+checked!(Gateway, ListenerSet, Address, Infrastructure, FrontendTls, ClientValidation);
+
+impl Resource for Gateway {
+    const KIND: Kind = Kind::new(GROUP, "Gateway");
+    const VERSIONS: &'static [&'static str] = &["v1", "v1beta1"];
+
+    fn filed_under(gateway: Object<'_, Self>) -> Vec<Key> {
+        let is_default = gateway.spec.default_scope == DefaultScope::All;
+        [gateway.spec.class()].into_iter().chain(is_default.then(Self::defaults)).collect()
+    }
+}
+
+impl Gateway {
+    pub fn class(&self) -> Key {
+        Key::cluster_scoped(GatewayClass::KIND, &self.gateway_class_name.0)
+    }
+
+    /// The key under which the default Gateways are filed.
+    pub fn defaults() -> Key {
+        Key::cluster_scoped(Self::KIND, &Name::default())
+    }
+
+    fn check(&self) -> Result<(), String> {
+        let addresses = self.addresses.iter().filter(|address| !address.value.is_empty());
+        distinct("address", addresses.map(|address| (&*address.kind, &address.value)))?;
+        Listener::check_list(&self.listeners)
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize)]
+pub(crate) enum DefaultScope {
+    All,
+    #[default]
+    None,
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(remote = "Self", deny_unknown_fields)]
+pub(crate) struct Address {
+    #[serde(rename = "type", default = "Address::ip")]
+    pub kind: ObjectName,
+    #[serde(default)]
+    value: String,
+    #[serde(default)]
+    routability: String,
+}
+
+impl Address {
+    fn ip() -> ObjectName {
+        Text("IPAddress".into())
+    }
+
+    fn check(&self) -> Result<(), String> {
+        let routability = self.routability.as_str();
+        let is_known = matches!(routability, "" | "Cluster");
+        require(
+            is_known || ControllerName::parse(routability).is_ok(),
+            || "routability must be empty, Cluster, or of the form example.com/name",
+        )?;
+        match (&*self.kind, self.value.as_str()) {
+            (_, "") => Ok(()),
+            ("IPAddress", value) => {
+                require(value.parse::<IpAddr>().is_ok(), || format!("{value:?} is no IP address"))
+            }
+            ("Hostname", value) => Hostname::parse(value).map(drop),
+            _ => Ok(()),
+        }
+    }
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(remote = "Self", default, rename_all = "camelCase", deny_unknown_fields)]
+pub(crate) struct Infrastructure {
+    labels: BTreeMap<LabelKey, LabelValue>,
+    annotations: BTreeMap<LabelKey, Text<0, 4096>>,
+    pub parameters_ref: Option<LocalRef>,
+}
+
+impl Infrastructure {
+    fn check(&self) -> Result<(), String> {
+        require(self.labels.len() <= 8, || "labels must have at most 8 entries")?;
+        require(self.annotations.len() <= 16, || "annotations must have at most 16 entries")
+    }
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct AllowedListeners {
+    namespaces: ListenerNamespaces,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct ListenerNamespaces {
+    from: ListenersFrom,
+    selector: Option<LabelSelector>,
+}
+
+#[derive(Debug, Default, Deserialize)]
+enum ListenersFrom {
+    All,
+    Selector,
+    Same,
+    #[default]
+    None,
+}
+
+impl AllowedListeners {
+    pub fn namespaces(&self) -> Namespaces {
+        match self.namespaces.from {
+            ListenersFrom::All => Namespaces::All,
+            ListenersFrom::Selector => Namespaces::selected(&self.namespaces.selector),
+            ListenersFrom::Same => Namespaces::Same,
+            ListenersFrom::None => Namespaces::None,
+        }
+    }
+}
+
+/// The namespaces from which routes or ListenerSets may attach.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Namespaces {
+    All,
+    Selected(LabelSelector),
+    Same,
+    None,
+}
+
+impl Namespaces {
+    pub(super) fn selected(selector: &Option<LabelSelector>) -> Self {
+        selector.clone().map_or(Self::None, Self::Selected)
+    }
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct GatewayTls {
+    pub backend: GatewayBackendTls,
+    pub frontend: Option<FrontendTls>,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub(crate) struct GatewayBackendTls {
+    pub client_certificate_ref: Option<SecretRef>,
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(remote = "Self", rename_all = "camelCase", deny_unknown_fields)]
+pub(crate) struct FrontendTls {
+    default: PortTls,
+    #[serde(default)]
+    per_port: List<PerPortTls, 0, 64>,
+}
+
+impl FrontendTls {
+    fn check(&self) -> Result<(), String> {
+        distinct("perPort port", self.per_port.iter().map(|it| it.port.0))
+    }
+
+    pub fn validation(&self, port: Port) -> Option<&ClientValidation> {
+        let own = self.per_port.iter().find(|it| it.port == port);
+        own.map_or(&self.default, |it| &it.tls).validation.as_ref()
+    }
+
+    pub fn allows_insecure_fallback(&self) -> bool {
+        let all = self.per_port.iter().map(|it| &it.tls).chain([&self.default]);
+        all.flat_map(|tls| &tls.validation).any(|it| it.mode != ValidationMode::AllowValidOnly)
+    }
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct PerPortTls {
+    port: Port,
+    tls: PortTls,
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct PortTls {
+    validation: Option<ClientValidation>,
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(remote = "Self", rename_all = "camelCase", deny_unknown_fields)]
+pub(crate) struct ClientValidation {
+    pub ca_certificate_refs: List<ObjectRef, 1, 16>,
+    #[serde(default)]
+    pub mode: ValidationMode,
+}
+
+impl ClientValidation {
+    fn check(&self) -> Result<(), String> {
+        self.ca_certificate_refs.iter().map(ObjectRef::reference).try_for_each(|it| {
+            require(
+                it.namespace.is_none() || !ClusterTrustBundle::KIND.is(it.group, it.kind),
+                || "a reference to a ClusterTrustBundle must not have a namespace",
+            )
+        })
+    }
+}
+
+#[derive(Debug, Default, PartialEq, Deserialize)]
+pub(crate) enum ValidationMode {
+    #[default]
+    AllowValidOnly,
+    AllowInsecureFallback,
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(remote = "Self", rename_all = "camelCase", deny_unknown_fields)]
+pub(crate) struct ListenerSet {
+    parent_ref: GatewayRef,
+    pub listeners: List<Listener, 1, 64>,
+}
+
+impl Resource for ListenerSet {
+    const KIND: Kind = Kind::new(GROUP, "ListenerSet");
+    const VERSIONS: &'static [&'static str] = &["v1"];
+
+    fn filed_under(set: Object<'_, Self>) -> Vec<Key> {
+        Self::gateway(set).into_iter().collect()
+    }
+}
+
+impl ListenerSet {
+    /// The parent, unless it is something other than a Gateway.
+    pub fn gateway(set: Object<'_, Self>) -> Option<Key> {
+        set.spec.parent_ref.reference().key::<Gateway>(set.namespace())
+    }
+
+    fn check(&self) -> Result<(), String> {
+        Listener::check_list(&self.listeners)
+    }
+}

@@ -1,0 +1,145 @@
+//! What an HTTPRoute or a GRPCRoute matches on.
+
+use serde::Deserialize;
+
+use crate::resource::field::*;
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(remote = "Self", default, rename_all = "camelCase", deny_unknown_fields)]
+pub(crate) struct HttpMatch {
+    pub path: PathMatch,
+    pub headers: List<ValueMatch<4096>, 0, 16>,
+    pub query_params: List<ValueMatch<1024>, 0, 16>,
+    pub method: Option<Method>,
+}
+checked!(HttpMatch, PathMatch, GrpcMatch, MethodMatch);
+
+impl HttpMatch {
+    fn check(&self) -> Result<(), String> {
+        distinct("header", self.headers.iter().map(|it| &*it.name))?;
+        distinct("query parameter", self.query_params.iter().map(|it| &*it.name))
+    }
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(remote = "Self", default, deny_unknown_fields)]
+pub(crate) struct PathMatch {
+    #[serde(rename = "type")]
+    pub kind: PathMatchType,
+    pub value: Text<0, 1024>,
+}
+
+impl Default for PathMatch {
+    fn default() -> Self {
+        Self { kind: PathMatchType::PathPrefix, value: Text("/".into()) }
+    }
+}
+
+impl PathMatch {
+    fn check(&self) -> Result<(), String> {
+        match self.kind {
+            PathMatchType::RegularExpression => Ok(()),
+            PathMatchType::Exact | PathMatchType::PathPrefix => check_path(&self.value),
+        }
+    }
+}
+
+/// Requires a path that a request can still have after normalisation.
+pub(crate) fn check_path(path: &str) -> Result<(), String> {
+    require(path.starts_with('/'), || format!("{path:?} must start with '/'"))?;
+    for part in ["//", "/./", "/../", "%2f", "%2F"] {
+        require(!path.contains(part), || format!("{path:?} must not contain {part:?}"))?;
+    }
+    for part in ["/.", "/.."] {
+        require(!path.ends_with(part), || format!("{path:?} must not end with {part:?}"))?;
+    }
+    UrlPath::parse(path).map(drop)
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+pub(crate) enum PathMatchType {
+    Exact,
+    PathPrefix,
+    RegularExpression,
+}
+
+/// A match on a header or a query parameter.
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct ValueMatch<const MAX: usize> {
+    #[serde(default, rename = "type")]
+    pub kind: MatchType,
+    pub name: HeaderName,
+    pub value: Text<1, MAX>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize)]
+pub(crate) enum MatchType {
+    #[default]
+    Exact,
+    RegularExpression,
+}
+
+/// An HTTP method that Gateway API knows.
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+#[serde(try_from = "String")]
+pub(crate) struct Method(pub Verb);
+
+/// An alias, so that serde does not try to borrow it from the input.
+type Verb = &'static str;
+
+impl TryFrom<String> for Method {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        const ALL: [&str; 9] =
+            ["GET", "HEAD", "POST", "PUT", "DELETE", "CONNECT", "OPTIONS", "TRACE", "PATCH"];
+        let known = ALL.into_iter().find(|method| *method == text);
+        known.map(Self).ok_or_else(|| format!("{text:?} is not one of {}", ALL.join(", ")))
+    }
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(remote = "Self", default, deny_unknown_fields)]
+pub(crate) struct GrpcMatch {
+    pub method: Option<MethodMatch>,
+    pub headers: List<ValueMatch<4096>, 0, 16>,
+}
+
+impl GrpcMatch {
+    fn check(&self) -> Result<(), String> {
+        distinct("header", self.headers.iter().map(|it| &*it.name))
+    }
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(remote = "Self", deny_unknown_fields)]
+pub(crate) struct MethodMatch {
+    #[serde(default, rename = "type")]
+    pub kind: MatchType,
+    pub service: Option<Text<0, 1024>>,
+    pub method: Option<Text<0, 1024>>,
+}
+
+impl MethodMatch {
+    fn check(&self) -> Result<(), String> {
+        require(
+            self.service.is_some() || self.method.is_some(),
+            || "service or method is required",
+        )?;
+        if self.kind == MatchType::RegularExpression {
+            return Ok(());
+        }
+        let is_identifier = |text: &str| {
+            text.starts_with(|c: char| !c.is_ascii_digit())
+                && text.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
+        };
+        if let Some(service) = self.service.as_deref() {
+            let mut parts = service.strip_prefix('.').unwrap_or(service).split('.');
+            require(parts.all(is_identifier), || format!("{service:?} is no gRPC service name"))?;
+        }
+        self.method.as_deref().map_or(Ok(()), |method| {
+            require(is_identifier(method), || format!("{method:?} is no gRPC method name"))
+        })
+    }
+}

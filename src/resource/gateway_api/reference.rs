@@ -1,0 +1,256 @@
+//! References from one object to another, and the grants that let them cross namespaces.
+
+use serde::Deserialize;
+
+use super::{Filter, GROUP, XBackend};
+use crate::resource::{
+    Key, Kind, Name, Object, Resource, chancery, envoy_gateway,
+    field::*,
+    kubernetes::{Namespace, Service},
+};
+
+pub(super) fn core_group() -> Group {
+    Group(Name::default())
+}
+
+pub(super) fn gateway_group() -> Group {
+    Group(GROUP.into())
+}
+
+fn gateway_kind() -> KindName {
+    KindName("Gateway".into())
+}
+
+fn service_kind() -> KindName {
+    KindName("Service".into())
+}
+
+fn secret_kind() -> KindName {
+    KindName("Secret".into())
+}
+
+/// Any reference, reduced to what they all have.
+#[derive(Clone, Copy)]
+pub(crate) struct Reference<'a> {
+    pub group: &'a str,
+    pub kind: &'a str,
+    pub namespace: Option<&'a Name>,
+    pub name: &'a Name,
+}
+
+impl Reference<'_> {
+    /// The key of the referent if it is a `T`, for a reference made from the namespace `home`.
+    pub fn key<T: Resource>(self, home: &Name) -> Option<Key> {
+        T::KIND.is(self.group, self.kind).then(|| match T::NAMESPACED {
+            true => Key::new(T::KIND, self.namespace.unwrap_or(home), self.name),
+            false => Key::cluster_scoped(T::KIND, self.name),
+        })
+    }
+
+    /// The key of the referent if it is of a kind that can be a backend.
+    pub fn backend(self, home: &Name) -> Option<Key> {
+        (self.key::<Service>(home).or_else(|| self.key::<XBackend>(home)))
+            .or_else(|| self.key::<chancery::Backend>(home))
+            .or_else(|| self.key::<envoy_gateway::Backend>(home))
+    }
+
+    /// The kind as `kubectl` takes it: `Kind.group`.
+    pub fn full_kind(self) -> String {
+        match self.group {
+            "" => self.kind.to_owned(),
+            group => format!("{}.{group}", self.kind),
+        }
+    }
+}
+
+macro_rules! references {
+    ($($name:ty),+; local $($local:ty),+) => {
+        $(impl $name {
+            pub(crate) fn reference(&self) -> Reference<'_> {
+                let namespace = self.namespace.as_ref().map(|namespace| &namespace.0);
+                Reference { group: &self.group, kind: &self.kind, namespace, name: &self.name.0 }
+            }
+        })+
+        $(impl $local {
+            pub(crate) fn reference(&self) -> Reference<'_> {
+                let (group, kind, name) = (&*self.group, &*self.kind, &self.name.0);
+                Reference { group, kind, namespace: None, name }
+            }
+        })+
+    };
+}
+references!(ParentRef, GatewayRef, ObjectRef, SecretRef, BackendRefFields; local LocalRef, TargetRef);
+
+/// An entry of `parentRefs`: the Gateway, ListenerSet or listener that a route attaches to.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct ParentRef {
+    #[serde(default = "gateway_group")]
+    pub(crate) group: Group,
+    #[serde(default = "gateway_kind")]
+    pub(crate) kind: KindName,
+    pub(crate) namespace: Option<DnsLabel>,
+    pub(crate) name: ObjectName,
+    pub(crate) section_name: Option<Subdomain>,
+    pub(crate) port: Option<Port>,
+}
+
+impl ParentRef {
+    pub(crate) fn to(key: &Key) -> Self {
+        Self {
+            group: Group(key.kind.group.into()),
+            kind: KindName(key.kind.name.into()),
+            namespace: Some(DnsLabel(key.namespace.clone())),
+            name: Text(key.name.clone()),
+            section_name: None,
+            port: None,
+        }
+    }
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct GatewayRef {
+    #[serde(default = "gateway_group")]
+    group: Group,
+    #[serde(default = "gateway_kind")]
+    kind: KindName,
+    namespace: Option<DnsLabel>,
+    name: ObjectName,
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct ObjectRef {
+    group: Group,
+    kind: KindName,
+    namespace: Option<DnsLabel>,
+    name: ObjectName,
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct LocalRef {
+    group: Group,
+    kind: KindName,
+    name: ObjectName,
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct SecretRef {
+    #[serde(default = "core_group")]
+    group: Group,
+    #[serde(default = "secret_kind")]
+    kind: KindName,
+    namespace: Option<DnsLabel>,
+    name: ObjectName,
+}
+
+/// What a policy applies to.
+#[derive(Debug, Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub(crate) struct TargetRef {
+    group: Group,
+    kind: KindName,
+    name: ObjectName,
+    pub section_name: Option<Subdomain>,
+}
+
+/// An entry of `backendRefs`: a Service, Backend or XBackend, with its weight and filters.
+#[derive(Debug, Deserialize)]
+#[serde(try_from = "BackendRefFields")]
+pub struct BackendRef(BackendRefFields);
+
+impl std::ops::Deref for BackendRef {
+    type Target = BackendRefFields;
+    fn deref(&self) -> &BackendRefFields {
+        &self.0
+    }
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct BackendRefFields {
+    #[serde(default = "core_group")]
+    group: Group,
+    #[serde(default = "service_kind")]
+    kind: KindName,
+    namespace: Option<DnsLabel>,
+    name: ObjectName,
+    pub(crate) port: Option<Port>,
+    #[serde(default = "int::<1, _, _>")]
+    pub(crate) weight: Int<0, 1_000_000>,
+    #[serde(default)]
+    pub(crate) filters: List<Filter, 0, 16>,
+}
+
+impl TryFrom<BackendRefFields> for BackendRef {
+    type Error = String;
+
+    fn try_from(fields: BackendRefFields) -> Result<Self, String> {
+        let is = |kind: Kind| kind.is(&fields.group, &fields.kind);
+        require(fields.port.is_some() || !is(Service::KIND), || "a Service needs a port")?;
+        require(fields.port.is_none() || !is(XBackend::KIND), || "an XBackend has its own port")?;
+        Filter::check_list(&fields.filters)?;
+        Ok(Self(fields))
+    }
+}
+
+/// The backend of a mirror or of an auth server, which has neither weight nor filters.
+#[derive(Debug, Deserialize)]
+#[serde(try_from = "BackendRef")]
+pub(crate) struct PlainBackendRef(pub BackendRef);
+
+impl TryFrom<BackendRef> for PlainBackendRef {
+    type Error = String;
+
+    fn try_from(backend: BackendRef) -> Result<Self, String> {
+        let is_plain = backend.weight.0 == 1 && backend.filters.is_empty();
+        require(is_plain, || "weight and filters are not allowed here").map(|()| Self(backend))
+    }
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct ReferenceGrant {
+    from: List<GrantFrom, 1, 16>,
+    to: List<GrantTo, 1, 16>,
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct GrantFrom {
+    group: Group,
+    kind: KindName,
+    namespace: DnsLabel,
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct GrantTo {
+    group: Group,
+    kind: KindName,
+    name: Option<ObjectName>,
+}
+
+impl Resource for ReferenceGrant {
+    const KIND: Kind = Kind::new(GROUP, "ReferenceGrant");
+    const VERSIONS: &'static [&'static str] = &["v1", "v1beta1", "v1alpha2"];
+
+    fn filed_under(grant: Object<'_, Self>) -> Vec<Key> {
+        vec![Key::cluster_scoped(Namespace::KIND, grant.namespace())]
+    }
+}
+
+impl ReferenceGrant {
+    /// Whether `from` may refer to `to`, which is in this grant's namespace.
+    pub fn permits(&self, from: &Key, to: &Key) -> bool {
+        let admits =
+            |it: &GrantFrom| from.kind.is(&it.group, &it.kind) && it.namespace.0 == from.namespace;
+        let offers = |it: &GrantTo| {
+            to.kind.is(&it.group, &it.kind) && it.name.as_ref().is_none_or(|it| it.0 == to.name)
+        };
+        self.from.iter().any(admits) && self.to.iter().any(offers)
+    }
+}

@@ -1,0 +1,352 @@
+//! The five route kinds.
+
+use std::net::IpAddr;
+
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::{
+    BackendRef, DefaultScope, Filter, GROUP, GrpcMatch, HttpMatch, ParentRef, PathMatchType,
+};
+use crate::resource::{Kind, Resource, field::*};
+
+/// The spec of a route whose rules are of type `R`.
+#[derive(Debug, Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub(crate) struct Route<R> {
+    #[serde(default)]
+    pub parent_refs: List<ParentRef, 0, 32>,
+    #[serde(default)]
+    pub use_default_gateways: DefaultScope,
+    #[serde(default)]
+    pub hostnames: Vec<Hostname>,
+    rules: Option<List<R, 0, 16>>,
+}
+
+pub(crate) type HttpRoute = Route<HttpRule>;
+pub(crate) type GrpcRoute = Route<GrpcRule>;
+pub(crate) type TlsRoute = Route<StreamRule<Tls>>;
+pub(crate) type TcpRoute = Route<StreamRule<Tcp>>;
+pub(crate) type UdpRoute = Route<StreamRule<Udp>>;
+
+/// What differs between the route kinds.
+pub(crate) trait Rule:
+    serde::de::DeserializeOwned + std::fmt::Debug + Send + Sync + 'static
+{
+    const KIND: &'static str;
+    const VERSIONS: &'static [&'static str];
+
+    fn name(&self) -> Option<&str>;
+    fn check_route(route: &Route<Self>, version: &str) -> Result<(), String>;
+
+    /// The rules of a route that gives none.
+    fn default_rules() -> &'static [Self] {
+        &[]
+    }
+}
+
+impl<R: Rule> Route<R> {
+    pub fn rules(&self) -> &[R] {
+        self.rules.as_deref().unwrap_or(R::default_rules())
+    }
+
+    fn check_sizes(&self, hostnames: (usize, usize), rules: (usize, usize)) -> Result<(), String> {
+        let fields =
+            [("hostnames", self.hostnames.len(), hostnames), ("rules", self.rules().len(), rules)];
+        fields.into_iter().try_for_each(|(field, count, (min, max))| {
+            require(max > 0 || count == 0, || format!("unknown field `{field}`"))?;
+            require((min..=max).contains(&count), || {
+                format!("{field} must have {min} to {max} items, not {count}")
+            })
+        })
+    }
+}
+
+impl<R: Rule> Resource for Route<R> {
+    const KIND: Kind = Kind::new(GROUP, R::KIND);
+    const VERSIONS: &'static [&'static str] = R::VERSIONS;
+
+    fn check_version(&self, version: &str) -> Result<(), String> {
+        check_parents(&self.parent_refs)?;
+        distinct("rule name", self.rules().iter().filter_map(R::name))?;
+        R::check_route(self, version)
+    }
+
+    /// Keeps the parents, because a route's status is written to them.
+    fn salvage(spec: &Value) -> Option<Self> {
+        Some(Self {
+            parent_refs: List::deserialize(spec.get("parentRefs")?).ok()?,
+            use_default_gateways: DefaultScope::None,
+            hostnames: Vec::new(),
+            rules: Some(List::default()),
+        })
+    }
+}
+
+fn check_parents(parents: &[ParentRef]) -> Result<(), String> {
+    fn object(it: &ParentRef) -> impl PartialEq + '_ {
+        (&it.group, &it.kind, &it.namespace, &it.name)
+    }
+    for (index, a) in parents.iter().enumerate() {
+        for b in parents[..index].iter().filter(|b| object(a) == object(b)) {
+            let alike = a.section_name.is_some() == b.section_name.is_some();
+            require(alike && (&a.section_name, a.port) != (&b.section_name, b.port), || {
+                format!("parentRefs to {:?} must each name another sectionName or port", &*a.name)
+            })?;
+        }
+    }
+    Ok(())
+}
+
+fn check_match_count(counts: impl Iterator<Item = usize>) -> Result<(), String> {
+    require(counts.sum::<usize>() <= 128, || "all rules together must have at most 128 matches")
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(remote = "Self", default, rename_all = "camelCase", deny_unknown_fields)]
+pub(crate) struct HttpRule {
+    name: Option<Subdomain>,
+    pub matches: List<HttpMatch, 0, 64>,
+    pub filters: List<Filter, 0, 16>,
+    pub backend_refs: List<BackendRef, 0, 16>,
+    pub timeouts: Timeouts,
+    pub retry: Option<Retry>,
+    pub session_persistence: Option<SessionPersistence>,
+}
+checked!(HttpRule, GrpcRule, Timeouts, Retry, SessionPersistence);
+
+impl Default for HttpRule {
+    fn default() -> Self {
+        Self {
+            name: None,
+            matches: List(Box::new([HttpMatch::default()])),
+            filters: List::default(),
+            backend_refs: List::default(),
+            timeouts: Timeouts::default(),
+            retry: None,
+            session_persistence: None,
+        }
+    }
+}
+
+impl HttpRule {
+    fn check(&self) -> Result<(), String> {
+        Filter::check_list(&self.filters)?;
+        let redirects = self.filters.iter().any(|it| matches!(it, Filter::RequestRedirect(_)));
+        require(
+            !redirects || self.backend_refs.is_empty(),
+            || "RequestRedirect cannot be used together with backendRefs",
+        )?;
+        let of_backends = self.backend_refs.iter().flat_map(|backend| backend.filters.iter());
+        let replaces_prefix = self.filters.iter().chain(of_backends).any(Filter::replaces_prefix);
+        let one_prefix =
+            matches!(&*self.matches, [it] if it.path.kind == PathMatchType::PathPrefix);
+        require(
+            one_prefix || !replaces_prefix,
+            || "replacePrefixMatch needs exactly one match, of type PathPrefix",
+        )
+    }
+}
+
+impl Rule for HttpRule {
+    const KIND: &'static str = "HTTPRoute";
+    const VERSIONS: &'static [&'static str] = &["v1", "v1beta1"];
+
+    fn name(&self) -> Option<&str> {
+        self.name.as_deref()
+    }
+
+    fn check_route(route: &Route<Self>, _: &str) -> Result<(), String> {
+        route.check_sizes((0, 16), (1, 16))?;
+        check_match_count(route.rules().iter().map(|rule| rule.matches.len()))
+    }
+
+    fn default_rules() -> &'static [Self] {
+        static RULES: std::sync::LazyLock<[HttpRule; 1]> =
+            std::sync::LazyLock::new(Default::default);
+        &*RULES
+    }
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(remote = "Self", default, rename_all = "camelCase", deny_unknown_fields)]
+pub(crate) struct GrpcRule {
+    name: Option<Subdomain>,
+    pub matches: List<GrpcMatch, 0, 64>,
+    pub filters: List<Filter, 0, 16>,
+    pub backend_refs: List<BackendRef, 0, 16>,
+    pub session_persistence: Option<SessionPersistence>,
+}
+
+impl GrpcRule {
+    fn check(&self) -> Result<(), String> {
+        let allowed =
+            ["RequestHeaderModifier", "ResponseHeaderModifier", "RequestMirror", "ExtensionRef"];
+        Filter::check_list(&self.filters)?;
+        let lists = self.backend_refs.iter().map(|backend| &backend.filters).chain([&self.filters]);
+        lists.into_iter().try_for_each(|list| Filter::check_types(list, &allowed, "a GRPCRoute"))
+    }
+}
+
+impl Rule for GrpcRule {
+    const KIND: &'static str = "GRPCRoute";
+    const VERSIONS: &'static [&'static str] = &["v1", "v1alpha2"];
+
+    fn name(&self) -> Option<&str> {
+        self.name.as_deref()
+    }
+
+    fn check_route(route: &Route<Self>, _: &str) -> Result<(), String> {
+        route.check_sizes((0, 16), (0, 16))?;
+        check_match_count(route.rules().iter().map(|rule| rule.matches.len()))
+    }
+}
+
+/// A rule of a TLSRoute, TCPRoute or UDPRoute, as `P` says.
+#[derive(Debug, Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub(crate) struct StreamRule<P> {
+    name: Option<Subdomain>,
+    pub backend_refs: List<BackendRef, 1, 16>,
+    #[serde(skip)]
+    protocol: std::marker::PhantomData<P>,
+}
+
+pub(crate) trait StreamProtocol: std::fmt::Debug + Send + Sync + 'static {
+    const KIND: &'static str;
+    const VERSIONS: &'static [&'static str] = &["v1", "v1alpha2"];
+    const MAX_HOSTNAMES: usize = 0;
+}
+
+#[derive(Debug)]
+pub(crate) enum Tls {}
+#[derive(Debug)]
+pub(crate) enum Tcp {}
+#[derive(Debug)]
+pub(crate) enum Udp {}
+
+impl StreamProtocol for Tls {
+    const KIND: &'static str = "TLSRoute";
+    const VERSIONS: &'static [&'static str] = &["v1", "v1alpha3", "v1alpha2"];
+    const MAX_HOSTNAMES: usize = 1024;
+}
+
+impl StreamProtocol for Tcp {
+    const KIND: &'static str = "TCPRoute";
+}
+
+impl StreamProtocol for Udp {
+    const KIND: &'static str = "UDPRoute";
+}
+
+impl<P: StreamProtocol> Rule for StreamRule<P> {
+    const KIND: &'static str = P::KIND;
+    const VERSIONS: &'static [&'static str] = P::VERSIONS;
+
+    fn name(&self) -> Option<&str> {
+        self.name.as_deref()
+    }
+
+    fn check_route(route: &Route<Self>, version: &str) -> Result<(), String> {
+        match version {
+            "v1alpha2" => route.check_sizes((0, P::MAX_HOSTNAMES), (1, 16))?,
+            _ => route.check_sizes((P::MAX_HOSTNAMES.min(1), P::MAX_HOSTNAMES), (1, 1))?,
+        }
+        for hostname in &route.hostnames {
+            require(hostname.parse::<IpAddr>().is_err(), || {
+                format!("hostnames cannot hold the IP address {hostname}")
+            })?;
+        }
+        let mut backends = route.rules().iter().flat_map(|rule| rule.backend_refs.iter());
+        backends.try_for_each(|it| Filter::check_types(&it.filters, &[], P::KIND))
+    }
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(remote = "Self", rename_all = "camelCase", deny_unknown_fields)]
+pub(crate) struct Timeouts {
+    pub request: Option<Duration>,
+    pub backend_request: Option<Duration>,
+}
+
+impl Timeouts {
+    fn check(&self) -> Result<(), String> {
+        let both = self.request.zip(self.backend_request);
+        require(
+            both.is_none_or(|(whole, part)| whole.0.is_zero() || part.0 <= whole.0),
+            || "backendRequest cannot be longer than request",
+        )
+    }
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(remote = "Self", deny_unknown_fields)]
+pub(crate) struct Retry {
+    #[serde(default)]
+    pub codes: Vec<Int<400, 599>>,
+    #[serde(default = "int::<1, _, _>")]
+    pub attempts: Int<0>,
+    pub backoff: Option<Duration>,
+}
+
+impl Retry {
+    fn check(&self) -> Result<(), String> {
+        distinct("code", self.codes.iter().map(|code| code.0))
+    }
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(remote = "Self", rename_all = "camelCase", deny_unknown_fields)]
+pub(crate) struct SessionPersistence {
+    #[serde(default, rename = "type")]
+    kind: SessionType,
+    pub absolute_timeout: Option<Duration>,
+    pub cookie: Option<SessionCookie>,
+    pub header: Option<SessionHeader>,
+}
+
+impl SessionPersistence {
+    fn check(&self) -> Result<(), String> {
+        let is_cookie = self.kind == SessionType::Cookie;
+        set_when("cookie", self.cookie.is_some(), is_cookie, "type is Cookie")?;
+        set_when("header", self.header.is_some(), !is_cookie, "type is Header")?;
+        let lasts = self.cookie.iter().any(|it| it.lifetime_type == CookieLifetime::Permanent);
+        require(
+            !lasts || self.absolute_timeout.is_some(),
+            || "absoluteTimeout is required when the cookie's lifetimeType is Permanent",
+        )
+    }
+}
+
+#[derive(Debug, Default, PartialEq, Deserialize)]
+enum SessionType {
+    #[default]
+    Cookie,
+    Header,
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(default, rename_all = "camelCase", deny_unknown_fields)]
+pub(crate) struct SessionCookie {
+    pub name: Option<HeaderName>,
+    pub path: Text<0, 1024>,
+    lifetime_type: CookieLifetime,
+}
+
+impl Default for SessionCookie {
+    fn default() -> Self {
+        Self { name: None, path: Text("/".into()), lifetime_type: CookieLifetime::Session }
+    }
+}
+
+#[derive(Debug, PartialEq, Deserialize)]
+enum CookieLifetime {
+    Session,
+    Permanent,
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct SessionHeader {
+    pub name: HeaderName,
+}

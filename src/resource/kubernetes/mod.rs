@@ -1,0 +1,25 @@
+//! Kubernetes' built-in kinds, cut down to what a gateway needs of them.
+
+mod namespace;
+mod secret;
+mod service;
+
+pub(crate) use namespace::{LabelSelector, Namespace};
+pub(crate) use secret::{ClusterTrustBundle, ConfigMap, Secret};
+pub(crate) use service::{EndpointSlice, Pod, Service, Transport};
+
+/// The rest of the core group. A core kind that is neither here nor ours is a misspelling.
+pub(super) const OTHER_CORE_KINDS: [&str; 12] = [
+    "Binding",
+    "ComponentStatus",
+    "Endpoints",
+    "Event",
+    "LimitRange",
+    "Node",
+    "PersistentVolume",
+    "PersistentVolumeClaim",
+    "PodTemplate",
+    "ReplicationController",
+    "ResourceQuota",
+    "ServiceAccount",
+];

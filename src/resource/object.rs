@@ -1,0 +1,122 @@
+//! A decoded object, and what can be wrong with input.
+
+use std::{any::Any, collections::BTreeMap, fmt, sync::Arc};
+
+use jiff::Timestamp;
+use serde::Serialize;
+
+use super::{Key, Name, Resource, Seniority};
+
+/// An object of any kind, as the store holds it.
+#[derive(Clone, Debug)]
+pub(crate) struct Entry {
+    pub key: Key,
+    pub version: &'static str,
+    pub labels: BTreeMap<Name, Name>,
+    pub created: Option<Timestamp>,
+    pub generation: i64,
+    pub origin: Origin,
+    /// A hash of all that a transformer can see.
+    pub digest: u128,
+    /// For an invalid object, this is its last good spec, a salvaged one, or none.
+    pub spec: Option<Arc<dyn Any + Send + Sync>>,
+    pub filed_under: Vec<Key>,
+    /// Why the newest version is invalid.
+    pub fault: Option<Arc<Problem>>,
+    /// Whether `spec` is that of a valid version.
+    pub sound: bool,
+}
+
+impl Entry {
+    pub fn typed<T: Resource>(&self) -> Option<Object<'_, T>> {
+        let spec = self.spec.as_ref()?.downcast_ref()?;
+        Some(Object { entry: self, spec })
+    }
+
+    pub fn api_version(&self) -> String {
+        match self.key.kind.group {
+            "" => self.version.to_owned(),
+            group => format!("{group}/{}", self.version),
+        }
+    }
+}
+
+/// An object with its decoded `spec`.
+#[derive(Debug)]
+pub struct Object<'a, T> {
+    pub(crate) entry: &'a Entry,
+    pub(crate) spec: &'a T,
+}
+
+impl<'a, T> Object<'a, T> {
+    /// The object's identity.
+    pub fn key(self) -> &'a Key {
+        &self.entry.key
+    }
+
+    /// The object's `spec`.
+    pub fn spec(self) -> &'a T {
+        self.spec
+    }
+
+    pub(crate) fn namespace(self) -> &'a Name {
+        &self.entry.key.namespace
+    }
+
+    pub(crate) fn seniority(self) -> Seniority {
+        Seniority::new(&self.entry.key, self.entry.created)
+    }
+}
+
+impl<T> Clone for Object<'_, T> {
+    fn clone(&self) -> Self {
+        *self
+    }
+}
+
+impl<T> Copy for Object<'_, T> {}
+
+/// A place in the input.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) struct Origin {
+    pub file: Name,
+    /// Counted from 1; 0 stands for the whole file.
+    pub line: u64,
+}
+
+impl fmt::Display for Origin {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.line {
+            0 => f.write_str(&self.file),
+            line => write!(f, "{}:{line}", self.file),
+        }
+    }
+}
+
+/// A user's mistake, and where it was made.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) struct Problem {
+    pub origin: Origin,
+    pub severity: Severity,
+    pub message: String,
+}
+
+impl Problem {
+    pub fn error(origin: Origin, message: impl Into<String>) -> Self {
+        Self { origin, severity: Severity::Error, message: message.into() }
+    }
+}
+
+impl fmt::Display for Problem {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}: {}", self.origin, self.message)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum Severity {
+    /// Something that was asked for is not served.
+    Error,
+    Warning,
+}

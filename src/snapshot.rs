@@ -1,0 +1,168 @@
+//! The immutable, encoded and hashed resources of one fleet.
+
+use std::{fmt, sync::Arc};
+
+use bytes::Bytes;
+use imbl::OrdMap;
+
+pub(crate) type Name = Arc<str>;
+
+/// The xDS resource types, in the order in which they are sent.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) enum Type {
+    Cluster,
+    Endpoints,
+    Secret,
+    Listener,
+    Extension,
+    Routes,
+}
+
+impl Type {
+    pub const ALL: [Self; 6] = [
+        Self::Cluster,
+        Self::Endpoints,
+        Self::Secret,
+        Self::Listener,
+        Self::Extension,
+        Self::Routes,
+    ];
+
+    pub fn url(self) -> &'static str {
+        match self {
+            Self::Cluster => "type.googleapis.com/envoy.config.cluster.v3.Cluster",
+            Self::Endpoints => "type.googleapis.com/envoy.config.endpoint.v3.ClusterLoadAssignment",
+            Self::Secret => "type.googleapis.com/envoy.extensions.transport_sockets.tls.v3.Secret",
+            Self::Listener => "type.googleapis.com/envoy.config.listener.v3.Listener",
+            Self::Extension => "type.googleapis.com/envoy.config.core.v3.TypedExtensionConfig",
+            Self::Routes => "type.googleapis.com/envoy.config.route.v3.RouteConfiguration",
+        }
+    }
+
+    pub fn from_url(url: &str) -> Option<Self> {
+        Self::ALL.into_iter().find(|kind| kind.url() == url)
+    }
+
+    /// Whether a proxy asks for all resources of this type, rather than for those it is led to.
+    pub fn is_root(self) -> bool {
+        matches!(self, Self::Cluster | Self::Listener)
+    }
+
+    pub fn plural(self) -> &'static str {
+        match self {
+            Self::Cluster => "clusters",
+            Self::Endpoints => "endpoints",
+            Self::Secret => "secrets",
+            Self::Listener => "listeners",
+            Self::Extension => "extensions",
+            Self::Routes => "routes",
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) struct Id {
+    pub kind: Type,
+    pub name: Name,
+}
+
+impl Id {
+    pub fn new(kind: Type, name: impl Into<Name>) -> Self {
+        Self { kind, name: name.into() }
+    }
+}
+
+impl fmt::Display for Id {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}/{}", self.kind.plural(), self.name)
+    }
+}
+
+/// A hash of content, so equal in every process.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub(crate) struct Version(u128);
+
+impl Version {
+    pub fn parse(text: &str) -> Option<Self> {
+        u128::from_str_radix(text, 16).ok().map(Self)
+    }
+
+    /// The version of a set of resources, in any order.
+    pub fn of_set(members: impl IntoIterator<Item = Self>) -> Self {
+        Self(members.into_iter().fold(0, |sum, member| sum.wrapping_add(member.0)))
+    }
+}
+
+impl fmt::Display for Version {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:032x}", self.0)
+    }
+}
+
+/// One resource, encoded and hashed once for all streams.
+pub(crate) struct Resource {
+    pub name: Name,
+    pub version: Version,
+    pub bytes: Bytes,
+    /// The resources that this one names, sorted.
+    pub needs: Box<[Id]>,
+}
+
+impl Resource {
+    pub fn new(name: Name, bytes: Vec<u8>, mut needs: Vec<Id>) -> Arc<Self> {
+        needs.sort();
+        needs.dedup();
+        let version = Version(xxhash_rust::xxh3::xxh3_128(&bytes));
+        Arc::new(Self { name, version, bytes: bytes.into(), needs: needs.into() })
+    }
+
+    pub fn names(&self, kind: Type, name: &str) -> bool {
+        self.needs.binary_search_by(|id| (id.kind, &*id.name).cmp(&(kind, name))).is_ok()
+    }
+}
+
+impl PartialEq for Resource {
+    fn eq(&self, other: &Self) -> bool {
+        self.version == other.version
+    }
+}
+
+/// Leaves the bytes out: those of a secret hold its key.
+impl fmt::Debug for Resource {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}@{}", self.name, self.version)
+    }
+}
+
+/// Successive versions share structure, so to copy or compare two costs what differs.
+pub(crate) type Resources = OrdMap<Name, Arc<Resource>>;
+
+/// All that a fleet is served. Every name that a resource needs is in it.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct Snapshot([Resources; Type::ALL.len()]);
+
+impl Snapshot {
+    pub fn of(&self, kind: Type) -> &Resources {
+        &self.0[kind as usize]
+    }
+
+    pub fn of_mut(&mut self, kind: Type) -> &mut Resources {
+        &mut self.0[kind as usize]
+    }
+
+    pub fn get(&self, id: &Id) -> Option<&Arc<Resource>> {
+        self.of(id.kind).get(&id.name)
+    }
+}
+
+/// What the proxies of each fleet are served.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct Fleets(pub OrdMap<Name, Option<Arc<Snapshot>>>);
+
+impl Fleets {
+    /// A fleet that is not listed is served an empty snapshot, which takes its listeners away.
+    /// One that is listed without a snapshot is on hold, and is sent nothing.
+    pub fn get(&self, fleet: &str) -> Option<Arc<Snapshot>> {
+        self.0.get(fleet).cloned().unwrap_or_else(|| Some(Arc::default()))
+    }
+}

@@ -1,0 +1,96 @@
+//! Conditions, as Kubernetes holds them.
+
+use std::borrow::Cow;
+
+use jiff::Timestamp;
+use serde::Serialize;
+
+pub(crate) const ACCEPTED: &str = "Accepted";
+pub(crate) const RESOLVED_REFS: &str = "ResolvedRefs";
+pub(crate) const PROGRAMMED: &str = "Programmed";
+pub(crate) const CONFLICTED: &str = "Conflicted";
+pub(crate) const PARTIALLY_INVALID: &str = "PartiallyInvalid";
+
+/// Why something is not served as it was asked for.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Refusal {
+    pub reason: &'static str,
+    pub message: String,
+}
+
+impl Refusal {
+    pub fn new(reason: &'static str, message: impl Into<String>) -> Self {
+        Self { reason, message: message.into() }
+    }
+
+    /// Puts the field or object concerned in front of the message.
+    pub fn at(self, place: impl std::fmt::Display) -> Self {
+        Self { message: format!("{place}: {}", self.message), ..self }
+    }
+
+    /// All the messages, under the first one's reason.
+    pub fn join(refusals: &[Self]) -> Option<Self> {
+        let messages: Vec<_> = refusals.iter().map(|it| it.message.as_str()).collect();
+        Some(Self::new(refusals.first()?.reason, messages.join("; ")))
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+pub(crate) enum Truth {
+    True,
+    False,
+    Unknown,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct Condition {
+    #[serde(rename = "type")]
+    pub kind: &'static str,
+    pub status: Truth,
+    pub reason: &'static str,
+    pub message: Cow<'static, str>,
+    /// This and the time are set by [`super::Status::merge`].
+    pub observed_generation: i64,
+    pub last_transition_time: Timestamp,
+}
+
+impl Condition {
+    pub fn new(
+        kind: &'static str,
+        status: Truth,
+        reason: &'static str,
+        message: impl Into<Cow<'static, str>>,
+    ) -> Self {
+        Self {
+            kind,
+            status,
+            reason,
+            message: message.into(),
+            observed_generation: 0,
+            last_transition_time: Timestamp::UNIX_EPOCH,
+        }
+    }
+
+    /// True with its own name as the reason, or else false for the refusal's.
+    pub fn unless(kind: &'static str, refusal: Option<&Refusal>) -> Self {
+        match refusal {
+            None => Self::new(kind, Truth::True, kind, ""),
+            Some(it) => Self::new(kind, Truth::False, it.reason, it.message.clone()),
+        }
+    }
+
+    /// A condition whose presence is the bad news.
+    pub fn raised(kind: &'static str, why: &Refusal) -> Self {
+        Self::new(kind, Truth::True, why.reason, why.message.clone())
+    }
+
+    /// Whether this says that something asked for is not served.
+    pub fn is_failure(&self) -> bool {
+        match self.kind {
+            ACCEPTED | RESOLVED_REFS | PROGRAMMED => self.status == Truth::False,
+            CONFLICTED | PARTIALLY_INVALID => self.status == Truth::True,
+            _ => false,
+        }
+    }
+}

@@ -1,0 +1,81 @@
+//! The current objects by key, and what changed among them.
+
+use std::{
+    collections::{BTreeMap, BTreeSet, HashMap},
+    sync::Arc,
+};
+
+use crate::resource::{Entry, Key, Kind};
+
+#[derive(Default)]
+pub(crate) struct Store {
+    entries: HashMap<Key, Arc<Entry>>,
+    /// The objects of a kind that are filed under a key.
+    filed: HashMap<(Kind, Key), BTreeSet<Key>>,
+}
+
+/// New versions of objects; `None` deletes. A later version replaces an earlier one.
+pub(crate) type Batch = BTreeMap<Key, Option<Arc<Entry>>>;
+
+/// What one write changed.
+pub(crate) struct Change {
+    pub key: Key,
+    pub before: Option<Arc<Entry>>,
+    pub after: Option<Arc<Entry>>,
+}
+
+impl Change {
+    /// Whether a transformer could tell the difference. A move within a file makes none.
+    pub fn is_material(&self) -> bool {
+        let seen = |entry: &Option<Arc<Entry>>| entry.as_ref().map(|it| (it.digest, it.sound));
+        seen(&self.before) != seen(&self.after)
+    }
+
+    /// The keys under which the object was, or now is, filed.
+    pub fn filings(&self) -> impl Iterator<Item = &Key> {
+        self.before.iter().chain(&self.after).flat_map(|entry| &entry.filed_under)
+    }
+}
+
+impl Store {
+    pub fn get(&self, key: &Key) -> Option<&Arc<Entry>> {
+        self.entries.get(key)
+    }
+
+    /// The objects of `kind` that are filed under `key`, in the order of their keys.
+    pub fn filed(&self, kind: Kind, key: &Key) -> impl Iterator<Item = &Entry> + use<'_> {
+        let keys = self.filed.get(&(kind, key.clone()));
+        keys.into_iter().flatten().filter_map(|key| Some(&**self.get(key)?))
+    }
+
+    pub fn apply(&mut self, batch: Batch) -> Vec<Change> {
+        batch.into_iter().filter_map(|(key, entry)| self.write(key, entry)).collect()
+    }
+
+    fn write(&mut self, key: Key, entry: Option<Arc<Entry>>) -> Option<Change> {
+        let before = self.entries.remove(&key);
+        let after = entry.map(|entry| match &before {
+            // An invalid edit leaves the last good version in service.
+            Some(good) if good.sound && !entry.sound => Arc::new(Entry {
+                origin: entry.origin.clone(),
+                fault: entry.fault.clone(),
+                ..Entry::clone(good)
+            }),
+            _ => entry,
+        });
+
+        for under in before.iter().flat_map(|entry| &entry.filed_under) {
+            let index = (key.kind, under.clone());
+            if self.filed.get_mut(&index).is_some_and(|it| it.remove(&key) && it.is_empty()) {
+                self.filed.remove(&index);
+            }
+        }
+        if let Some(entry) = &after {
+            for under in &entry.filed_under {
+                self.filed.entry((key.kind, under.clone())).or_default().insert(key.clone());
+            }
+            self.entries.insert(key.clone(), entry.clone());
+        }
+        (before.is_some() || after.is_some()).then_some(Change { key, before, after })
+    }
+}

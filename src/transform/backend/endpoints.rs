@@ -1,0 +1,106 @@
+//! The addresses behind a backend.
+
+use std::{collections::BTreeMap, net::SocketAddr, sync::Arc};
+
+use crate::{
+    ir::{Endpoint, Endpoints, Item},
+    resource::{
+        Key, Name, Object, Resource, chancery,
+        gateway_api::XBackend,
+        kubernetes::{EndpointSlice, Namespace, Pod},
+    },
+    transform::{Context, Transformer, context::Query},
+};
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(super) enum Source {
+    /// The slices of a Service, at the port of this name.
+    Slices(Key, Name),
+    /// The list in a Backend.
+    Addresses(Key),
+    /// The Pods that an XBackend selects.
+    Pods(Key),
+}
+
+/// Emits a backend's endpoints. The answer never differs, so a change in them redoes no route.
+#[derive(PartialEq, Eq, Hash)]
+pub(super) struct Published {
+    pub name: Name,
+    pub sources: Vec<(u32, Source)>,
+}
+
+impl Query for Published {
+    type Answer = ();
+
+    fn answer(&self, cx: &mut Context<'_>) {
+        let groups = self.sources.iter().map(|(weight, source)| (*weight, source.endpoints(cx)));
+        let endpoints = Endpoints { name: self.name.clone(), groups: groups.collect() };
+        cx.emit(Item::Endpoints(Arc::new(endpoints)));
+    }
+}
+
+impl Source {
+    fn endpoints(&self, cx: &mut Context<'_>) -> Vec<Endpoint> {
+        let ready =
+            |addresses: Vec<SocketAddr>| addresses.into_iter().map(|it| (it, true)).collect();
+        let is_ready: BTreeMap<SocketAddr, bool> = match self {
+            Self::Slices(service, port) => of_slices(cx, service, port),
+            Self::Addresses(backend) => ready(of_list(cx, backend).unwrap_or_default()),
+            Self::Pods(backend) => ready(of_pods(cx, backend).unwrap_or_default()),
+        };
+        // Endpoints that are winding down take new requests only if nothing else can.
+        let any_ready = is_ready.values().any(|ready| *ready);
+        let all = is_ready.into_iter();
+        all.map(|(address, ready)| Endpoint { address, draining: any_ready && !ready }).collect()
+    }
+}
+
+fn of_slices(cx: &mut Context<'_>, service: &Key, port: &Name) -> BTreeMap<SocketAddr, bool> {
+    let mut is_ready = BTreeMap::new();
+    for slice in cx.filed::<EndpointSlice>(service).into_iter().map(Object::spec) {
+        let number = slice.ports.iter().find(|it| it.name == *port).and_then(|it| it.port);
+        for endpoint in &slice.endpoints {
+            let state = &endpoint.conditions;
+            // Only an endpoint's first address has a defined meaning.
+            if let Some((address, number)) = endpoint.addresses.first().zip(number)
+                && (state.is_ready() || state.is_winding_down())
+            {
+                *is_ready.entry((*address, number.0).into()).or_default() |= state.is_ready();
+            }
+        }
+    }
+    is_ready
+}
+
+fn of_list(cx: &mut Context<'_>, backend: &Key) -> Option<Vec<SocketAddr>> {
+    let endpoints = super::address_list(cx, backend).ok()?.endpoints.iter();
+    let addresses = endpoints.filter_map(|endpoint| match endpoint {
+        chancery::Endpoint::Ip { address, port } => Some((*address, port.0).into()),
+        chancery::Endpoint::Fqdn { .. } => None,
+    });
+    Some(addresses.collect())
+}
+
+fn of_pods(cx: &mut Context<'_>, key: &Key) -> Option<Vec<SocketAddr>> {
+    let backend = cx.get::<XBackend>(key).ok()?.spec();
+    let (wanted, port) = (&backend.endpoint_selector.as_ref()?.match_labels, backend.port.number?);
+    let mut pods = cx.filed::<Pod>(&Key::cluster_scoped(Namespace::KIND, &key.namespace));
+    pods.retain(|pod| {
+        wanted.iter().all(|(key, value)| pod.entry.labels.get(&key.0) == Some(&value.0))
+    });
+    Some(pods.iter().filter_map(|pod| Some((pod.spec().ready_address()?, port.0).into())).collect())
+}
+
+/// Points out a slice that no Service can find, which is an easy mistake in a file.
+pub(in crate::transform) struct Slices;
+
+impl Transformer for Slices {
+    type Resource = EndpointSlice;
+
+    fn transform(&self, slice: Object<'_, EndpointSlice>, cx: &mut Context<'_>) {
+        if slice.entry.filed_under.is_empty() {
+            let label = EndpointSlice::SERVICE_LABEL;
+            cx.report.notes.push(format!("It belongs to no Service: it lacks the label {label}"));
+        }
+    }
+}

@@ -1,0 +1,63 @@
+//! The only door through which a transformer reads and writes.
+
+use std::{any::Any, hash::Hash, sync::Arc};
+
+use super::graph::{Input, NodeId, Nodes, World};
+use crate::{
+    ir::Item,
+    resource::{Entry, Key, Name, Object, Resource},
+    status::Report,
+};
+
+/// A question whose answer several objects share. It is worked out once, kept while anyone
+/// asks it, and its askers are redone only if the answer differs.
+pub(crate) trait Query: Any + Eq + Hash + Send + Sync {
+    type Answer: PartialEq + Send + Sync + 'static;
+
+    fn answer(&self, cx: &mut Context<'_>) -> Self::Answer;
+}
+
+/// What a [`Transformer`](super::Transformer) works with.
+pub struct Context<'a> {
+    pub(super) world: World<'a>,
+    pub(super) nodes: &'a mut Nodes,
+    pub(super) running: NodeId,
+    pub(super) items: Vec<Item>,
+    pub(super) report: Report,
+}
+
+impl<'a> Context<'a> {
+    pub(super) fn controller(&self) -> &'a Name {
+        self.world.controller
+    }
+
+    /// The object with this key, valid or not.
+    pub(super) fn entry(&mut self, key: &Key) -> Option<&'a Entry> {
+        self.nodes.record(self.running, Input::object(key));
+        self.world.store.get(key).map(|entry| &**entry)
+    }
+
+    /// The object with this key, or a sentence on why there is none.
+    pub(super) fn get<T: Resource>(&mut self, key: &Key) -> Result<Object<'a, T>, String> {
+        let entry = self.entry(key).ok_or_else(|| format!("{key} does not exist"))?;
+        entry.typed().filter(|_| entry.sound).ok_or_else(|| format!("{key} is invalid"))
+    }
+
+    /// The objects filed under `key`, salvaged ones too, the most senior first.
+    pub(super) fn filed<T: Resource>(&mut self, key: &Key) -> Vec<Object<'a, T>> {
+        self.nodes.record(self.running, Input::filed(T::KIND, key));
+        let mut objects: Vec<_> =
+            self.world.store.filed(T::KIND, key).filter_map(Entry::typed).collect();
+        objects.sort_by_cached_key(|object| object.seniority());
+        objects
+    }
+
+    pub(super) fn ask<Q: Query>(&mut self, query: Q) -> Arc<Q::Answer> {
+        let answer = self.nodes.ask(self.running, query, self.world);
+        answer.downcast().expect("a query's node holds that query's answer")
+    }
+
+    pub(super) fn emit(&mut self, item: Item) {
+        self.items.push(item);
+    }
+}

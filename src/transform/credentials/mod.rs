@@ -1,0 +1,139 @@
+//! Certificates and authorities. Their users hold only a name, so a rotation redoes none of them.
+
+mod pem;
+
+use std::sync::Arc;
+
+use super::{Context, context::Query, permission};
+use crate::{
+    ir::{self, Host, Item},
+    resource::{
+        Key, Name, Resource,
+        gateway_api::{Reference, SecretRef},
+        kubernetes::{ClusterTrustBundle, ConfigMap, Secret},
+    },
+    status::Refusal,
+};
+
+#[derive(Clone, PartialEq)]
+pub(super) struct Certificate {
+    pub name: Name,
+    pub hosts: Vec<Host>,
+}
+
+/// Resolves a certificate with its key. `reason` is the one to give if it is unusable.
+pub(super) fn certificate(
+    cx: &mut Context<'_>,
+    from: &Key,
+    reference: &SecretRef,
+    reason: &'static str,
+) -> Result<Certificate, Refusal> {
+    let reference = reference.reference();
+    let key = reference.key::<Secret>(&from.namespace).ok_or_else(|| {
+        Refusal::new(reason, format!("a certificate is a Secret, not a {}", reference.full_kind()))
+    })?;
+    permission::check_reference(cx, from, &key)?;
+    Result::clone(&cx.ask(KeyPair(key))).map_err(|message| Refusal::new(reason, message))
+}
+
+#[derive(PartialEq, Eq, Hash)]
+struct KeyPair(Key);
+
+impl Query for KeyPair {
+    type Answer = Result<Certificate, String>;
+
+    fn answer(&self, cx: &mut Context<'_>) -> Self::Answer {
+        let secret = cx.get::<Secret>(&self.0)?.spec();
+        let (Some(chain), Some(key)) = (&secret.certificate, &secret.key) else {
+            return Err(format!("{} needs both tls.crt and tls.key", self.0));
+        };
+        let hosts = pem::check_key_pair(chain, key).map_err(|why| format!("{}: {why}", self.0))?;
+        let name: Name = self.0.path().into();
+        cx.emit(Item::Secret(Arc::new(ir::Secret {
+            name: name.clone(),
+            certificates: chain.clone(),
+            key: Some(ir::PrivateKey(key.clone())),
+        })));
+        Ok(Certificate { name, hosts })
+    }
+}
+
+/// Bundles the usable ones of `references`, if any, and says what is wrong with the others.
+/// `wrong_kind` is the reason to give for a kind that holds no authorities.
+pub(super) fn authorities<'r>(
+    cx: &mut Context<'_>,
+    from: &Key,
+    references: impl Iterator<Item = Reference<'r>>,
+    wrong_kind: &'static str,
+) -> (Option<Name>, Vec<Refusal>) {
+    let (mut usable, mut unresolved) = (Vec::new(), Vec::new());
+    for reference in references {
+        match authority(cx, from, reference, wrong_kind) {
+            Ok(key) => usable.push(key),
+            Err(refusal) => unresolved.push(refusal),
+        }
+    }
+    usable.sort();
+    usable.dedup();
+    ((!usable.is_empty()).then(|| Name::clone(&cx.ask(Bundle(usable)))), unresolved)
+}
+
+fn authority(
+    cx: &mut Context<'_>,
+    from: &Key,
+    reference: Reference<'_>,
+    wrong_kind: &'static str,
+) -> Result<Key, Refusal> {
+    let home = &from.namespace;
+    let key = (reference.key::<ConfigMap>(home).or_else(|| reference.key::<Secret>(home)))
+        .or_else(|| reference.key::<ClusterTrustBundle>(home))
+        .ok_or_else(|| {
+            let kind = reference.full_kind();
+            let wanted = "a ConfigMap, Secret or ClusterTrustBundle";
+            Refusal::new(wrong_kind, format!("a CA certificate is in {wanted}, not a {kind}"))
+        })?;
+    permission::check_reference(cx, from, &key)?;
+    Result::clone(&cx.ask(Usable(key.clone())))
+        .map(|()| key)
+        .map_err(|message| Refusal::new("InvalidCACertificateRef", message))
+}
+
+fn read_authorities<'a>(cx: &mut Context<'a>, key: &Key) -> Result<&'a [u8], String> {
+    let pem = match key.kind {
+        Secret::KIND => cx.get::<Secret>(key)?.spec().authority.as_deref(),
+        ConfigMap::KIND => {
+            cx.get::<ConfigMap>(key)?.spec().data.authority.as_deref().map(str::as_bytes)
+        }
+        _ => Some(cx.get::<ClusterTrustBundle>(key)?.spec().trust_bundle.as_bytes()),
+    };
+    pem.ok_or_else(|| format!("{key} has no ca.crt"))
+}
+
+#[derive(PartialEq, Eq, Hash)]
+struct Usable(Key);
+
+impl Query for Usable {
+    type Answer = Result<(), String>;
+
+    fn answer(&self, cx: &mut Context<'_>) -> Self::Answer {
+        let pem = read_authorities(cx, &self.0)?;
+        pem::certificates(pem).map(drop).map_err(|why| format!("{}: {why}", self.0))
+    }
+}
+
+#[derive(PartialEq, Eq, Hash)]
+struct Bundle(Vec<Key>);
+
+impl Query for Bundle {
+    type Answer = Name;
+
+    fn answer(&self, cx: &mut Context<'_>) -> Name {
+        let name: Name = format!("ca/{}+{}", self.0[0].path(), ir::digest(&self.0)).into();
+        // Written anew, so that a key that was pasted beside a certificate is left behind.
+        let parts = self.0.iter().filter_map(|key| read_authorities(cx, key).ok());
+        let all = parts.filter_map(|pem| pem::certificates(pem).ok()).flatten();
+        let certificates = all.flat_map(|der| pem::encode(&der)).collect();
+        cx.emit(Item::Secret(Arc::new(ir::Secret { name: name.clone(), certificates, key: None })));
+        name
+    }
+}

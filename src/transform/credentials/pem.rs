@@ -1,0 +1,76 @@
+//! Checks certificates and keys for all that Envoy would refuse in them.
+
+use base64::{Engine, prelude::BASE64_STANDARD};
+use rustls::pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject};
+use x509_parser::{oid_registry as oid, prelude::*, public_key::PublicKey};
+
+use crate::{ir::Host, resource::field::require};
+
+/// Requires one certificate at least, and that each is well formed.
+pub(super) fn certificates(pem: &[u8]) -> Result<Vec<CertificateDer<'static>>, String> {
+    let numbered = CertificateDer::pem_slice_iter(pem).zip(1..);
+    let all = numbered
+        .map(|(der, number)| {
+            let der = der.ok().filter(|der| X509Certificate::from_der(der).is_ok());
+            der.ok_or_else(|| format!("certificate number {number} is malformed"))
+        })
+        .collect::<Result<Vec<_>, _>>()?;
+    require(!all.is_empty(), || "it holds no PEM certificate").map(|()| all)
+}
+
+pub(super) fn encode(certificate: &[u8]) -> Vec<u8> {
+    let lines: Vec<_> = certificate.chunks(48).map(|chunk| BASE64_STANDARD.encode(chunk)).collect();
+    format!("-----BEGIN CERTIFICATE-----\n{}\n-----END CERTIFICATE-----\n", lines.join("\n")).into()
+}
+
+/// Returns the DNS names that the pair is for. No error quotes the key.
+pub(super) fn check_key_pair(chain: &[u8], key: &[u8]) -> Result<Vec<Host>, String> {
+    let chain = certificates(chain)?;
+    let (_, leaf) = X509Certificate::from_der(&chain[0]).map_err(|error| error.to_string())?;
+    let key = PrivateKeyDer::from_pem_slice(key)
+        .map_err(|_| "tls.key holds no PEM private key, or an encrypted one")?;
+    check_strength(&leaf)?;
+    let key = rustls::crypto::aws_lc_rs::sign::any_supported_type(&key)
+        .map_err(|_| "tls.key is malformed, or of a type or size that is not supported")?;
+    let is_pair = key.public_key().is_some_and(|public| *public == *leaf.public_key().raw);
+    require(is_pair, || "tls.key is not the key of the first certificate in tls.crt")?;
+
+    let names = leaf.subject_alternative_name().ok().flatten();
+    let names = names.map_or(&[][..], |names| &names.value.general_names);
+    require(
+        !names.is_empty() || leaf.subject().iter_common_name().next().is_some(),
+        || "the certificate has neither a common name nor a subject alternative name",
+    )?;
+    let hosts = names.iter().filter_map(|name| match name {
+        GeneralName::DNSName(name) => Some(Host::new(&name.to_ascii_lowercase().into())),
+        _ => None,
+    });
+    Ok(hosts.collect())
+}
+
+fn check_strength(leaf: &X509Certificate<'_>) -> Result<(), String> {
+    let info = leaf.public_key();
+    match info.parsed() {
+        Ok(PublicKey::RSA(key)) => {
+            let bits = key.key_size();
+            require(bits >= 2048, || format!("an RSA key needs 2048 bits or more, not {bits}"))
+        }
+        Ok(PublicKey::EC(_)) => {
+            let curve = info.algorithm.parameters.as_ref().and_then(|it| it.as_oid().ok());
+            let usable = [oid::OID_EC_P256, oid::OID_NIST_EC_P384, oid::OID_NIST_EC_P521];
+            require(
+                curve.is_some_and(|curve| usable.contains(&curve)),
+                || "an EC key must be on P-256, P-384 or P-521",
+            )?;
+            let usage = leaf.key_usage().ok().flatten();
+            require(
+                usage.is_none_or(|usage| usage.value.digital_signature()),
+                || "the key usage of an EC certificate must include digitalSignature",
+            )
+        }
+        _ => require(
+            info.algorithm.algorithm == oid::OID_SIG_ED25519,
+            || "the key must be of type RSA, EC or Ed25519",
+        ),
+    }
+}

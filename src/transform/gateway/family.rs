@@ -1,0 +1,121 @@
+//! Stages 2 and 3: a Gateway with its ListenerSets.
+
+use super::{
+    class::{self, Class, FindClass},
+    conflict,
+    listener::{self, Candidate, Inherited},
+};
+use crate::{
+    resource::{
+        Key, Object,
+        gateway_api::{Gateway, Listener, ListenerSet},
+    },
+    status::Refusal,
+    transform::{Context, backend::ClientCertificate, context::Query, credentials, permission},
+};
+
+#[derive(Clone, PartialEq)]
+pub(super) struct Family {
+    /// The Gateway, then its sets from the most senior.
+    pub members: Vec<Member>,
+    pub client_certificate: ClientCertificate,
+}
+
+#[derive(Clone, PartialEq)]
+pub(super) struct Member {
+    pub key: Key,
+    /// Why it is refused as a whole.
+    pub refusal: Option<Refusal>,
+    pub listeners: Vec<Candidate>,
+}
+
+impl Member {
+    pub fn serves(&self) -> bool {
+        self.listeners.iter().any(|listener| listener.outcome.is_ok())
+    }
+}
+
+impl Family {
+    pub fn listeners_mut(&mut self) -> impl Iterator<Item = &mut Candidate> {
+        self.members.iter_mut().flat_map(|member| &mut member.listeners)
+    }
+}
+
+#[derive(PartialEq, Eq, Hash)]
+pub(super) struct FindFamily(pub Key);
+
+impl Query for FindFamily {
+    type Answer = Option<Family>;
+
+    fn answer(&self, cx: &mut Context<'_>) -> Option<Family> {
+        let gateway = cx.get::<Gateway>(&self.0).ok()?;
+        let (key, spec) = (gateway.key(), gateway.spec());
+        let reference = spec.tls.backend.client_certificate_ref.as_ref();
+        let client_certificate = reference
+            .map(
+                |it| Ok(credentials::certificate(cx, key, it, "InvalidClientCertificateRef")?.name),
+            )
+            .transpose();
+        let frontend = spec.tls.frontend.as_ref();
+        let inherited =
+            Inherited { gateway: key, frontend, client_certificate: &client_certificate };
+
+        let refusal = check_gateway(cx, gateway).err();
+        let for_sets = refusal
+            .as_ref()
+            .map(|_| Refusal::new("ParentNotAccepted", format!("{key} is not accepted")));
+        let mut members = vec![member(cx, key, &spec.listeners, inherited, refusal)];
+        let allowed = spec.allowed_listeners.namespaces();
+        for set in cx.filed::<ListenerSet>(key) {
+            members.push(if permission::admits(cx, &allowed, &key.namespace, set.namespace()) {
+                member(cx, set.key(), &set.spec().listeners, inherited, for_sets.clone())
+            } else {
+                let message = format!("the allowedListeners of {key} do not admit this namespace");
+                let refusal = Some(Refusal::new("NotAllowed", message));
+                Member { key: set.key().clone(), refusal, listeners: Vec::new() }
+            });
+        }
+
+        let mut family = Family { members, client_certificate };
+        conflict::settle_by_rank(family.listeners_mut());
+        Some(family)
+    }
+}
+
+fn member(
+    cx: &mut Context<'_>,
+    key: &Key,
+    listeners: &[Listener],
+    inherited: Inherited<'_>,
+    refusal: Option<Refusal>,
+) -> Member {
+    let mut listeners: Vec<_> =
+        listeners.iter().map(|listener| listener::examine(cx, key, listener, inherited)).collect();
+    conflict::settle_among_equals(&mut listeners);
+    if let Some(refusal) = &refusal {
+        for listener in listeners.iter_mut().filter(|listener| listener.outcome.is_ok()) {
+            listener.outcome = Err(Refusal::new("Invalid", &refusal.message));
+        }
+    }
+    Member { key: key.clone(), refusal, listeners }
+}
+
+fn check_gateway(cx: &mut Context<'_>, gateway: Object<'_, Gateway>) -> Result<(), Refusal> {
+    let (spec, class) = (gateway.spec(), gateway.spec().class());
+    let of_class = match &*cx.ask(FindClass(class.clone())) {
+        Class::Ours(parameters) => parameters.clone().map_err(|refusal| refusal.at(&class))?,
+        Class::Foreign(_) => class::Parameters::default(),
+    };
+    let reference = spec.infrastructure.parameters_ref.as_ref().map(|it| it.reference());
+    if class::parameters(cx, reference, gateway.namespace())?.merges && !of_class.merges {
+        let message = "mergeGateways can be switched on only by the parameters of a class";
+        return Err(class::invalid_parameters(message.into()));
+    }
+    match spec.addresses.iter().find(|it| !matches!(&*it.kind, "IPAddress" | "Hostname")) {
+        Some(address) => {
+            let message = format!("the address type {} is not supported", &*address.kind);
+            Err(Refusal::new("UnsupportedAddress", message))
+        }
+        None => Ok(()),
+    }
+}

@@ -1,0 +1,60 @@
+//! What a class reports as `supportedFeatures`.
+
+use crate::status::Feature;
+
+macro_rules! features {
+    ($($name:ident),+ $(,)?) => { &[$(Feature { name: stringify!($name) }),+] };
+}
+
+/// In ascending order, as the specification demands.
+pub(super) const SUPPORTED: &[Feature] = features![
+    BackendTLSPolicy,
+    BackendTLSPolicySANValidation,
+    ClusterTrustBundle,
+    GRPCRoute,
+    GRPCRouteNamedRouteRule,
+    GRPCRouteRequestHeaderModifier,
+    Gateway,
+    GatewayBackendClientCertificate,
+    GatewayFrontendClientCertificateValidation,
+    GatewayFrontendClientCertificateValidationInsecureFallback,
+    GatewayHTTPListenerIsolation,
+    GatewayHTTPSListenerDetectMisdirectedRequests,
+    GatewayListenerFilters,
+    GatewayPort8080,
+    GatewayRouteHostnameIntersectionPrecedence,
+    HTTPRoute,
+    HTTPRoute303RedirectStatusCode,
+    HTTPRoute307RedirectStatusCode,
+    HTTPRoute308RedirectStatusCode,
+    HTTPRouteBackendProtocolH2C,
+    HTTPRouteBackendProtocolWebSocket,
+    HTTPRouteBackendRequestHeaderModification,
+    HTTPRouteBackendTimeout,
+    HTTPRouteBackendURLRewrite,
+    HTTPRouteCORS,
+    HTTPRouteDestinationPortMatching,
+    HTTPRouteHostRewrite,
+    HTTPRouteMethodMatching,
+    HTTPRouteNamedRouteRule,
+    HTTPRouteParentRefPort,
+    HTTPRoutePathRedirect,
+    HTTPRoutePathRewrite,
+    HTTPRoutePortRedirect,
+    HTTPRouteQueryParamMatching,
+    HTTPRouteRequestMirror,
+    HTTPRouteRequestMultipleMirrors,
+    HTTPRouteRequestPercentageMirror,
+    HTTPRouteRequestTimeout,
+    HTTPRouteResponseHeaderModification,
+    HTTPRouteRetryCodes,
+    HTTPRouteRetryConnectionError,
+    HTTPRouteSchemeRedirect,
+    ListenerSet,
+    ReferenceGrant,
+    TCPRoute,
+    TLSRoute,
+    TLSRouteModeMixed,
+    TLSRouteModeTerminate,
+    UDPRoute,
+];

@@ -1,0 +1,105 @@
+//! Stage 4: the listeners that a fleet serves.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use super::{
+    class::{Class, FindClass, Parameters},
+    conflict,
+    family::{Family, FindFamily, Member},
+};
+use crate::{
+    ir::{self, Item},
+    resource::{
+        Key, Name, Object, Resource,
+        gateway_api::{Gateway, ListenerSet},
+    },
+    transform::{Context, context::Query},
+};
+
+#[derive(PartialEq)]
+pub(super) struct Fleet {
+    pub name: Name,
+    families: BTreeMap<Key, Family>,
+}
+
+/// Where a Gateway or a ListenerSet belongs.
+pub(super) enum Home {
+    Missing(String),
+    Foreign(Name),
+    Ours(Arc<Fleet>, Key),
+}
+
+impl Home {
+    pub fn of(cx: &mut Context<'_>, key: &Key) -> Self {
+        let gateway = match key.kind {
+            ListenerSet::KIND => cx.get::<ListenerSet>(key).and_then(|set| {
+                cx.get(&ListenerSet::gateway(set).ok_or("its parent is not a Gateway")?)
+            }),
+            _ => cx.get(key),
+        };
+        gateway.map_or_else(Self::Missing, |gateway| Self::of_gateway(cx, gateway))
+    }
+
+    fn of_gateway(cx: &mut Context<'_>, gateway: Object<'_, Gateway>) -> Self {
+        let class = gateway.spec().class();
+        let root = match &*cx.ask(FindClass(class.clone())) {
+            Class::Foreign(controller) => return Self::Foreign(controller.clone()),
+            Class::Ours(Ok(Parameters { merges: true })) => class,
+            Class::Ours(Ok(_)) => gateway.key().clone(),
+            Class::Ours(Err(_)) => {
+                // Nobody can say now whether the class merges.
+                cx.emit(Item::Hold(class.name));
+                gateway.key().clone()
+            }
+        };
+        Self::Ours(cx.ask(FindFleet(root)), gateway.key().clone())
+    }
+}
+
+impl Fleet {
+    pub fn member(&self, gateway: &Key, key: &Key) -> Option<(&Family, &Member)> {
+        let family = self.families.get(gateway)?;
+        Some((family, family.members.iter().find(|member| member.key == *key)?))
+    }
+}
+
+/// The fleet of a Gateway that stands alone, or of a class that merges.
+#[derive(PartialEq, Eq, Hash)]
+struct FindFleet(Key);
+
+impl Query for FindFleet {
+    type Answer = Fleet;
+
+    fn answer(&self, cx: &mut Context<'_>) -> Fleet {
+        let name: Name = self.0.path().into();
+        let is_alone = self.0.kind == Gateway::KIND;
+        let gateways = match is_alone {
+            true => vec![self.0.clone()],
+            false => cx.filed::<Gateway>(&self.0).iter().map(|it| it.key().clone()).collect(),
+        };
+        let mut families: Vec<(Key, Family)> = (gateways.into_iter())
+            .filter_map(|key| Some((key.clone(), Option::clone(&cx.ask(FindFamily(key)))?)))
+            .collect();
+
+        let mut refusals = families.iter().filter_map(|(_, it)| it.members[0].refusal.as_ref());
+        if is_alone && refusals.any(|refusal| refusal.reason == "InvalidParameters") {
+            cx.emit(Item::Hold(name.clone()));
+        }
+
+        let mut listeners: Vec<_> =
+            families.iter_mut().flat_map(|(_, it)| it.listeners_mut()).collect();
+        conflict::settle_by_rank(listeners.iter_mut().map(|listener| &mut **listener));
+        conflict::mark_overlaps(&mut listeners);
+        for listener in listeners {
+            if let (Ok(slot), Ok(served)) = (listener.slot(&name), &listener.outcome) {
+                cx.emit(Item::Listener(Arc::new(ir::Listener {
+                    source: listener.owner.clone(),
+                    slot,
+                    tls: served.tls.clone(),
+                    traffic: served.traffic.clone(),
+                })));
+            }
+        }
+        Fleet { name, families: families.into_iter().collect() }
+    }
+}

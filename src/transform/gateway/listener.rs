@@ -1,0 +1,199 @@
+//! Stage 1: whether a listener is valid by itself.
+
+use std::fmt;
+
+use crate::{
+    ir::{self, Host, Port, ServerTls, Traffic, Transport},
+    resource::{Key, Kind, Name, Resource, gateway_api::*},
+    status::Refusal,
+    transform::{
+        Context,
+        backend::{ClientCertificate, Resolver},
+        credentials, route,
+    },
+};
+
+/// A listener on its way through the stages.
+#[derive(Clone, PartialEq)]
+pub(super) struct Candidate {
+    pub owner: Key,
+    pub name: Name,
+    pub number: u16,
+    pub host: Host,
+    pub kinds: Vec<Kind>,
+    pub namespaces: Namespaces,
+    pub unresolved: Vec<Refusal>,
+    /// The policies and backends that its filters use.
+    pub used: Vec<Key>,
+    pub overlap: Option<Refusal>,
+    pub outcome: Result<Served, Refusal>,
+}
+
+#[derive(Clone, PartialEq)]
+pub(super) struct Served {
+    pub port: Port,
+    pub tls: Option<ServerTls>,
+    pub certified_hosts: Vec<Host>,
+    pub traffic: Traffic,
+}
+
+impl Candidate {
+    pub fn port(&self) -> Option<Port> {
+        self.outcome.as_ref().ok().map(|served| served.port)
+    }
+
+    pub fn slot(&self, fleet: &Name) -> Result<ir::Slot, Refusal> {
+        let port = self.outcome.as_ref().map_err(Refusal::clone)?.port;
+        Ok(ir::Slot { fleet: fleet.clone(), port, host: self.host.clone() })
+    }
+}
+
+impl fmt::Display for Candidate {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "listener {} of {}", self.name, self.owner)
+    }
+}
+
+/// What a listener takes from its Gateway, even if it is in a ListenerSet.
+#[derive(Clone, Copy)]
+pub(super) struct Inherited<'a> {
+    pub gateway: &'a Key,
+    pub frontend: Option<&'a FrontendTls>,
+    pub client_certificate: &'a ClientCertificate,
+}
+
+pub(super) fn examine(
+    cx: &mut Context<'_>,
+    owner: &Key,
+    listener: &Listener,
+    inherited: Inherited<'_>,
+) -> Candidate {
+    let protocol = protocol(&listener.protocol);
+    let mut check = Check { cx, owner, listener, inherited, unresolved: vec![], used: vec![] };
+    let kinds = check.kinds(protocol.as_ref().map_or(&[], |(_, kinds)| kinds));
+    let outcome = protocol.and_then(|(transport, _)| check.serve(transport));
+    Candidate {
+        owner: owner.clone(),
+        name: listener.name.0.clone(),
+        number: listener.port.0,
+        host: listener.hostname.as_ref().map_or_else(Host::any, |it| Host::new(&it.0)),
+        kinds,
+        namespaces: listener.allowed_routes.namespaces(),
+        unresolved: check.unresolved,
+        used: check.used,
+        overlap: None,
+        outcome,
+    }
+}
+
+fn protocol(name: &str) -> Result<(Transport, &'static [Kind]), Refusal> {
+    match name {
+        "HTTP" => Ok((Transport::Http, &[HttpRoute::KIND, GrpcRoute::KIND])),
+        "HTTPS" => Ok((Transport::Tls, &[HttpRoute::KIND, GrpcRoute::KIND])),
+        "TLS" => Ok((Transport::Tls, &[TlsRoute::KIND])),
+        "TCP" => Ok((Transport::Tcp, &[TcpRoute::KIND])),
+        "UDP" => Ok((Transport::Udp, &[UdpRoute::KIND])),
+        _ => {
+            let message = format!("the protocol {name} is not one of HTTP, HTTPS, TLS, TCP, UDP");
+            Err(Refusal::new("UnsupportedProtocol", message))
+        }
+    }
+}
+
+struct Check<'c, 'a> {
+    cx: &'c mut Context<'a>,
+    owner: &'c Key,
+    listener: &'c Listener,
+    inherited: Inherited<'c>,
+    unresolved: Vec<Refusal>,
+    used: Vec<Key>,
+}
+
+impl Check<'_, '_> {
+    fn kinds(&mut self, possible: &[Kind]) -> Vec<Kind> {
+        let wanted = &self.listener.allowed_routes.kinds;
+        let is = |kind: &Kind, wanted: &RouteGroupKind| kind.is(&wanted.group, &wanted.kind);
+        for unknown in wanted.iter().filter(|it| !possible.iter().any(|kind| is(kind, it))) {
+            let (kind, protocol) = (&unknown.kind, &self.listener.protocol);
+            let message = format!("a {kind} cannot attach to a listener of protocol {protocol}");
+            self.unresolved.push(Refusal::new("InvalidRouteKinds", message));
+        }
+        let is_wanted = |kind: &Kind| wanted.is_empty() || wanted.iter().any(|it| is(kind, it));
+        possible.iter().copied().filter(is_wanted).collect()
+    }
+
+    fn serve(&mut self, transport: Transport) -> Result<Served, Refusal> {
+        let listener = self.listener;
+        let is_http = matches!(&*listener.protocol, "HTTP" | "HTTPS");
+        let mut served = Served {
+            port: Port { transport, number: listener.port.0 },
+            tls: None,
+            certified_hosts: Vec::new(),
+            traffic: if is_http { self.filters() } else { Traffic::Stream },
+        };
+        if transport != Transport::Tls {
+            return Ok(served);
+        }
+
+        let tls = listener.tls.as_ref();
+        let tls = tls.ok_or_else(|| Refusal::new("Invalid", "protocol HTTPS needs tls"))?;
+        if let Some(option) = tls.options.keys().next() {
+            let message = format!("the TLS option {option:?} is not supported");
+            return Err(Refusal::new("UnsupportedValue", message));
+        }
+        if tls.mode == TlsMode::Terminate {
+            let certificates = self.certificates(tls, &mut served.certified_hosts);
+            let clients = if is_http { self.client_validation()? } else { None };
+            served.tls = Some(ServerTls { certificates: certificates?, clients });
+        }
+        Ok(served)
+    }
+
+    fn certificates(
+        &mut self,
+        tls: &ListenerTls,
+        hosts: &mut Vec<Host>,
+    ) -> Result<Vec<Name>, Refusal> {
+        let (mut names, mut unusable) = (Vec::new(), Vec::new());
+        for reference in tls.certificate_refs.iter() {
+            match credentials::certificate(self.cx, self.owner, reference, "InvalidCertificateRef")
+            {
+                Ok(certificate) if names.contains(&certificate.name) => {}
+                Ok(certificate) => {
+                    names.push(certificate.name);
+                    hosts.extend(certificate.hosts);
+                }
+                Err(refusal) => unusable.push(refusal),
+            }
+        }
+        let refusal = Refusal::join(&unusable).map(|it| Refusal::new("Invalid", it.message));
+        self.unresolved.splice(..0, unusable);
+        refusal.map_or(Ok(names), Err)
+    }
+
+    fn client_validation(&mut self) -> Result<Option<ir::ClientValidation>, Refusal> {
+        let Inherited { gateway, frontend, .. } = self.inherited;
+        let Some(validation) = frontend.and_then(|it| it.validation(self.listener.port)) else {
+            return Ok(None);
+        };
+        let references = validation.ca_certificate_refs.iter().map(|it| it.reference());
+        let (authority, unresolved) =
+            credentials::authorities(self.cx, gateway, references, "InvalidCACertificateKind");
+        let why = Refusal::join(&unresolved).map(|it| it.message).unwrap_or_default();
+        self.unresolved.extend(unresolved);
+        let authority = authority.ok_or_else(|| Refusal::new("NoValidCACertificate", why))?;
+        let required = validation.mode == ValidationMode::AllowValidOnly;
+        Ok(Some(ir::ClientValidation { authority, required }))
+    }
+
+    /// A broken filter closes the listener rather than refusing it. Were it refused, a
+    /// listener with a wider hostname would take its requests, unchecked.
+    fn filters(&mut self) -> Traffic {
+        let mut resolver = Resolver::new(self.cx, self.owner, self.inherited.client_certificate);
+        let filters = self.listener.filters.requests.iter();
+        let checks: Vec<_> = filters.map(|filter| route::guard(&mut resolver, filter)).collect();
+        self.unresolved.extend(resolver.unresolved);
+        self.used = resolver.used;
+        checks.into_iter().collect::<Option<_>>().map_or(Traffic::HttpClosed, Traffic::Http)
+    }
+}

@@ -1,0 +1,22 @@
+//! Classes, Gateways and ListenerSets: which listeners are served, and by which fleet.
+//!
+//! A listener goes through four stages, and each sees only the survivors of the one before, so
+//! a listener that is refused never holds a port or a hostname:
+//!
+//! 1. its own validity (`listener`);
+//! 2. conflicts within its Gateway or ListenerSet, which all parties lose (`family`);
+//! 3. conflicts between a Gateway and its sets: the Gateway wins, then the older set (`family`);
+//! 4. conflicts between merged Gateways: the older wins (`fleet`).
+
+mod class;
+mod conflict;
+mod family;
+mod features;
+mod fleet;
+mod listener;
+mod parent;
+mod report;
+
+pub(super) use class::{Classes, EnvoyProxies};
+pub(super) use parent::{Attachable, FindParent, Parent};
+pub(super) use report::{Gateways, ListenerSets};

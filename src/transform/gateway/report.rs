@@ -1,0 +1,128 @@
+//! The conditions of Gateways and ListenerSets, which follow from their listeners'.
+
+use super::{
+    class, conflict,
+    family::{Family, Member},
+    fleet::Home,
+    listener::Candidate,
+};
+use crate::{
+    resource::{
+        Key, Name, Object,
+        gateway_api::{Gateway, ListenerSet},
+    },
+    status::*,
+    transform::{Context, Transformer},
+};
+
+pub(in crate::transform) struct Gateways;
+
+impl Transformer for Gateways {
+    type Resource = Gateway;
+
+    fn transform(&self, gateway: Object<'_, Gateway>, cx: &mut Context<'_>) {
+        report(cx, gateway.key(), |status, family| {
+            let (own, sets) = (&family.members[0], &family.members[1..]);
+            status.attached_listener_sets = Some(sets.iter().filter(|set| set.serves()).count());
+
+            let unresolved = own.listeners.iter().filter(|it| !it.unresolved.is_empty());
+            let of_listeners =
+                naming("ListenersNotResolved", "with unresolved references", unresolved);
+            let refusal = family.client_certificate.clone().err().or(of_listeners);
+            status.conditions.push(Condition::unless(RESOLVED_REFS, refusal.as_ref()));
+
+            let spec = gateway.spec();
+            if spec.tls.frontend.as_ref().is_some_and(|tls| tls.allows_insecure_fallback()) {
+                let why = Refusal::new("ConfigurationChanged", "Clients need no valid certificate");
+                status.conditions.push(Condition::raised("InsecureFrontendValidationMode", &why));
+            }
+            if !spec.addresses.is_empty() {
+                let message =
+                    "No address is assigned: listeners bind all IPv4 addresses of the proxy";
+                let why = Refusal::new("NotAssigned", message);
+                status.conditions.push(Condition::unless("AddressesAssigned", Some(&why)));
+            }
+        });
+    }
+}
+
+pub(in crate::transform) struct ListenerSets;
+
+impl Transformer for ListenerSets {
+    type Resource = ListenerSet;
+
+    fn transform(&self, set: Object<'_, ListenerSet>, cx: &mut Context<'_>) {
+        report(cx, set.key(), |_, _| {});
+    }
+}
+
+/// Reports what both kinds have, and lets `more` add the rest.
+fn report(cx: &mut Context<'_>, key: &Key, more: impl FnOnce(&mut Status, &Family)) {
+    let home = Home::of(cx, key);
+    let report = &mut cx.report;
+    match &home {
+        Home::Foreign(controller) => report.notes.push(class::left_alone(controller)),
+        Home::Missing(why) => refuse(&mut report.status, &Refusal::new("ParentNotAccepted", why)),
+        Home::Ours(fleet, gateway) => {
+            let Some((family, member)) = fleet.member(gateway, key) else { return };
+            let status = &mut report.status;
+            match &member.refusal {
+                Some(refusal) => refuse(status, refusal),
+                None => status.conditions.push(accepted(family, member)),
+            }
+            status.listeners =
+                member.listeners.iter().map(|it| listener(it, &fleet.name)).collect();
+            more(status, family);
+            let used = member.listeners.iter().flat_map(|listener| &listener.used);
+            report.uses = used.map(|used| (used.clone(), gateway.clone())).collect();
+        }
+    }
+}
+
+fn refuse(status: &mut Status, refusal: &Refusal) {
+    status.conditions.extend([ACCEPTED, PROGRAMMED].map(|it| Condition::unless(it, Some(refusal))));
+}
+
+fn accepted(family: &Family, member: &Member) -> Condition {
+    let is_gateway = member.key == family.members[0].key;
+    let serves = member.serves() || (is_gateway && family.members.iter().any(Member::serves));
+    let refused = member.listeners.iter().filter(|listener| listener.outcome.is_err());
+    match naming("ListenersNotValid", "that are refused", refused) {
+        Some(refusal) if serves => Condition::raised(ACCEPTED, &refusal),
+        refusal => Condition::unless(ACCEPTED, refusal.as_ref()),
+    }
+}
+
+fn naming<'l>(
+    reason: &'static str,
+    which: &str,
+    listeners: impl Iterator<Item = &'l Candidate>,
+) -> Option<Refusal> {
+    let names: Vec<_> = listeners.map(|listener| &*listener.name).collect();
+    let message = format!("Listeners {which}: {}", names.join(", "));
+    (!names.is_empty()).then(|| Refusal::new(reason, message))
+}
+
+fn listener(listener: &Candidate, fleet: &Name) -> ListenerStatus {
+    let refusal = listener.outcome.as_ref().err();
+    let conflict =
+        refusal.filter(|it| matches!(it.reason, conflict::HOSTNAME | conflict::PROTOCOL));
+    let mut conditions = vec![
+        Condition::unless(ACCEPTED, refusal),
+        Condition::unless(RESOLVED_REFS, Refusal::join(&listener.unresolved).as_ref()),
+        match conflict {
+            Some(conflict) => Condition::raised(CONFLICTED, conflict),
+            None => Condition::new(CONFLICTED, Truth::False, "NoConflicts", ""),
+        },
+    ];
+    conditions
+        .extend(listener.overlap.iter().map(|it| Condition::raised("OverlappingTLSConfig", it)));
+    let reason = conflict.map_or("Invalid", |conflict| conflict.reason);
+    ListenerStatus {
+        name: listener.name.clone(),
+        supported_kinds: listener.kinds.iter().map(|&kind| kind.into()).collect(),
+        attached_routes: 0,
+        conditions,
+        outcome: listener.slot(fleet).map_err(|refusal| Refusal { reason, ..refusal }),
+    }
+}

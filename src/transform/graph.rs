@@ -1,0 +1,267 @@
+//! Makes work follow the change, by recording what each run read.
+//!
+//! A node is one object's transformer or one query. When an input changes, its readers run
+//! again, and a query whose answer then differs passes that on. Runs are pure, so this comes to
+//! rest where a fresh build would, whatever the order.
+
+use std::{
+    any::{Any, TypeId},
+    collections::{BTreeSet, HashMap},
+    hash::{DefaultHasher, Hash, Hasher},
+    sync::Arc,
+};
+
+use super::{Context, Registry, context::Query};
+use crate::{
+    ir::{Changes, Item},
+    resource::{Key, Kind, Name},
+    status::Report,
+    store::{Change, Store},
+};
+
+pub(super) type NodeId = u64;
+type Answer = Arc<dyn Any + Send + Sync>;
+
+/// Something that can be read. Keys are hashed: a collision only costs a needless run.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Input {
+    Store(u64),
+    Node(NodeId),
+}
+
+impl Input {
+    pub fn object(key: &Key) -> Self {
+        Self::Store(hash(key))
+    }
+
+    pub fn filed(kind: Kind, key: &Key) -> Self {
+        Self::Store(hash(&(kind, key)))
+    }
+}
+
+fn hash(value: &impl Hash) -> u64 {
+    let mut hasher = DefaultHasher::new();
+    value.hash(&mut hasher);
+    hasher.finish()
+}
+
+/// What stays the same for all runs of a pass.
+#[derive(Clone, Copy)]
+pub(super) struct World<'a> {
+    pub store: &'a Store,
+    pub controller: &'a Name,
+    registry: &'a Registry,
+}
+
+pub(crate) struct Graph {
+    registry: Registry,
+    controller: Name,
+    nodes: Nodes,
+}
+
+/// What a pass changed.
+pub(crate) struct Output {
+    pub changes: Changes,
+    pub reports: HashMap<Key, Report>,
+}
+
+impl Graph {
+    pub fn new(registry: Registry, controller: Name) -> Self {
+        Self { registry, controller, nodes: Nodes::default() }
+    }
+
+    /// Catches up with `changes`, which `store` holds already.
+    pub fn update(&mut self, store: &Store, changes: &[Change]) -> Output {
+        let nodes = &mut self.nodes;
+        for change in changes.iter().filter(|change| change.is_material()) {
+            nodes.invalidate(Input::object(&change.key));
+            for key in change.filings() {
+                nodes.invalidate(Input::filed(change.key.kind, key));
+            }
+            if self.registry.transformer(change.key.kind).is_some() {
+                let id = nodes.find_or_add(Task::Object(change.key.clone()));
+                match change.after {
+                    Some(_) => drop(nodes.dirty.insert(id)),
+                    None => nodes.remove(id),
+                }
+            }
+        }
+
+        let world = World { store, controller: &self.controller, registry: &self.registry };
+        while let Some(id) = nodes.dirty.pop_first() {
+            nodes.run(id, world);
+        }
+        while let Some(id) = nodes.maybe_unasked.pop() {
+            if nodes.readers_of(Input::Node(id)).next().is_none() {
+                nodes.remove(id);
+            }
+        }
+        Output { changes: nodes.take_changes(), reports: std::mem::take(&mut nodes.reports) }
+    }
+}
+
+#[derive(Clone, PartialEq, Eq, Hash)]
+enum Task {
+    Object(Key),
+    Query(Arc<dyn AnyQuery>),
+}
+
+struct Node {
+    task: Task,
+    answer: Option<Answer>,
+    reads: Vec<Input>,
+    items: Vec<Item>,
+}
+
+#[derive(Default)]
+pub(super) struct Nodes {
+    ids: HashMap<Task, NodeId>,
+    nodes: HashMap<NodeId, Node>,
+    next_id: NodeId,
+    readers: BTreeSet<(Input, NodeId)>,
+    dirty: BTreeSet<NodeId>,
+    maybe_unasked: Vec<NodeId>,
+    /// What each node that this pass touched had emitted before it.
+    emitted_before: HashMap<NodeId, Vec<Item>>,
+    reports: HashMap<Key, Report>,
+}
+
+impl Nodes {
+    pub fn record(&mut self, reader: NodeId, input: Input) {
+        if self.readers.insert((input, reader)) {
+            self.node(reader).reads.push(input);
+        }
+    }
+
+    pub fn ask(&mut self, asker: NodeId, query: impl Query, world: World<'_>) -> Answer {
+        let id = self.find_or_add(Task::Query(Arc::new(query)));
+        if self.dirty.remove(&id) {
+            self.run(id, world);
+        }
+        self.record(asker, Input::Node(id));
+        self.node(id).answer.clone().expect("no query asks itself")
+    }
+
+    fn node(&mut self, id: NodeId) -> &mut Node {
+        self.nodes.get_mut(&id).expect("ids are forgotten with their nodes")
+    }
+
+    fn find_or_add(&mut self, task: Task) -> NodeId {
+        *self.ids.entry(task).or_insert_with_key(|task| {
+            self.next_id += 1;
+            let node = Node { task: task.clone(), answer: None, reads: vec![], items: vec![] };
+            self.nodes.insert(self.next_id, node);
+            self.dirty.insert(self.next_id);
+            self.next_id
+        })
+    }
+
+    fn readers_of(&self, input: Input) -> impl Iterator<Item = NodeId> + '_ {
+        self.readers.range((input, 0)..=(input, NodeId::MAX)).map(|&(_, reader)| reader)
+    }
+
+    fn invalidate(&mut self, input: Input) {
+        let readers: Vec<_> = self.readers_of(input).collect();
+        self.dirty.extend(readers);
+    }
+
+    /// Takes back what a node read and emitted.
+    fn retract(&mut self, id: NodeId) {
+        for input in std::mem::take(&mut self.node(id).reads) {
+            self.readers.remove(&(input, id));
+            if let Input::Node(query) = input {
+                self.maybe_unasked.push(query);
+            }
+        }
+        let items = std::mem::take(&mut self.node(id).items);
+        self.emitted_before.entry(id).or_insert(items);
+    }
+
+    fn remove(&mut self, id: NodeId) {
+        if let Some(task) = self.nodes.get(&id).map(|node| node.task.clone()) {
+            self.retract(id);
+            self.ids.remove(&task);
+            self.nodes.remove(&id);
+            self.dirty.remove(&id);
+        }
+    }
+
+    fn run(&mut self, id: NodeId, world: World<'_>) {
+        self.retract(id);
+        let Node { task, answer: before, .. } = self.node(id);
+        let (task, before) = (task.clone(), before.clone());
+        let mut cx =
+            Context { world, nodes: self, running: id, items: vec![], report: Report::default() };
+        let differing = match &task {
+            Task::Query(query) => query.answer_unless_equal(&mut cx, before.as_ref()),
+            Task::Object(key) => {
+                let found = world.registry.transformer(key.kind).zip(world.store.get(key));
+                found.into_iter().for_each(|(transform, entry)| transform(entry, &mut cx));
+                None
+            }
+        };
+
+        let Context { mut items, report, .. } = cx;
+        items.shrink_to_fit();
+        self.node(id).items = items;
+        if let Task::Object(key) = task {
+            self.reports.insert(key, report);
+        }
+        if differing.is_some() {
+            self.node(id).answer = differing;
+            self.invalidate(Input::Node(id));
+        }
+    }
+
+    fn take_changes(&mut self) -> Changes {
+        let mut surplus: HashMap<Item, isize> = HashMap::new();
+        for (id, before) in std::mem::take(&mut self.emitted_before) {
+            let after = self.nodes.get(&id).into_iter().flat_map(|node| &node.items).cloned();
+            after.for_each(|item| *surplus.entry(item).or_default() += 1);
+            before.into_iter().for_each(|item| *surplus.entry(item).or_default() -= 1);
+        }
+        let mut changes = Changes::default();
+        for (item, count) in surplus {
+            let list = if count > 0 { &mut changes.added } else { &mut changes.removed };
+            list.extend(std::iter::repeat_n(item, count.unsigned_abs()));
+        }
+        changes
+    }
+}
+
+/// A [`Query`] of any type.
+trait AnyQuery: Any + Send + Sync {
+    fn answer_unless_equal(&self, cx: &mut Context<'_>, before: Option<&Answer>) -> Option<Answer>;
+    fn is(&self, other: &dyn Any) -> bool;
+    fn digest(&self) -> u64;
+}
+
+impl<Q: Query> AnyQuery for Q {
+    fn answer_unless_equal(&self, cx: &mut Context<'_>, before: Option<&Answer>) -> Option<Answer> {
+        let answer = self.answer(cx);
+        let is_equal = before.and_then(|before| before.downcast_ref()) == Some(&answer);
+        (!is_equal).then(|| Arc::new(answer) as Answer)
+    }
+
+    fn is(&self, other: &dyn Any) -> bool {
+        other.downcast_ref() == Some(self)
+    }
+
+    fn digest(&self) -> u64 {
+        hash(&(TypeId::of::<Q>(), self))
+    }
+}
+
+impl PartialEq for dyn AnyQuery {
+    fn eq(&self, other: &Self) -> bool {
+        self.is(other)
+    }
+}
+
+impl Eq for dyn AnyQuery {}
+
+impl Hash for dyn AnyQuery {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        state.write_u64(self.digest());
+    }
+}

@@ -1,0 +1,39 @@
+//! Lowers objects into the IR, and reports on them in the same pass.
+//!
+//! ```text
+//! store ─► Transformer, one run per object ─► ir::Item, status::Report
+//!              │ asks
+//!              ▼
+//!          Query, one run per question, shared (a fleet's listeners, a certificate, ...)
+//! ```
+//!
+//! Both are pure functions of what they read through a [`Context`]. The [`Graph`] records those
+//! reads and redoes only the runs whose input changed. Nothing here does I/O or reads a clock.
+
+mod backend;
+mod context;
+mod credentials;
+mod gateway;
+mod graph;
+mod permission;
+mod registry;
+mod route;
+
+pub use context::Context;
+pub(crate) use graph::Graph;
+pub use registry::Registry;
+pub use route::HttpRule;
+
+use crate::resource::{Object, Resource};
+
+/// Lowers objects of one kind. Register it with [`Registry::with`].
+pub trait Transformer: Send + Sync + 'static {
+    /// The `spec` of the kind.
+    type Resource: Resource;
+
+    /// States what `object` stands for.
+    ///
+    /// This runs again whenever the object changes, or anything that it reached through `cx`
+    /// does. It must depend on nothing else: not on the time, a file or an earlier call.
+    fn transform(&self, object: Object<'_, Self::Resource>, cx: &mut Context<'_>);
+}

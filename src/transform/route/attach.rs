@@ -1,0 +1,196 @@
+//! Attaches a route to the listeners of its parents, and reports on each parent.
+
+use std::{collections::BTreeSet, sync::Arc};
+
+use crate::{
+    ir::{self, Host, Item, Slot},
+    resource::{
+        Entry, Key, Kind, Seniority,
+        field::Hostname,
+        gateway_api::{Gateway, ListenerSet, ParentRef},
+    },
+    status::{self, *},
+    transform::{
+        Context,
+        backend::{ClientCertificate, Resolver},
+        gateway::{Attachable, FindParent, Parent},
+        permission,
+    },
+};
+
+/// A route's rules, as they are on one listener.
+pub(in crate::transform) struct Lowered {
+    /// Unset if the route is refused as a whole.
+    pub rules: Option<ir::Rules>,
+    pub dropped: Vec<Refusal>,
+}
+
+pub(super) struct Attachment<'r> {
+    pub route: &'r Entry,
+    /// The kind that a listener must allow.
+    pub kind: Kind,
+    pub parents: &'r [ParentRef],
+    pub to_defaults: bool,
+    pub hostnames: &'r [Hostname],
+    /// Lowers the rules for a listener, given whether TLS ends on it.
+    pub lower: &'r dyn Fn(&mut Resolver<'_, '_>, bool) -> Lowered,
+}
+
+impl Attachment<'_> {
+    pub fn attach(&self, cx: &mut Context<'_>) {
+        let mut parents: Vec<_> =
+            self.parents.iter().map(|it| (self.key_of(it), it.clone())).collect();
+        let defaults =
+            if self.to_defaults { cx.filed::<Gateway>(&Gateway::defaults()) } else { vec![] };
+        for gateway in defaults {
+            if !parents.iter().any(|(key, _)| key.as_ref() == Some(gateway.key())) {
+                parents.push((Some(gateway.key().clone()), ParentRef::to(gateway.key())));
+            }
+        }
+
+        let mut taken = BTreeSet::new();
+        for (key, reference) in parents {
+            // A parent of another kind, such as a Service in a mesh, is another controller's.
+            let Some(key) = key else { continue };
+            let (conditions, attached) = match &*cx.ask(FindParent(key.clone())) {
+                Parent::Foreign => continue,
+                Parent::Missing(why) => {
+                    self.refuse(cx, &Refusal::new("NoMatchingParent", why), &Ok(None))
+                }
+                Parent::Ours { gateway, client_certificate, listeners } => {
+                    match self.select(cx, &reference, &key, listeners) {
+                        Err(refusal) => self.refuse(cx, &refusal, client_certificate),
+                        Ok(listeners) => {
+                            let parent = Target { key: &key, gateway, client_certificate };
+                            self.serve(cx, &parent, &listeners, &mut taken)
+                        }
+                    }
+                }
+            };
+            let (parent_ref, controller_name) = ((&reference).into(), cx.controller().clone());
+            cx.report.status.parents.push(ParentStatus {
+                parent_ref,
+                controller_name,
+                conditions,
+                attached,
+            });
+        }
+        if cx.report.status.parents.is_empty() {
+            cx.report.notes.push("Left alone: it has no parent that is ours".into());
+        }
+    }
+
+    fn key_of(&self, parent: &ParentRef) -> Option<Key> {
+        let (parent, home) = (parent.reference(), &self.route.key.namespace);
+        parent.key::<Gateway>(home).or_else(|| parent.key::<ListenerSet>(home))
+    }
+
+    /// The route's own hostnames that meet the listener's.
+    fn hosts_on(&self, listener: &Attachable) -> Vec<Host> {
+        if self.hostnames.is_empty() {
+            return vec![Host::any()];
+        }
+        let hosts = self.hostnames.iter().map(|name| Host::new(&name.0));
+        let meeting: BTreeSet<_> =
+            hosts.filter(|it| listener.host.intersect(it).is_some()).collect();
+        meeting.into_iter().collect()
+    }
+
+    fn select<'l>(
+        &self,
+        cx: &mut Context<'_>,
+        reference: &ParentRef,
+        parent: &Key,
+        listeners: &'l [Attachable],
+    ) -> Result<Vec<&'l Attachable>, Refusal> {
+        let mut left: Vec<_> = listeners.iter().collect();
+        let mut keep = |reason, lacking: &str, wanted: &mut dyn FnMut(&Attachable) -> bool| {
+            left.retain(|listener| wanted(listener));
+            match left.is_empty() {
+                true => Err(Refusal::new(reason, format!("no listener of {parent} {lacking}"))),
+                false => Ok(()),
+            }
+        };
+        keep("NoMatchingParent", "is attached with that name and port", &mut |it| {
+            reference.section_name.as_ref().is_none_or(|name| name.0 == it.name)
+                && reference.port.is_none_or(|port| port.0 == it.number)
+        })?;
+        keep("NotAllowedByListeners", "allows this kind of route", &mut |it| {
+            it.kinds.contains(&self.kind)
+        })?;
+        keep("NotAllowedByListeners", "allows routes from this namespace", &mut |it| {
+            permission::admits(cx, &it.namespaces, &parent.namespace, &self.route.key.namespace)
+        })?;
+        keep("NoMatchingListenerHostname", "matches the route's hostnames", &mut |it| {
+            !self.hosts_on(it).is_empty()
+        })?;
+        Ok(left)
+    }
+
+    fn refuse(
+        &self,
+        cx: &mut Context<'_>,
+        refusal: &Refusal,
+        certificate: &ClientCertificate,
+    ) -> (Vec<Condition>, Vec<status::Attachment>) {
+        let mut resolver = Resolver::new(cx, &self.route.key, certificate);
+        (self.lower)(&mut resolver, false);
+        (vec![Condition::unless(ACCEPTED, Some(refusal)), resolved_refs(&resolver)], Vec::new())
+    }
+
+    /// `taken` holds the listeners that earlier references have attached the route to.
+    fn serve(
+        &self,
+        cx: &mut Context<'_>,
+        parent: &Target<'_>,
+        listeners: &[&Attachable],
+        taken: &mut BTreeSet<Slot>,
+    ) -> (Vec<Condition>, Vec<status::Attachment>) {
+        let key = &self.route.key;
+        let mut resolver = Resolver::new(cx, key, parent.client_certificate);
+        let (mut lowered, mut routes, mut attached) = ([None, None], Vec::new(), Vec::new());
+        for listener in listeners.iter().filter(|_| self.route.sound) {
+            let Lowered { rules, .. } = lowered[usize::from(listener.ends_tls)]
+                .get_or_insert_with(|| (self.lower)(&mut resolver, listener.ends_tls));
+            let Some(rules) = rules else { continue };
+            let (owner, slot) = (parent.key.clone(), listener.slot.clone());
+            routes.extend(slot.clone().filter(|slot| taken.insert(slot.clone())).map(|slot| {
+                ir::Route {
+                    source: key.clone(),
+                    seniority: Seniority::new(key, self.route.created),
+                    slot,
+                    hosts: self.hosts_on(listener),
+                    rules: rules.clone(),
+                }
+            }));
+            attached.push(status::Attachment { owner, listener: listener.name.clone(), slot });
+        }
+
+        let dropped = lowered.iter().flatten().find_map(|it| Refusal::join(&it.dropped));
+        let mut conditions = vec![Condition::unless(ACCEPTED, None), resolved_refs(&resolver)];
+        match dropped {
+            Some(why) if attached.is_empty() => {
+                conditions[0] = Condition::unless(ACCEPTED, Some(&why))
+            }
+            Some(why) => conditions.push(Condition::raised(PARTIALLY_INVALID, &why)),
+            None if attached.iter().all(|it| it.slot.is_none()) => {
+                conditions[0].message = "It gets no traffic while its listeners are refused".into();
+            }
+            None => {}
+        }
+        let used = resolver.used;
+        cx.report.uses.extend(used.into_iter().map(|used| (used, parent.gateway.clone())));
+        routes.into_iter().for_each(|route| cx.emit(Item::Route(Arc::new(route))));
+        (conditions, attached)
+    }
+}
+
+struct Target<'p> {
+    key: &'p Key,
+    gateway: &'p Key,
+    client_certificate: &'p ClientCertificate,
+}
+
+fn resolved_refs(resolver: &Resolver<'_, '_>) -> Condition {
+    Condition::unless(RESOLVED_REFS, Refusal::join(&resolver.unresolved).as_ref())
+}

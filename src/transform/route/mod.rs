@@ -1,0 +1,101 @@
+//! Routes. Every kind, a library user's too, attaches by one path, and differs only in its rules.
+
+mod attach;
+mod custom;
+mod filter;
+mod matches;
+mod rule;
+
+use std::marker::PhantomData;
+
+use attach::{Attachment, Lowered};
+pub use custom::HttpRule;
+pub(super) use filter::guard;
+use rule::{Draft, lower_rules};
+
+use super::{
+    Context, Transformer,
+    backend::{Resolver, Usage},
+};
+use crate::{
+    ir,
+    resource::{
+        Object,
+        gateway_api::{self as api, DefaultScope, Route, StreamProtocol, StreamRule},
+    },
+};
+
+/// A kind of rule that can be put into the IR.
+pub(super) trait Lower: api::Rule {
+    fn lower(rules: &[Self], resolver: &mut Resolver<'_, '_>, ends_tls: bool) -> Lowered;
+}
+
+pub(super) struct Routes<R>(PhantomData<R>);
+
+impl<R> Routes<R> {
+    pub fn new() -> Self {
+        Self(PhantomData)
+    }
+}
+
+impl<R: Lower> Transformer for Routes<R> {
+    type Resource = Route<R>;
+
+    fn transform(&self, route: Object<'_, Route<R>>, cx: &mut Context<'_>) {
+        let spec = route.spec();
+        let attachment = Attachment {
+            route: route.entry,
+            kind: route.key().kind,
+            parents: &spec.parent_refs,
+            to_defaults: spec.use_default_gateways == DefaultScope::All,
+            hostnames: &spec.hostnames,
+            lower: &|resolver, ends_tls| R::lower(spec.rules(), resolver, ends_tls),
+        };
+        attachment.attach(cx);
+    }
+}
+
+impl Lower for api::HttpRule {
+    fn lower(rules: &[Self], resolver: &mut Resolver<'_, '_>, _: bool) -> Lowered {
+        let drafts = rules.iter().map(|rule| Draft {
+            name: api::Rule::name(rule),
+            matches: matches::http(&rule.matches),
+            filters: &rule.filters,
+            backends: &rule.backend_refs,
+            timeouts: Some(&rule.timeouts),
+            retry: rule.retry.as_ref(),
+            session: rule.session_persistence.as_ref(),
+            fallback: None,
+        });
+        lower_rules(resolver, drafts, Usage::Http)
+    }
+}
+
+impl Lower for api::GrpcRule {
+    fn lower(rules: &[Self], resolver: &mut Resolver<'_, '_>, _: bool) -> Lowered {
+        let drafts = rules.iter().map(|rule| Draft {
+            name: api::Rule::name(rule),
+            filters: &rule.filters,
+            backends: &rule.backend_refs,
+            session: rule.session_persistence.as_ref(),
+            ..Draft::new(matches::grpc(&rule.matches))
+        });
+        lower_rules(resolver, drafts, Usage::Grpc)
+    }
+}
+
+impl<P: StreamProtocol> Lower for StreamRule<P> {
+    fn lower(rules: &[Self], resolver: &mut Resolver<'_, '_>, ends_tls: bool) -> Lowered {
+        let usage = match (P::KIND, ends_tls) {
+            (api::Udp::KIND, _) => Usage::Udp,
+            (_, true) => Usage::Decrypted,
+            (_, false) => Usage::Tcp,
+        };
+        let mut shares = Vec::new();
+        for backend in rules.iter().flat_map(|rule| rule.backend_refs.iter()) {
+            let name = resolver.backend(backend, usage).unwrap_or(ir::Backend::nowhere().name);
+            shares.extend((backend.weight.0 > 0).then_some((backend.weight.0, name)));
+        }
+        Lowered { rules: Some(ir::Rules::Stream(shares.into())), dropped: Vec::new() }
+    }
+}

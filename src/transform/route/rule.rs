@@ -1,0 +1,195 @@
+//! Lowers the rules of HTTP and gRPC routes.
+
+use std::time::Duration;
+
+use super::{
+    attach::Lowered,
+    filter::{self, Chain},
+};
+use crate::{
+    ir::{self, Action, Filter, Match, Rule, Share},
+    resource::gateway_api::{self as api, BackendRef, SessionPersistence, Timeouts},
+    status::Refusal,
+    transform::backend::{Resolver, Target, Usage},
+};
+
+/// What the rules of all kinds have in common.
+pub(super) struct Draft<'r> {
+    pub name: Option<&'r str>,
+    pub matches: Result<Vec<Match>, String>,
+    pub filters: &'r [api::Filter],
+    pub backends: &'r [BackendRef],
+    pub timeouts: Option<&'r Timeouts>,
+    pub retry: Option<&'r api::Retry>,
+    pub session: Option<&'r SessionPersistence>,
+    /// What to do in place of failing, if there are no backends.
+    pub fallback: Option<Action>,
+}
+
+impl Draft<'_> {
+    pub fn new(matches: Result<Vec<Match>, String>) -> Self {
+        let (filters, backends) = (&[], &[]);
+        Self {
+            name: None,
+            matches,
+            filters,
+            backends,
+            timeouts: None,
+            retry: None,
+            session: None,
+            fallback: None,
+        }
+    }
+
+    fn is_guarded(&self) -> bool {
+        let of_backends = self.backends.iter().flat_map(|backend| backend.filters.iter());
+        self.filters.iter().chain(of_backends).any(filter::is_guard)
+    }
+}
+
+/// An invalid rule is dropped, and its requests go to the next that matches. That must not
+/// happen to a rule that checks who may pass: it answers with an error, and if there is no
+/// telling which requests it meant, it takes the route with it.
+pub(super) fn lower_rules<'r>(
+    resolver: &mut Resolver<'_, '_>,
+    drafts: impl Iterator<Item = Draft<'r>>,
+    usage: Usage,
+) -> Lowered {
+    let (mut rules, mut dropped, mut is_safe) = (Vec::new(), Vec::new(), true);
+    for (index, draft) in drafts.enumerate() {
+        let name = draft.name.map_or_else(|| index.to_string(), str::to_owned);
+        let mut rule = Rule {
+            name: name.as_str().into(),
+            matches: draft.matches.clone().unwrap_or_default(),
+            shares: vec![share(1, failure(usage))],
+            filters: Vec::new(),
+            timeout: None,
+            retry: None,
+        };
+        let outcome = fill(&mut rule, resolver, &draft, usage);
+        let Err(cause) = draft.matches.as_ref().map_err(String::clone).and(outcome) else {
+            rules.push(rule);
+            continue;
+        };
+        dropped.push(Refusal::new("UnsupportedValue", format!("Dropped Rule {name}: {cause}")));
+        match (draft.is_guarded(), draft.matches.is_ok()) {
+            (true, true) => rules.push(rule),
+            (true, false) => is_safe = false,
+            (false, _) => {}
+        }
+    }
+    let is_served = is_safe && (!rules.is_empty() || dropped.is_empty());
+    Lowered { rules: is_served.then(|| ir::Rules::Http(rules.into())), dropped }
+}
+
+/// A gRPC client reads 503 as `UNAVAILABLE`.
+fn failure(usage: Usage) -> Action {
+    Action::Respond { status: if usage == Usage::Grpc { 503 } else { 500 }, body: None }
+}
+
+fn share(weight: u32, action: Action) -> Share {
+    Share { weight, action, filters: Vec::new() }
+}
+
+/// Gives a failing `rule` its real behaviour, or leaves it untouched.
+fn fill(
+    rule: &mut Rule,
+    resolver: &mut Resolver<'_, '_>,
+    draft: &Draft<'_>,
+    usage: Usage,
+) -> Result<(), String> {
+    let mut chain = filter::lower(resolver, draft.filters, usage)?;
+    let mut shares = lower_backends(resolver, draft, &rule.name, usage)?;
+    if let Some(session) = draft.session {
+        chain.filters.push(lower_session(resolver, session, &rule.name)?);
+    }
+    if chain.is_closed {
+        return Ok(());
+    }
+    if shares.is_empty() {
+        let action = chain.redirect.or(draft.fallback.clone());
+        shares.push(share(1, action.unwrap_or(failure(usage))));
+    }
+    (rule.shares, rule.filters) = (shares, chain.filters);
+    (rule.timeout, rule.retry) = timing(draft);
+    Ok(())
+}
+
+fn lower_backends(
+    resolver: &mut Resolver<'_, '_>,
+    draft: &Draft<'_>,
+    rule: &str,
+    usage: Usage,
+) -> Result<Vec<Share>, String> {
+    let (mut shares, mut forwarded) = (Vec::new(), Vec::new());
+    for backend in draft.backends {
+        let (target, weight) = (resolver.resolve(backend, usage), backend.weight.0);
+        let Chain { mut filters, redirect, is_closed } =
+            filter::lower(resolver, &backend.filters, usage)?;
+        match (target.filter(|_| !is_closed), redirect) {
+            _ if weight == 0 => {}
+            (None, _) => shares.push(share(weight, failure(usage))),
+            (Some(_), Some(action)) => shares.push(Share { weight, action, filters }),
+            (Some(target), None) => {
+                if let Some(session) = target.session.filter(|_| draft.session.is_none()) {
+                    filters.push(lower_session(resolver, session, rule)?);
+                }
+                forwarded.push((weight, target, filters));
+            }
+        }
+    }
+
+    // A session outranks weights only among the endpoints of one cluster.
+    if draft.session.is_some() && forwarded.len() > 1 {
+        let is_plain = forwarded.iter().all(|(.., filters)| filters.is_empty());
+        let weight = forwarded.iter().map(|(weight, ..)| weight).sum();
+        let members = forwarded.drain(..).map(|(weight, target, _)| (weight, target)).collect();
+        let pool = Target::pool(members).filter(|_| is_plain).ok_or(
+            "sessionPersistence over several backends needs them to have no filters, \
+             no DNS names, and the same protocol and TLS settings",
+        )?;
+        forwarded.push((weight, pool, Vec::new()));
+    }
+    for (weight, target, filters) in forwarded {
+        shares.push(Share { weight, action: Action::Forward(resolver.emit(target)), filters });
+    }
+    Ok(shares)
+}
+
+fn lower_session(
+    resolver: &Resolver<'_, '_>,
+    session: &SessionPersistence,
+    rule: &str,
+) -> Result<Filter, String> {
+    let lifetime = session.absolute_timeout.map(|timeout| timeout.0);
+    let session = match (&session.cookie, &session.header) {
+        (Some(cookie), _) => {
+            if cookie.path.contains(|c: char| c == ';' || !c.is_ascii_graphic()) {
+                return Err(format!("{:?} cannot be the path of a cookie", &*cookie.path));
+            }
+            let unique = || format!("session-{}", ir::digest(&(resolver.from(), rule))).into();
+            let name = cookie.name.as_ref().map_or_else(unique, |name| name.0.clone());
+            ir::Session::Cookie { name, path: cookie.path.0.clone(), lifetime }
+        }
+        (None, Some(header)) if lifetime.is_none() => ir::Session::Header(header.name.0.clone()),
+        (None, _) => {
+            return Err("absoluteTimeout is not supported for a session in a header".into());
+        }
+    };
+    Ok(Filter::Session(session))
+}
+
+/// The timeout of the whole request, and its retries. Zero switches a timeout off.
+fn timing(draft: &Draft<'_>) -> (Option<Duration>, Option<ir::Retry>) {
+    let set = |it: Option<crate::resource::field::Duration>| Some(it?.0).filter(|it| !it.is_zero());
+    let whole = set(draft.timeouts.and_then(|timeouts| timeouts.request));
+    let attempt_timeout = set(draft.timeouts.and_then(|timeouts| timeouts.backend_request));
+    match draft.retry.filter(|retry| retry.attempts.0 > 0) {
+        None => (attempt_timeout.or(whole), None),
+        Some(retry) => {
+            let (attempts, backoff) = (retry.attempts.0, retry.backoff.map(|it| it.0));
+            let codes = retry.codes.iter().map(|code| code.0).collect();
+            (whole, Some(ir::Retry { attempts, codes, backoff, attempt_timeout }))
+        }
+    }
+}

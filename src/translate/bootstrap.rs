@@ -1,0 +1,125 @@
+//! The file that starts an Envoy and points it at Chancery.
+
+use std::net::SocketAddr;
+
+use serde_json::{Value, json};
+
+pub(crate) struct Bootstrap<'a> {
+    pub fleet: &'a str,
+    pub node_id: &'a str,
+    pub xds_host: &'a str,
+    pub xds_port: u16,
+    /// Without one, Envoy has no admin interface.
+    pub admin: Option<SocketAddr>,
+    pub state_of_the_world: bool,
+    pub tls: Option<ClientFiles<'a>>,
+}
+
+/// Paths on Envoy's machine.
+pub(crate) struct ClientFiles<'a> {
+    pub authority: &'a str,
+    pub certificate: &'a str,
+    pub key: &'a str,
+}
+
+const CLUSTER: &str = "chancery-xds";
+
+impl Bootstrap<'_> {
+    pub fn to_json(&self) -> Value {
+        // With no time limit, an Envoy that starts before Chancery waits, and is never ready empty.
+        let source =
+            json!({ "ads": {}, "resource_api_version": "V3", "initial_fetch_timeout": "0s" });
+        let mut bootstrap = json!({
+            "node": { "cluster": self.fleet, "id": self.node_id },
+            "dynamic_resources": { "ads_config": self.ads(), "cds_config": source, "lds_config": source },
+            "static_resources": { "clusters": [self.cluster()] },
+            "layered_runtime": { "layers": [{
+                "name": "chancery",
+                // The default of 100 refuses patterns as plain as `/[a-z0-9-]{1,63}`.
+                "static_layer": { "re2.max_program_size.error_level": 1_000_000 },
+            }] },
+            "overload_manager": { "resource_monitors": [{
+                "name": "envoy.resource_monitors.global_downstream_max_connections",
+                "typed_config": {
+                    "@type": type_url("resource_monitors.downstream_connections.v3.DownstreamConnectionsConfig"),
+                    "max_active_downstream_connections": 50_000,
+                },
+            }] },
+        });
+        if let Some(admin) = self.admin {
+            bootstrap["admin"] =
+                json!({ "address": address(&admin.ip().to_string(), admin.port()) });
+        }
+        bootstrap
+    }
+
+    fn ads(&self) -> Value {
+        json!({
+            "api_type": if self.state_of_the_world { "GRPC" } else { "DELTA_GRPC" },
+            "transport_api_version": "V3",
+            "set_node_on_first_message_only": true,
+            "grpc_services": [{ "envoy_grpc": {
+                "cluster_name": CLUSTER,
+                // By default Envoy waits up to 30 seconds before it reconnects.
+                "retry_policy": { "retry_back_off": { "base_interval": "0.050s", "max_interval": "0.500s" } },
+            } }],
+        })
+    }
+
+    fn cluster(&self) -> Value {
+        let endpoint = json!({ "endpoint": { "address": address(self.xds_host, self.xds_port) } });
+        let mut cluster = json!({
+            "name": CLUSTER,
+            "connect_timeout": "2s",
+            "load_assignment": { "cluster_name": CLUSTER, "endpoints": [{ "lb_endpoints": [endpoint] }] },
+            "typed_extension_protocol_options": { "envoy.extensions.upstreams.http.v3.HttpProtocolOptions": {
+                "@type": type_url("upstreams.http.v3.HttpProtocolOptions"),
+                "explicit_http_config": { "http2_protocol_options": {
+                    "connection_keepalive": { "interval": "10s", "timeout": "5s" },
+                } },
+            } },
+        });
+        let is_numeric = self.xds_host.parse::<std::net::IpAddr>().is_ok();
+        if !is_numeric {
+            cluster["cluster_type"] = json!({ "name": "envoy.cluster.dns", "typed_config": {
+                "@type": type_url("clusters.dns.v3.DnsCluster"),
+                "dns_lookup_family": "V4_PREFERRED",
+                "dns_refresh_rate": "1s",
+            } });
+        }
+        if let Some(files) = &self.tls {
+            cluster["transport_socket"] = self.transport_socket(files, is_numeric);
+        }
+        cluster
+    }
+
+    fn transport_socket(&self, files: &ClientFiles<'_>, is_numeric: bool) -> Value {
+        json!({ "name": "envoy.transport_sockets.tls", "typed_config": {
+            "@type": type_url("transport_sockets.tls.v3.UpstreamTlsContext"),
+            "sni": if is_numeric { "" } else { self.xds_host },
+            "common_tls_context": {
+                "alpn_protocols": ["h2"],
+                "tls_params": { "tls_maximum_protocol_version": "TLSv1_3" },
+                "tls_certificates": [{
+                    "certificate_chain": { "filename": files.certificate },
+                    "private_key": { "filename": files.key },
+                }],
+                "validation_context": {
+                    "trusted_ca": { "filename": files.authority },
+                    "match_typed_subject_alt_names": [{
+                        "san_type": if is_numeric { "IP_ADDRESS" } else { "DNS" },
+                        "matcher": { "exact": self.xds_host },
+                    }],
+                },
+            },
+        } })
+    }
+}
+
+fn type_url(extension: &str) -> String {
+    format!("type.googleapis.com/envoy.extensions.{extension}")
+}
+
+fn address(host: &str, port: u16) -> Value {
+    json!({ "socket_address": { "address": host, "port_value": port } })
+}

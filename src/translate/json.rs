@@ -1,0 +1,35 @@
+//! Snapshots in Envoy's JSON, for people to read.
+
+use std::sync::LazyLock;
+
+use prost_reflect::{DescriptorPool, DynamicMessage, SerializeOptions};
+use serde_json::{Map, Value};
+
+use crate::snapshot::{Resource, Snapshot, Type};
+
+static DESCRIPTORS: LazyLock<DescriptorPool> = LazyLock::new(|| {
+    let bytes: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/envoy.bin"));
+    DescriptorPool::decode(bytes).expect("the build script wrote valid descriptors")
+});
+
+/// The resources by type. Secrets are listed by name, without their content.
+pub(crate) fn snapshot(snapshot: &Snapshot) -> Value {
+    let lists = Type::ALL.into_iter().map(|kind| {
+        let resources = snapshot.of(kind).values().map(|it| resource(kind, it));
+        (kind.plural().to_owned(), resources.collect())
+    });
+    Value::Object(lists.collect::<Map<_, _>>())
+}
+
+fn resource(kind: Type, resource: &Resource) -> Value {
+    if kind == Type::Secret {
+        return serde_json::json!({ "name": resource.name, "content": "[redacted]" });
+    }
+    let name = kind.url().trim_start_matches("type.googleapis.com/");
+    let descriptor = DESCRIPTORS.get_message_by_name(name).expect("Envoy has every xDS type");
+    let message = DynamicMessage::decode(descriptor, resource.bytes.clone());
+    let options = SerializeOptions::new().use_proto_field_name(true);
+    (message.expect("the bytes were encoded from this type"))
+        .serialize_with_options(serde_json::value::Serializer, &options)
+        .expect("every packed message is one of Envoy's")
+}

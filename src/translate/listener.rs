@@ -1,0 +1,185 @@
+//! TCP listeners and their filter chains.
+//!
+//! Envoy drains the connections of a chain that changes, so a chain holds only what identifies
+//! it. Routes come by RDS, certificates by SDS, and the backends of streams by ECDS.
+
+use std::sync::Arc;
+
+use envoy_types::pb::envoy::{
+    config::{
+        common::mutation_rules::v3::{HeaderMutation, header_mutation},
+        core::v3::{
+            self as core, Http2ProtocolOptions, HttpProtocolOptions,
+            header_value_option::HeaderAppendAction::OverwriteIfExistsOrAdd,
+            socket_address::Protocol::Tcp,
+        },
+        listener::v3::{
+            Filter, FilterChain, FilterChainMatch, Listener, ListenerFilter, filter,
+            listener::{ConnectionBalanceConfig, connection_balance_config::BalanceType},
+            listener_filter,
+        },
+    },
+    extensions::{
+        filters::{
+            listener::tls_inspector::v3::TlsInspector,
+            network::http_connection_manager::v3::{
+                HttpConnectionManager, Rds, http_connection_manager::*,
+            },
+        },
+        http::early_header_mutation::header_mutation::v3 as early,
+    },
+};
+use prost::Message;
+
+use super::{access_log, filter::http_filters, id_of, stream, table, tls, wire::*};
+use crate::{
+    ir::{self, Host, Name, Port, Transport},
+    snapshot::{Resource, Type},
+};
+
+/// What one connection may buffer. Envoy's default, 1 MiB, is for trusted peers.
+pub(super) const BUFFER_LIMIT: u32 = 32 * 1024;
+
+pub(super) fn tcp<'l>(
+    port: Port,
+    http: impl Iterator<Item = &'l ir::Listener>,
+    streams: impl Iterator<Item = (&'l Host, &'l ir::Listener)>,
+) -> Arc<Resource> {
+    let (mut filter_chains, mut needs) = (Vec::new(), Vec::new());
+    let is_tls = port.transport == Transport::Tls;
+    // Without TLS nothing tells the listeners apart before a request does, so one chain serves all.
+    for listener in http.take(if is_tls { usize::MAX } else { 1 }) {
+        let host = if is_tls { listener.slot.host.clone() } else { Host::any() };
+        filter_chains.push(chain(&host, listener, https(listener), &["h2", "http/1.1"]));
+        needs.push(id_of(Type::Routes, port));
+        needs.extend(listener.tls.iter().flat_map(tls::secrets_of));
+    }
+    for (host, listener) in streams {
+        let id = stream::filter_id(port, host);
+        filter_chains.push(chain(host, listener, stream::discovered_filter(&id), &[]));
+        needs.push(id);
+        needs.extend(listener.tls.iter().flat_map(tls::secrets_of));
+    }
+
+    let listener = Listener {
+        name: port.to_string(),
+        address: address("0.0.0.0", port.number, Tcp),
+        // With SO_REUSEPORT, a port that another Envoy holds is accepted, and the two split its traffic.
+        enable_reuse_port: flag(false),
+        connection_balance_config: Some(ConnectionBalanceConfig {
+            balance_type: Some(BalanceType::ExactBalance(Default::default())),
+        }),
+        per_connection_buffer_limit_bytes: number(BUFFER_LIMIT),
+        listener_filters: is_tls.then(tls_inspector).into_iter().collect(),
+        filter_chains,
+        ..Default::default()
+    };
+    Resource::new(listener.name.as_str().into(), listener.encode_to_vec(), needs)
+}
+
+/// A listener that holds `routes` and binds no port. Envoy checks it as it would any other.
+pub(super) fn trial(name: &Name, routes: &[Arc<ir::Route>]) -> Arc<Resource> {
+    let manager =
+        connection_manager("trial".into(), RouteSpecifier::RouteConfig(table::trial(routes)));
+    let pipe = core::Pipe { path: format!("/{name}"), mode: 0 };
+    let listener = Listener {
+        name: name.to_string(),
+        address: Some(core::Address { address: Some(core::address::Address::Pipe(pipe)) }),
+        bind_to_port: flag(false),
+        enable_reuse_port: flag(false),
+        filter_chains: vec![FilterChain {
+            filters: vec![network_filter(&manager)],
+            ..Default::default()
+        }],
+        ..Default::default()
+    };
+    Resource::new(name.clone(), listener.encode_to_vec(), Vec::new())
+}
+
+fn chain(host: &Host, listener: &ir::Listener, filter: Filter, alpn: &[&str]) -> FilterChain {
+    let by_name =
+        || FilterChainMatch { server_names: vec![host.to_string()], ..Default::default() };
+    FilterChain {
+        name: host.to_string(),
+        filter_chain_match: (!host.is_any()).then(by_name),
+        filters: vec![filter],
+        transport_socket: listener.tls.as_ref().map(|it| tls::downstream(it, alpn)),
+        transport_socket_connect_timeout: listener.tls.as_ref().and(seconds(15)),
+        ..Default::default()
+    }
+}
+
+fn tls_inspector() -> ListenerFilter {
+    ListenerFilter {
+        name: "envoy.filters.listener.tls_inspector".into(),
+        config_type: Some(listener_filter::ConfigType::TypedConfig(any(&TlsInspector::default()))),
+        ..Default::default()
+    }
+}
+
+/// The filter of an HTTP or HTTPS chain.
+fn https(listener: &ir::Listener) -> Filter {
+    let name = listener.slot.port.to_string();
+    let rds = Rds { config_source: ads(), route_config_name: name.clone() };
+    let mut manager = connection_manager(name, RouteSpecifier::Rds(rds));
+    if let Some(tls) = &listener.tls {
+        let stamp =
+            header(table::LISTENER_HEADER, listener.slot.host.as_str(), OverwriteIfExistsOrAdd);
+        let mutations =
+            vec![HeaderMutation { action: Some(header_mutation::Action::Append(stamp)) }];
+        manager.early_header_mutation_extensions =
+            vec![extension("listener", &early::HeaderMutation { mutations })];
+        if let Some(clients) = &tls.clients {
+            // The names in a certificate are passed on only if it was verified.
+            let (subject, dns, uri) = (flag(clients.required), clients.required, clients.required);
+            manager.set_forward_client_cert_details(ForwardClientCertDetails::SanitizeSet);
+            manager.set_current_client_cert_details = Some(SetCurrentClientCertDetails {
+                cert: true,
+                subject,
+                dns,
+                uri,
+                ..Default::default()
+            });
+        }
+    }
+    network_filter(&manager)
+}
+
+fn connection_manager(stat_prefix: String, routes: RouteSpecifier) -> HttpConnectionManager {
+    HttpConnectionManager {
+        stat_prefix,
+        route_specifier: Some(routes),
+        http_filters: http_filters(),
+        access_log: vec![access_log::http()],
+        use_remote_address: flag(true),
+        server_header_transformation: ServerHeaderTransformation::PassThrough.into(),
+        // A route and its backend must agree on what a path means.
+        normalize_path: flag(true),
+        merge_slashes: true,
+        path_with_escaped_slashes_action: PathWithEscapedSlashesAction::UnescapeAndRedirect.into(),
+        request_headers_timeout: seconds(60),
+        stream_idle_timeout: seconds(300),
+        common_http_protocol_options: Some(HttpProtocolOptions {
+            idle_timeout: seconds(3600),
+            ..Default::default()
+        }),
+        http2_protocol_options: Some(Http2ProtocolOptions {
+            max_concurrent_streams: number(100),
+            initial_stream_window_size: number(64 * 1024),
+            initial_connection_window_size: number(1024 * 1024),
+            ..Default::default()
+        }),
+        upgrade_configs: vec![UpgradeConfig {
+            upgrade_type: "websocket".into(),
+            ..Default::default()
+        }],
+        ..Default::default()
+    }
+}
+
+fn network_filter(manager: &HttpConnectionManager) -> Filter {
+    Filter {
+        name: "envoy.filters.network.http_connection_manager".into(),
+        config_type: Some(filter::ConfigType::TypedConfig(any(manager))),
+    }
+}

@@ -1,0 +1,168 @@
+//! Turns the IR into Envoy's resources. This is the only module that names them.
+//!
+//! ```text
+//! ir::Listener, ir::Route ─► Port ─► listener, route table, TCP filters ─┐ need
+//! ir::Backend, Endpoints, Secret ─► Pool ─► clusters, endpoints, secrets ◄┘
+//! ```
+//!
+//! A fleet's snapshot holds its ports' resources and what those need from the pool, so it names
+//! nothing that it lacks. Nothing here does I/O or reads a clock.
+
+mod access_log;
+mod assembly;
+pub(crate) mod bootstrap;
+mod cluster;
+mod filter;
+pub(crate) mod json;
+mod listener;
+mod port;
+mod route;
+mod shadow;
+mod stream;
+mod table;
+mod tls;
+mod wire;
+
+use std::{
+    collections::{BTreeMap, BTreeSet, HashMap},
+    sync::Arc,
+};
+
+use assembly::{Assembly, Pool};
+pub(crate) use cluster::{empty_endpoints, recall_cluster};
+use port::Port;
+
+use crate::{
+    ir::{self, Changes, Item, Name, Slot},
+    resource::Key,
+    snapshot::{Fleets, Id, Type},
+};
+
+#[derive(Default)]
+pub(crate) struct Translator {
+    pool: Pool,
+    fleets: HashMap<Name, Fleet>,
+    holds: HashMap<Name, usize>,
+    /// The fleets that have changed since the last call of `publish`.
+    touched: BTreeSet<Name>,
+    published: Fleets,
+}
+
+#[derive(Default)]
+struct Fleet {
+    ports: BTreeMap<ir::Port, Port>,
+    assembly: Assembly,
+}
+
+impl Translator {
+    pub fn apply(&mut self, changes: &Changes) {
+        for item in &changes.removed {
+            match item {
+                Item::Hold(fleet) => self.hold(fleet, -1),
+                Item::Listener(listener) => self.port(&listener.slot).remove_listener(listener),
+                Item::Route(route) => self.port(&route.slot).remove_route(route),
+                _ => self.pool.remove(item),
+            }
+        }
+        for item in &changes.added {
+            match item {
+                Item::Hold(fleet) => self.hold(fleet, 1),
+                Item::Listener(listener) => self.port(&listener.slot).add_listener(listener),
+                Item::Route(route) => self.port(&route.slot).add_route(route),
+                _ => self.pool.add(item),
+            }
+        }
+    }
+
+    /// Encodes what has changed. Returns all snapshots, and the fleets that may differ in them.
+    pub fn publish(&mut self) -> (&Fleets, BTreeSet<Name>) {
+        let renewed = self.pool.take_renewed();
+        let mut touched = std::mem::take(&mut self.touched);
+        for (name, fleet) in &mut self.fleets {
+            if touched.contains(name) {
+                for (id, resource) in fleet.ports.values_mut().flat_map(Port::rebuild) {
+                    fleet.assembly.put(&id, resource, &mut self.pool);
+                }
+                fleet.ports.retain(|_, port| !port.is_empty());
+            }
+            if fleet.assembly.renew(&renewed, &mut self.pool) {
+                touched.insert(name.clone());
+            }
+        }
+
+        for name in &touched {
+            if self.fleets.get(name).is_some_and(|fleet| fleet.ports.is_empty()) {
+                self.fleets.remove(name);
+            }
+            let published = &mut self.published.0;
+            match self.fleets.get(name) {
+                _ if self.holds.contains_key(name) => {
+                    drop(published.entry(name.clone()).or_default())
+                }
+                Some(fleet) => {
+                    published
+                        .insert(name.clone(), Some(Arc::new(fleet.assembly.snapshot().clone())));
+                }
+                None => drop(published.remove(name)),
+            }
+        }
+        (&self.published, touched)
+    }
+
+    /// The listeners of a fleet.
+    pub fn listeners(&self, fleet: &str) -> impl Iterator<Item = &Arc<ir::Listener>> {
+        self.ports(fleet).flat_map(Port::listeners)
+    }
+
+    /// The routes of a fleet.
+    pub fn routes(&self, fleet: &str) -> impl Iterator<Item = &Arc<ir::Route>> {
+        self.ports(fleet).flat_map(Port::routes)
+    }
+
+    /// Has the fleet's proxies judge `routes` without serving them, as a listener named `name`
+    /// that binds no port. With no routes, that listener goes.
+    pub fn set_trial(&mut self, fleet: &Name, name: &Name, routes: &[Arc<ir::Route>]) {
+        let resource = (!routes.is_empty()).then(|| listener::trial(name, routes));
+        if let Some(it) = self.fleets.get_mut(fleet) {
+            it.assembly.put(&Id::new(Type::Listener, name.clone()), resource, &mut self.pool);
+            self.touched.insert(fleet.clone());
+        }
+    }
+
+    /// The rules that are accepted and that no request can reach, with the reason.
+    pub fn shadowed(&self) -> BTreeSet<(Key, String)> {
+        self.fleets.values().flat_map(|fleet| fleet.ports.values()).flat_map(shadow::find).collect()
+    }
+
+    fn ports(&self, fleet: &str) -> impl Iterator<Item = &Port> {
+        self.fleets.get(fleet).into_iter().flat_map(|fleet| fleet.ports.values())
+    }
+
+    fn port(&mut self, slot: &Slot) -> &mut Port {
+        self.touched.insert(slot.fleet.clone());
+        let fleet = self.fleets.entry(slot.fleet.clone()).or_default();
+        fleet.ports.entry(slot.port).or_insert_with(|| Port::new(slot.port))
+    }
+
+    fn hold(&mut self, fleet: &Name, step: isize) {
+        self.touched.insert(fleet.clone());
+        let count = self.holds.remove(fleet).unwrap_or(0).saturating_add_signed(step);
+        self.holds.extend((count > 0).then(|| (fleet.clone(), count)));
+    }
+}
+
+/// The resource of this type that a port has: its listener, or its route table.
+pub(crate) fn id_of(kind: Type, port: ir::Port) -> Id {
+    Id::new(kind, port.to_string())
+}
+
+/// The resources whose refusal keeps `listener` from being programmed.
+pub(crate) fn resources_of(listener: &ir::Listener) -> Vec<Id> {
+    let Slot { port, host, .. } = &listener.slot;
+    let own = match listener.traffic {
+        ir::Traffic::Stream => stream::filter_id(*port, host),
+        _ => id_of(Type::Routes, *port),
+    };
+    let secrets = listener.tls.iter().flat_map(tls::secrets_of);
+    [id_of(Type::Listener, *port), own].into_iter().chain(secrets).collect()
+}

@@ -1,0 +1,216 @@
+//! Make before break on one stream: what may be sent when. It does no I/O.
+//!
+//! Clusters go first, then their endpoints. Whatever names a new cluster waits until that can
+//! serve. A resource is removed last, a while after the proxy has stopped naming it. Every wait
+//! is bounded, and endpoints wait for nothing.
+
+#[cfg(test)]
+mod tests;
+
+use std::{
+    collections::{BTreeMap, HashSet},
+    sync::Arc,
+    time::Duration,
+};
+
+use tokio::time::Instant;
+
+use super::{
+    StandIns, Verdicts,
+    message::{Request, Response},
+    subscription::{Outbox, Subscription},
+};
+use crate::snapshot::{Name, Resource, Snapshot, Type};
+
+/// How long a cluster may take to warm before routes are sent regardless. The ACK that would
+/// tell is withheld for as long as any cluster warms, and so may never come.
+const WARMING_WAIT: Duration = Duration::from_secs(5);
+/// How long a resource outlives its last use. Retries and buffered uploads still need a cluster.
+const GRACE: Duration = Duration::from_secs(5);
+/// How long a reconnecting proxy may take to say which clusters and endpoints it has.
+const RESUME_WAIT: Duration = Duration::from_secs(1);
+
+pub(super) struct Session {
+    subscriptions: [Subscription; Type::ALL.len()],
+    stand_ins: StandIns,
+    started: Instant,
+    last_nonce: u64,
+    warming: BTreeMap<Name, Warming>,
+    reported: Verdicts,
+}
+
+/// A cluster that was sent, and cannot be counted on yet.
+struct Warming {
+    cluster: Arc<Resource>,
+    until: Instant,
+    has_endpoints: bool,
+}
+
+impl Session {
+    pub fn new(snapshot: &Snapshot, is_delta: bool, stand_ins: StandIns, now: Instant) -> Self {
+        Self {
+            subscriptions: Type::ALL
+                .map(|kind| Subscription::new(kind, is_delta, snapshot.of(kind).clone())),
+            stand_ins,
+            started: now,
+            last_nonce: 0,
+            warming: BTreeMap::new(),
+            reported: Verdicts::default(),
+        }
+    }
+
+    pub fn update(&mut self, snapshot: &Snapshot) {
+        for kind in Type::ALL {
+            self.of_mut(kind).update(snapshot.of(kind));
+        }
+    }
+
+    pub fn handle(&mut self, request: Request, now: Instant) {
+        let subscription = self.of_mut(request.kind);
+        if let Some(nonce) = request.nonce {
+            subscription.answer(nonce, request.error.as_deref(), now);
+        }
+        subscription.change_interest(request.interest, request.nonce);
+    }
+
+    /// How many names the client has subscribed to.
+    pub fn names(&self) -> usize {
+        self.subscriptions.iter().map(Subscription::len).sum()
+    }
+
+    /// The verdicts, if they have changed since the last call.
+    pub fn take_verdicts(&mut self) -> Option<Verdicts> {
+        let ledgers = self.subscriptions.iter().map(|subscription| &subscription.ledger);
+        if ledgers.eq(&self.reported.0) {
+            return None;
+        }
+        self.reported = Verdicts(self.subscriptions.each_ref().map(|it| it.ledger.clone()));
+        Some(self.reported.clone())
+    }
+
+    /// What is to be sent now, in order, and when to ask again if nothing happens before.
+    pub fn poll(&mut self, now: Instant) -> (Vec<Response>, Option<Instant>) {
+        let mut last_nonce = self.last_nonce;
+        let stand_ins = self.stand_ins;
+        let mut outbox = Outbox {
+            responses: Vec::new(),
+            last_nonce: &mut last_nonce,
+            stand_ins,
+            now,
+            wake_at: None,
+        };
+
+        let is_resuming =
+            now < self.started + RESUME_WAIT && self.subscriptions.iter().any(|it| it.is_resumed);
+        outbox.wake(is_resuming.then_some(self.started + RESUME_WAIT));
+        self.release(&mut outbox);
+        self.send_clusters(&mut outbox, is_resuming);
+        self.send_endpoints(&mut outbox);
+
+        let clusters = self.of(Type::Cluster);
+        let clusters_unknown = clusters.owes_any() || (is_resuming && !clusters.is_open);
+        let warming = &self.warming;
+        for kind in [Type::Secret, Type::Listener, Type::Extension, Type::Routes] {
+            let subscription = &mut self.subscriptions[kind as usize];
+            let next_retry = subscription.retry(now);
+            outbox.wake(next_retry);
+            subscription.send(&mut outbox, |resource| match clusters_unknown {
+                true => resource.needs.iter().all(|id| id.kind != Type::Cluster),
+                false => !warming.keys().any(|cluster| resource.names(Type::Cluster, cluster)),
+            });
+        }
+
+        let Outbox { responses, wake_at, .. } = outbox;
+        self.last_nonce = last_nonce;
+        (responses, wake_at)
+    }
+
+    fn send_clusters(&mut self, outbox: &mut Outbox<'_>, is_resuming: bool) {
+        let clusters = self.of(Type::Cluster);
+        let (is_first, is_resumed) = (!clusters.has_sent(), clusters.is_resumed);
+        if is_first && is_resumed && clusters.sends_everything() && clusters.owes_any() {
+            if is_resuming && !self.of(Type::Endpoints).is_open {
+                return;
+            }
+            self.recall_clusters();
+        }
+        let sent = self.of_mut(Type::Cluster).send(outbox, |_| true);
+        // A starting Envoy warms its first clusters before it asks for listeners.
+        for cluster in sent.into_iter().filter(|_| is_resumed || !is_first) {
+            let warming =
+                Warming { cluster, until: outbox.now + WARMING_WAIT, has_endpoints: false };
+            self.warming.insert(warming.cluster.name.clone(), warming);
+        }
+    }
+
+    /// A state-of-the-world response deletes the clusters that it leaves out, and after an edit
+    /// during a restart the proxy's routes still name some. Its endpoints say which.
+    fn recall_clusters(&mut self) {
+        let gone = self.of(Type::Endpoints).retained().map(|(name, _)| name);
+        for cluster in gone.filter_map(self.stand_ins.recalled_cluster).collect::<Vec<_>>() {
+            self.of_mut(Type::Cluster).retain(cluster.name.clone(), Some(cluster));
+        }
+    }
+
+    fn send_endpoints(&mut self, outbox: &mut Outbox<'_>) {
+        let [clusters, endpoints, ..] = &mut self.subscriptions;
+        // A cluster that changed waits for its endpoints even if they did not.
+        for warming in self.warming.values_mut().filter(|warming| !warming.has_endpoints) {
+            let needed = warming.cluster.needs.iter().find(|id| id.kind == Type::Endpoints);
+            if let Some(id) = needed.filter(|id| endpoints.wants(&id.name)) {
+                endpoints.owe(&id.name);
+                warming.has_endpoints = true;
+            }
+        }
+        endpoints.send(outbox, |_| true);
+
+        // Envoy takes responses in order, so a route may follow right behind the endpoints, if
+        // they are all that its cluster waits for. For DNS or a secret, only the ACK tells.
+        self.warming.retain(|name, it| {
+            let is_warm = it.has_endpoints && it.cluster.needs.len() == 1;
+            !is_warm && clusters.is_unanswered(name) && outbox.now < it.until
+        });
+        outbox.wake(self.warming.values().map(|warming| warming.until).min());
+    }
+
+    /// Clusters go first here too: their endpoints and secrets are needed until they have gone.
+    fn release(&mut self, outbox: &mut Outbox<'_>) {
+        for kind in Type::ALL {
+            // A listener goes at once, since another may want its port.
+            let (needed, grace) = match kind {
+                Type::Listener => (HashSet::new(), Duration::ZERO),
+                _ => (self.still_needed(kind), GRACE),
+            };
+            let next = self.of_mut(kind).release(&needed, grace, outbox.now);
+            outbox.wake(next);
+        }
+    }
+
+    /// Those of the retained resources that something on the proxy may still name.
+    fn still_needed(&self, kind: Type) -> HashSet<Name> {
+        let mut retained = self.of(kind).retained().map(|(name, _)| name).peekable();
+        if retained.peek().is_none() {
+            return HashSet::new();
+        }
+        let users = [Type::Listener, Type::Extension, Type::Routes];
+        let users = users.into_iter().flat_map(|user| self.of(user).in_play());
+        let old_clusters = self.of(Type::Cluster).retained().filter(|_| kind != Type::Cluster);
+        let users: Option<Vec<_>> = users.chain(old_clusters.map(|(_, it)| it)).collect();
+        let Some(users) = users else { return retained.cloned().collect() };
+        // Whichever side has fewer is looked up in the other.
+        let (few, many): (Vec<_>, Vec<_>) = users.into_iter().partition(|it| it.needs.len() <= 4);
+        let named = few.iter().flat_map(|user| &user.needs).filter(|id| id.kind == kind);
+        let named: HashSet<_> = named.map(|id| &id.name).collect();
+        let is_needed =
+            |name: &&Name| named.contains(name) || many.iter().any(|it| it.names(kind, name));
+        retained.filter(is_needed).cloned().collect()
+    }
+
+    fn of(&self, kind: Type) -> &Subscription {
+        &self.subscriptions[kind as usize]
+    }
+
+    fn of_mut(&mut self, kind: Type) -> &mut Subscription {
+        &mut self.subscriptions[kind as usize]
+    }
+}
