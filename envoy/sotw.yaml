@@ -1,0 +1,56 @@
+# chancery bootstrap default/demo --sotw
+dynamic_resources:
+  ads_config:
+    api_type: GRPC
+    grpc_services:
+    - envoy_grpc:
+        cluster_name: chancery-xds
+        retry_policy:
+          retry_back_off:
+            base_interval: 0.050s
+            max_interval: 0.500s
+    set_node_on_first_message_only: true
+    transport_api_version: V3
+  cds_config:
+    ads: {}
+    initial_fetch_timeout: 0s
+    resource_api_version: V3
+  lds_config:
+    ads: {}
+    initial_fetch_timeout: 0s
+    resource_api_version: V3
+layered_runtime:
+  layers:
+  - name: chancery
+    static_layer:
+      re2.max_program_size.error_level: 1000000
+node:
+  cluster: default/demo
+  id: envoy
+overload_manager:
+  resource_monitors:
+  - name: envoy.resource_monitors.global_downstream_max_connections
+    typed_config:
+      "@type": type.googleapis.com/envoy.extensions.resource_monitors.downstream_connections.v3.DownstreamConnectionsConfig
+      max_active_downstream_connections: 50000
+static_resources:
+  clusters:
+  - connect_timeout: 2s
+    load_assignment:
+      cluster_name: chancery-xds
+      endpoints:
+      - lb_endpoints:
+        - endpoint:
+            address:
+              socket_address:
+                address: "127.0.0.1"
+                port_value: 18000
+    name: chancery-xds
+    typed_extension_protocol_options:
+      envoy.extensions.upstreams.http.v3.HttpProtocolOptions:
+        "@type": type.googleapis.com/envoy.extensions.upstreams.http.v3.HttpProtocolOptions
+        explicit_http_config:
+          http2_protocol_options:
+            connection_keepalive:
+              interval: 10s
+              timeout: 5s
