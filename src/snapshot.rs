@@ -104,7 +104,7 @@ pub(crate) struct Resource {
     pub name: Name,
     pub version: Version,
     pub bytes: Bytes,
-    /// The resources that this one names, sorted.
+    /// Exactly the resources that `bytes` name, sorted. So equal versions have equal needs.
     pub needs: Box<[Id]>,
 }
 

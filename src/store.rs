@@ -48,6 +48,11 @@ impl Store {
         keys.into_iter().flatten().filter_map(|key| Some(&**self.get(key)?))
     }
 
+    #[cfg(test)]
+    pub fn retained(&self) -> usize {
+        self.entries.len() + self.filed.len()
+    }
+
     pub fn apply(&mut self, batch: Batch) -> Vec<Change> {
         batch.into_iter().filter_map(|(key, entry)| self.write(key, entry)).collect()
     }

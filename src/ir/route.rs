@@ -172,6 +172,9 @@ pub(crate) struct Cors {
     pub max_age_seconds: u32,
 }
 
+/// The most [`ExternalAuth`] checks of a listener, and of a rule together with one backend.
+pub(crate) const MAX_CHECKS: usize = 4;
+
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct ExternalAuth {
     pub backend: Name,
@@ -200,23 +203,29 @@ pub(crate) enum Session {
 }
 
 impl Route {
-    /// Every backend that the route names, with repeats.
+    /// Every backend that the route can send to, with repeats.
     pub fn backends(&self) -> Vec<&Name> {
         let rules = match &self.rules {
             Rules::Stream(backends) => return backends.iter().map(|(_, name)| name).collect(),
             Rules::Http(rules) => rules,
         };
-        let shares = || rules.iter().flat_map(|rule| &rule.shares);
-        let forwarded = shares().filter_map(|share| match &share.action {
-            Action::Forward(backend) => Some(backend),
-            _ => None,
-        });
-        let filters = rules.iter().map(|rule| &rule.filters).chain(shares().map(|it| &it.filters));
-        let consulted = filters.flatten().filter_map(|filter| match filter {
-            Filter::Mirror { backend, .. } => Some(backend),
-            Filter::ExternalAuth(auth) => Some(&auth.backend),
-            _ => None,
-        });
-        forwarded.chain(consulted).collect()
+        let mut names = Vec::new();
+        for (rule, share) in
+            rules.iter().flat_map(|rule| rule.shares.iter().map(move |it| (rule, it)))
+        {
+            let forwarded = match &share.action {
+                Action::Forward(backend) => Some(backend),
+                Action::Redirect(_) | Action::Respond { .. } => None,
+            };
+            names.extend(forwarded);
+            names.extend(rule.filters.iter().chain(&share.filters).filter_map(
+                |filter| match filter {
+                    Filter::Mirror { backend, .. } => forwarded.and(Some(backend)),
+                    Filter::ExternalAuth(auth) => Some(&auth.backend),
+                    _ => None,
+                },
+            ));
+        }
+        names
     }
 }

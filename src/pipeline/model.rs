@@ -44,6 +44,15 @@ impl Model {
         (written, output.changes)
     }
 
+    /// How many things the stages hold. With no objects, it must be none.
+    #[cfg(test)]
+    pub fn retained(&self) -> usize {
+        self.store.retained()
+            + self.graph.retained()
+            + self.translator.retained()
+            + self.board.retained()
+    }
+
     /// Takes `batch` all the way, for a caller that has no proxies to hear from.
     pub fn apply(&mut self, batch: Batch, now: jiff::Timestamp) -> crate::snapshot::Fleets {
         let (_, changes) = self.transform(batch);

@@ -81,6 +81,18 @@ text!(LabelKey, 1..=317, format!("(?:{DOMAIN}/)?{LABEL_VALUE}"), "a label or ann
 text!(LabelValue, 0..=63, format!("|{LABEL_VALUE}"), "a label value");
 text!(HeaderName, 1..=256, "[-A-Za-z0-9!#$%&'*+.^_`|~]+", "a valid header name");
 text!(UrlPath, 1..=1024, "(?:[-A-Za-z0-9/._~!$&'()*+,;=:@]|%[0-9a-fA-F]{2})+", "a valid URL path");
+text!(
+    AddressType,
+    1..=253,
+    format!("Hostname|IPAddress|NamedAddress|{DOMAIN}/{PATH_TAIL}"),
+    "a type of address"
+);
+text!(
+    AuthoritySet,
+    1..=253,
+    format!("System|{DOMAIN}/{LABEL_VALUE}"),
+    "System, or of the form example.com/name"
+);
 text!(Uri, 1..=253, "[^:/?#]+://.*", "an absolute URI");
 text!(
     Protocol,
@@ -279,7 +291,9 @@ macro_rules! foreign {
         }
 
         // The others are never read. Naming them here says that this is on purpose.
-        const _: fn($name) = |it| drop(($(it.$other,)+ it));
+        const _: fn($name) = |it| {
+            $(let _ = it.$other;)+
+        };
     };
 }
 pub(crate) use foreign;

@@ -5,6 +5,8 @@
 
 mod catalog;
 pub(crate) mod chancery;
+#[cfg(test)]
+mod crds;
 pub(crate) mod envoy_gateway;
 pub(crate) mod field;
 pub(crate) mod gateway_api;

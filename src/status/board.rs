@@ -60,6 +60,11 @@ impl Board {
         }
     }
 
+    #[cfg(test)]
+    pub fn retained(&self) -> usize {
+        self.reports.len() + self.attached_routes.len() + self.ancestors.len()
+    }
+
     pub fn rows(&self) -> &Rows {
         &self.rows
     }

@@ -70,6 +70,11 @@ impl Graph {
         Self { registry, controller, nodes: Nodes::default() }
     }
 
+    #[cfg(test)]
+    pub fn retained(&self) -> usize {
+        self.nodes.ids.len() + self.nodes.nodes.len() + self.nodes.readers.len()
+    }
+
     /// Catches up with `changes`, which `store` holds already.
     pub fn update(&mut self, store: &Store, changes: &[Change]) -> Output {
         let nodes = &mut self.nodes;

@@ -61,6 +61,12 @@ impl Pool {
         }
     }
 
+    /// Leaves out the one backend that always exists.
+    #[cfg(test)]
+    pub fn retained(&self) -> usize {
+        self.entries.len() - 1
+    }
+
     pub fn take_renewed(&mut self) -> HashSet<Id> {
         std::mem::take(&mut self.renewed)
     }

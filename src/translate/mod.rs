@@ -97,7 +97,7 @@ impl Translator {
             let published = &mut self.published.0;
             match self.fleets.get(name) {
                 _ if self.holds.contains_key(name) => {
-                    drop(published.entry(name.clone()).or_default())
+                    published.entry(name.clone()).or_default();
                 }
                 Some(fleet) => {
                     published
@@ -132,6 +132,11 @@ impl Translator {
     /// The rules that are accepted and that no request can reach, with the reason.
     pub fn shadowed(&self) -> BTreeSet<(Key, String)> {
         self.fleets.values().flat_map(|fleet| fleet.ports.values()).flat_map(shadow::find).collect()
+    }
+
+    #[cfg(test)]
+    pub fn retained(&self) -> usize {
+        self.fleets.len() + self.holds.len() + self.pool.retained()
     }
 
     fn ports(&self, fleet: &str) -> impl Iterator<Item = &Port> {

@@ -4,7 +4,7 @@ use std::{cell::LazyCell, collections::HashMap, io, ops::Range, path::Path, sync
 
 use serde::de::DeserializeOwned;
 use serde_json::Value;
-use serde_saphyr::{NonFiniteFloatPolicy, Spanned};
+use serde_saphyr::{NonFiniteFloatPolicy, Spanned, budget::BudgetBreach};
 
 use super::lines::Lines;
 use crate::resource::{Catalog, Decoded, Entry, Name, Origin, Problem};
@@ -151,18 +151,17 @@ fn documents(text: &str) -> Result<Vec<(u64, Value)>, (u64, String)> {
     let message = error.render_with_formatter(&serde_saphyr::UserMessageFormatter);
     // Its own line numbers count from the start of the part.
     let cause = message.split(" at line ").next().unwrap_or(&message);
-    Err((
-        line,
-        match error.budget_breach() {
-            Some(serde_saphyr::budget::BudgetBreach::Depth { .. }) => {
-                format!("nested over the limit of {MAX_DEPTH} levels")
-            }
-            Some(_) => {
-                format!("aliases expand the document over the limit of {MAX_GROWTH} times its size")
-            }
-            None => format!("not valid YAML: {cause}"),
-        },
-    ))
+    let breach = error.budget_breach();
+    let message = if matches!(breach, Some(BudgetBreach::Depth { .. }))
+        || cause.contains("recursion limit")
+    {
+        format!("nested over the limit of {MAX_DEPTH} levels")
+    } else if breach.is_some() {
+        format!("aliases expand the document over the limit of {MAX_GROWTH} times its size")
+    } else {
+        format!("not valid YAML: {cause}")
+    };
+    Err((line, message))
 }
 
 fn yaml<T: DeserializeOwned>(text: &str) -> Result<Vec<T>, serde_saphyr::Error> {

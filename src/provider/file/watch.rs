@@ -28,6 +28,8 @@ const LOSS_WAIT: Duration = Duration::from_millis(500);
 /// How long to wait for a silent writer to close. Only Linux tells when one does.
 const WRITER_WAIT: Duration =
     Duration::from_millis(if cfg!(target_os = "linux") { 30_000 } else { 50 });
+/// How long to wait for the event of our own read, which too only Linux sends.
+const ECHO_WAIT: Duration = Duration::from_millis(if cfg!(target_os = "linux") { 500 } else { 0 });
 /// Network and VM file systems send no events, so the tree is also scanned, at most this often.
 const SCAN_INTERVAL: Duration = Duration::from_secs(2);
 /// The parser recurses, and unoptimised builds have large frames.
@@ -85,6 +87,8 @@ struct State {
     /// When a writer that has not closed the file last wrote to it.
     open_since: Option<Instant>,
     was_written_in_place: bool,
+    /// When a version that was written in place was last acted on.
+    rewritten_at: Option<Instant>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -210,10 +214,12 @@ impl Follower {
         let Some(stamp) = stamp else { return self.examine_missing(path) };
         let was_renamed =
             !state.was_written_in_place && state.seen.is_some_and(|it| it.inode != stamp.inode);
-        let awaits_echo = state.was_written_in_place;
+        let is_in_place = state.was_written_in_place;
+        // Among writers in quick succession, the close that was seen may be an earlier one's.
+        let is_busy = state.rewritten_at.is_some_and(|at| at.elapsed() < LOSS_WAIT);
 
         let text = File::open(path).and_then(text::read);
-        if (awaits_echo && self.was_written_while_read(path)) || Stamp::of(path).ok() != Some(stamp)
+        if (is_in_place && self.was_written_while_read(path)) || Stamp::of(path).ok() != Some(stamp)
         {
             self.due.insert(path.into(), Instant::now());
             return;
@@ -228,6 +234,11 @@ impl Follower {
                     Some(whole) if *whole != manifest.text && whole.starts_with(&manifest.text) => {
                         CUT_SHORT_WAIT
                     }
+                    Some(whole)
+                        if is_busy && manifest.text.lines().count() < whole.lines().count() =>
+                    {
+                        LOSS_WAIT
+                    }
                     _ if self.library.would_lose(path, Some(&manifest)) => LOSS_WAIT,
                     _ => Duration::ZERO,
                 };
@@ -237,7 +248,9 @@ impl Follower {
                 self.library.put(path, Some(manifest));
             }
         }
-        self.files.insert(path.into(), State { seen: Some(stamp), ..State::default() });
+        let rewritten_at = is_in_place.then(Instant::now);
+        self.files
+            .insert(path.into(), State { seen: Some(stamp), rewritten_at, ..State::default() });
     }
 
     fn examine_missing(&mut self, path: &Path) {
@@ -264,7 +277,7 @@ impl Follower {
     /// Events come in order, so once that of our own read is here, so is any such.
     fn was_written_while_read(&mut self, path: &Path) -> bool {
         let real = self.tree.real_path(path).cloned();
-        let deadline = Instant::now() + Duration::from_millis(50);
+        let deadline = Instant::now() + ECHO_WAIT;
         while let Ok(event) =
             self.events.recv_timeout(deadline.saturating_duration_since(Instant::now()))
         {

@@ -60,7 +60,7 @@ pub(crate) struct ServerValidation {
     #[serde(default)]
     pub ca_certificate_refs: List<LocalRef, 0, 8>,
     #[serde(rename = "wellKnownCACertificates")]
-    pub well_known: Option<ObjectName>,
+    pub well_known: Option<AuthoritySet>,
     pub hostname: Subdomain,
     #[serde(default)]
     pub subject_alt_names: List<SubjectAltName, 0, 5>,

@@ -11,12 +11,13 @@ use crate::resource::{
     kubernetes::{ClusterTrustBundle, LabelSelector},
 };
 
-foreign! {
-    GatewayClass {
-        pub controller_name: ControllerName,
-        pub parameters_ref: Option<ObjectRef>,
-    }
-    beside description
+#[derive(Debug, Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub(crate) struct GatewayClass {
+    pub controller_name: ControllerName,
+    pub parameters_ref: Option<ObjectRef>,
+    #[serde(rename = "description")]
+    _description: Option<Text<0, 64>>,
 }
 
 impl Resource for GatewayClass {
@@ -81,7 +82,7 @@ pub(crate) enum DefaultScope {
 #[serde(remote = "Self", deny_unknown_fields)]
 pub(crate) struct Address {
     #[serde(rename = "type", default = "Address::ip")]
-    pub kind: ObjectName,
+    pub kind: AddressType,
     #[serde(default)]
     value: String,
     #[serde(default)]
@@ -89,8 +90,8 @@ pub(crate) struct Address {
 }
 
 impl Address {
-    fn ip() -> ObjectName {
-        Text("IPAddress".into())
+    fn ip() -> AddressType {
+        AddressType("IPAddress".into())
     }
 
     fn check(&self) -> Result<(), String> {

@@ -12,7 +12,7 @@ use crate::resource::{Kind, Resource, field::*};
 
 /// The spec of a route whose rules are of type `R`.
 #[derive(Debug, Deserialize)]
-#[serde(rename_all = "camelCase", deny_unknown_fields)]
+#[serde(bound = "R: Rule", rename_all = "camelCase", deny_unknown_fields)]
 pub(crate) struct Route<R> {
     #[serde(default)]
     pub parent_refs: List<ParentRef, 0, 32>,
@@ -20,7 +20,8 @@ pub(crate) struct Route<R> {
     pub use_default_gateways: DefaultScope,
     #[serde(default)]
     pub hostnames: Vec<Hostname>,
-    rules: Option<List<R, 0, 16>>,
+    #[serde(default = "R::default_rules")]
+    pub rules: List<R, 0, 16>,
 }
 
 pub(crate) type HttpRoute = Route<HttpRule>;
@@ -40,19 +41,15 @@ pub(crate) trait Rule:
     fn check_route(route: &Route<Self>, version: &str) -> Result<(), String>;
 
     /// The rules of a route that gives none.
-    fn default_rules() -> &'static [Self] {
-        &[]
+    fn default_rules() -> List<Self, 0, 16> {
+        List::default()
     }
 }
 
 impl<R: Rule> Route<R> {
-    pub fn rules(&self) -> &[R] {
-        self.rules.as_deref().unwrap_or(R::default_rules())
-    }
-
     fn check_sizes(&self, hostnames: (usize, usize), rules: (usize, usize)) -> Result<(), String> {
         let fields =
-            [("hostnames", self.hostnames.len(), hostnames), ("rules", self.rules().len(), rules)];
+            [("hostnames", self.hostnames.len(), hostnames), ("rules", self.rules.len(), rules)];
         fields.into_iter().try_for_each(|(field, count, (min, max))| {
             require(max > 0 || count == 0, || format!("unknown field `{field}`"))?;
             require((min..=max).contains(&count), || {
@@ -68,7 +65,7 @@ impl<R: Rule> Resource for Route<R> {
 
     fn check_version(&self, version: &str) -> Result<(), String> {
         check_parents(&self.parent_refs)?;
-        distinct("rule name", self.rules().iter().filter_map(R::name))?;
+        distinct("rule name", self.rules.iter().filter_map(R::name))?;
         R::check_route(self, version)
     }
 
@@ -78,7 +75,7 @@ impl<R: Rule> Resource for Route<R> {
             parent_refs: List::deserialize(spec.get("parentRefs")?).ok()?,
             use_default_gateways: DefaultScope::None,
             hostnames: Vec::new(),
-            rules: Some(List::default()),
+            rules: List::default(),
         })
     }
 }
@@ -158,13 +155,11 @@ impl Rule for HttpRule {
 
     fn check_route(route: &Route<Self>, _: &str) -> Result<(), String> {
         route.check_sizes((0, 16), (1, 16))?;
-        check_match_count(route.rules().iter().map(|rule| rule.matches.len()))
+        check_match_count(route.rules.iter().map(|rule| rule.matches.len()))
     }
 
-    fn default_rules() -> &'static [Self] {
-        static RULES: std::sync::LazyLock<[HttpRule; 1]> =
-            std::sync::LazyLock::new(Default::default);
-        &*RULES
+    fn default_rules() -> List<Self, 0, 16> {
+        List(Box::new([Self::default()]))
     }
 }
 
@@ -198,7 +193,7 @@ impl Rule for GrpcRule {
 
     fn check_route(route: &Route<Self>, _: &str) -> Result<(), String> {
         route.check_sizes((0, 16), (0, 16))?;
-        check_match_count(route.rules().iter().map(|rule| rule.matches.len()))
+        check_match_count(route.rules.iter().map(|rule| rule.matches.len()))
     }
 }
 
@@ -257,7 +252,7 @@ impl<P: StreamProtocol> Rule for StreamRule<P> {
                 format!("hostnames cannot hold the IP address {hostname}")
             })?;
         }
-        let mut backends = route.rules().iter().flat_map(|rule| rule.backend_refs.iter());
+        let mut backends = route.rules.iter().flat_map(|rule| rule.backend_refs.iter());
         backends.try_for_each(|it| Filter::check_types(&it.filters, &[], P::KIND))
     }
 }

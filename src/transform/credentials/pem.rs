@@ -6,6 +6,8 @@ use x509_parser::{oid_registry as oid, prelude::*, public_key::PublicKey};
 
 use crate::{ir::Host, resource::field::require};
 
+const ED25519_PKCS8_V1_BYTES: usize = 48;
+
 /// Requires one certificate at least, and that each is well formed.
 pub(super) fn certificates(pem: &[u8]) -> Result<Vec<CertificateDer<'static>>, String> {
     let numbered = CertificateDer::pem_slice_iter(pem).zip(1..);
@@ -30,6 +32,11 @@ pub(super) fn check_key_pair(chain: &[u8], key: &[u8]) -> Result<Vec<Host>, Stri
     let key = PrivateKeyDer::from_pem_slice(key)
         .map_err(|_| "tls.key holds no PEM private key, or an encrypted one")?;
     check_strength(&leaf)?;
+    let is_ed25519 = leaf.public_key().algorithm.algorithm == oid::OID_SIG_ED25519;
+    require(
+        !is_ed25519 || key.secret_der().len() == ED25519_PKCS8_V1_BYTES,
+        || "Envoy reads an Ed25519 key only as PKCS#8 version 1, without its public part",
+    )?;
     let key = rustls::crypto::aws_lc_rs::sign::any_supported_type(&key)
         .map_err(|_| "tls.key is malformed, or of a type or size that is not supported")?;
     let is_pair = key.public_key().is_some_and(|public| *public == *leaf.public_key().raw);

@@ -191,6 +191,10 @@ impl Check<'_, '_> {
     fn filters(&mut self) -> Traffic {
         let mut resolver = Resolver::new(self.cx, self.owner, self.inherited.client_certificate);
         let filters = self.listener.filters.requests.iter();
+        if let Err(cause) = route::limit_checks(filters.clone()) {
+            self.unresolved.push(Refusal::new("UnsupportedValue", cause));
+            return Traffic::HttpClosed;
+        }
         let checks: Vec<_> = filters.map(|filter| route::guard(&mut resolver, filter)).collect();
         self.unresolved.extend(resolver.unresolved);
         self.used = resolver.used;

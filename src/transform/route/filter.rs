@@ -75,6 +75,14 @@ pub(super) fn is_guard(filter: &api::Filter) -> bool {
     matches!(filter, api::Filter::ExternalAuth(_) | api::Filter::ExtensionRef(_))
 }
 
+pub(in crate::transform) fn limit_checks<'f>(
+    filters: impl Iterator<Item = &'f api::Filter>,
+) -> Result<(), String> {
+    require(filters.filter(|filter| is_guard(filter)).count() <= ir::MAX_CHECKS, || {
+        format!("at most {} ExternalAuth filters are supported", ir::MAX_CHECKS)
+    })
+}
+
 /// Lowers a filter that decides who may pass, or notes why it is broken.
 pub(in crate::transform) fn guard(
     resolver: &mut Resolver<'_, '_>,

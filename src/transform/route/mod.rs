@@ -10,7 +10,7 @@ use std::marker::PhantomData;
 
 use attach::{Attachment, Lowered};
 pub use custom::HttpRule;
-pub(super) use filter::guard;
+pub(super) use filter::{guard, limit_checks};
 use rule::{Draft, lower_rules};
 
 use super::{
@@ -49,7 +49,7 @@ impl<R: Lower> Transformer for Routes<R> {
             parents: &spec.parent_refs,
             to_defaults: spec.use_default_gateways == DefaultScope::All,
             hostnames: &spec.hostnames,
-            lower: &|resolver, ends_tls| R::lower(spec.rules(), resolver, ends_tls),
+            lower: &|resolver, ends_tls| R::lower(&spec.rules, resolver, ends_tls),
         };
         attachment.attach(cx);
     }

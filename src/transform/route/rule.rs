@@ -100,6 +100,9 @@ fn fill(
 ) -> Result<(), String> {
     let mut chain = filter::lower(resolver, draft.filters, usage)?;
     let mut shares = lower_backends(resolver, draft, &rule.name, usage)?;
+    for own in draft.backends.iter().map(|backend| &*backend.filters).chain([&[][..]]) {
+        filter::limit_checks(draft.filters.iter().chain(own))?;
+    }
     if let Some(session) = draft.session {
         chain.filters.push(lower_session(resolver, session, &rule.name)?);
     }

@@ -1,15 +1,14 @@
 //! External authorization.
 //!
-//! Envoy's filter cannot take all its settings from a route. A composite filter can, and can
-//! run several in a row, so the listener holds an empty one of those.
+//! Envoy's filter cannot take all its settings from a route. A composite filter can, so the
+//! listener holds an empty one of those for each check. One composite could run several filters,
+//! but in Envoy 1.40 it skips all that follow one which waits for an answer.
 
 use envoy_types::pb::{
     envoy::{
         config::core::v3::{ApiVersion, GrpcService, HttpUri, grpc_service, http_uri},
         extensions::filters::http::{
-            composite::v3::{
-                Composite, CompositePerRoute, ExecuteFilterAction, FilterChainConfiguration,
-            },
+            composite::v3::{Composite, CompositePerRoute, ExecuteFilterAction},
             ext_authz::v3::{
                 AuthorizationResponse, BufferSettings, ExtAuthz, HttpService, ext_authz::Services,
             },
@@ -20,6 +19,7 @@ use envoy_types::pb::{
     xds::r#type::matcher::v3::Matcher,
 };
 
+use super::PerRoute;
 use crate::{
     ir::{AuthProtocol, ExternalAuth, Filter, Name, ValueMatch},
     translate::wire::*,
@@ -31,30 +31,30 @@ pub(super) fn idle() -> Any {
     any(&Composite::default())
 }
 
-pub(super) fn for_route(filters: &[&Filter]) -> Option<Any> {
-    let checks = filters.iter().filter_map(|filter| match filter {
-        Filter::ExternalAuth(auth) => Some(check(auth)),
+/// The filter that runs a route's check number `N`, if it has as many.
+pub(super) const fn filter<const N: usize>(name: &'static str) -> PerRoute {
+    let standby = || any(&CompositePerRoute { matcher: Some(Matcher::default()) });
+    PerRoute { name, idle, standby, configure: for_route::<N> }
+}
+
+fn for_route<const N: usize>(filters: &[&Filter]) -> Option<Any> {
+    let mut checks = filters.iter().filter_map(|filter| match filter {
+        Filter::ExternalAuth(auth) => Some(auth),
         _ => None,
     });
-    Some(checks.collect::<Vec<_>>()).filter(|checks| !checks.is_empty()).map(in_a_row)
+    checks.nth(N).map(|auth| running(&check(auth)))
 }
 
-/// Routes are matched on what these checks leave behind.
-pub(super) fn for_listener(checks: &[ExternalAuth]) -> Any {
-    in_a_row(
-        checks.iter().map(|auth| ExtAuthz { clear_route_cache: true, ..check(auth) }).collect(),
-    )
+/// Routes are matched on what this check leaves behind.
+pub(super) fn for_listener(auth: &ExternalAuth) -> Any {
+    running(&ExtAuthz { clear_route_cache: true, ..check(auth) })
 }
 
-fn in_a_row(checks: Vec<ExtAuthz>) -> Any {
-    let typed_config =
-        checks.iter().map(|it| extension("envoy.filters.http.ext_authz", it)).collect();
-    let action = ExecuteFilterAction {
-        filter_chain: Some(FilterChainConfiguration { typed_config }),
-        ..Default::default()
-    };
+fn running(check: &ExtAuthz) -> Any {
+    let typed_config = Some(extension("envoy.filters.http.ext_authz", check));
+    let action = ExecuteFilterAction { typed_config, ..Default::default() };
     let always =
-        Matcher { on_no_match: Some(Box::new(on_match("checks", &action))), matcher_type: None };
+        Matcher { on_no_match: Some(Box::new(on_match("check", &action))), matcher_type: None };
     any(&CompositePerRoute { matcher: Some(always) })
 }
 

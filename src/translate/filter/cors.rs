@@ -5,13 +5,17 @@ use envoy_types::pb::{
     google::protobuf::Any,
 };
 
+use super::PerRoute;
 use crate::{ir::Filter, translate::wire::*};
 
-pub(super) fn idle() -> Any {
-    any(&Cors {})
-}
+pub(super) const FILTER: PerRoute = PerRoute {
+    name: "envoy.filters.http.cors",
+    idle: || any(&Cors {}),
+    standby: || any(&CorsPolicy::default()),
+    configure: for_route,
+};
 
-pub(super) fn for_route(filters: &[&Filter]) -> Option<Any> {
+fn for_route(filters: &[&Filter]) -> Option<Any> {
     let cors = filters.iter().rev().find_map(|filter| match filter {
         Filter::Cors(cors) => Some(cors),
         _ => None,

@@ -8,32 +8,36 @@ mod session;
 use std::collections::HashMap;
 
 use envoy_types::pb::{
-    envoy::{
-        config::route::v3::FilterConfig,
-        extensions::filters::{
-            http::router::v3::Router,
-            network::http_connection_manager::v3::{HttpFilter, http_filter::ConfigType},
-        },
+    envoy::extensions::filters::{
+        http::router::v3::Router,
+        network::http_connection_manager::v3::{HttpFilter, http_filter::ConfigType},
     },
     google::protobuf::Any,
 };
 
 use super::wire::any;
-use crate::ir::{ExternalAuth, Filter};
+use crate::ir::{ExternalAuth, Filter, MAX_CHECKS};
 
-const LISTENER_AUTH: &str = "listener_auth";
+const LISTENER_AUTH: [&str; MAX_CHECKS] =
+    ["listener_auth_0", "listener_auth_1", "listener_auth_2", "listener_auth_3"];
 
 struct PerRoute {
     name: &'static str,
+    /// Its settings in the listener.
     idle: fn() -> Any,
+    /// Settings for a host that switch it on, and leave it to each route to give it work.
+    standby: fn() -> Any,
     configure: fn(&[&Filter]) -> Option<Any>,
 }
 
 /// In the order in which they run. A preflight request brings no credentials, so CORS is first.
-const PER_ROUTE: [PerRoute; 3] = [
-    PerRoute { name: "envoy.filters.http.cors", idle: cors::idle, configure: cors::for_route },
-    PerRoute { name: "route_auth", idle: auth::idle, configure: auth::for_route },
-    PerRoute { name: "session", idle: session::idle, configure: session::for_route },
+const PER_ROUTE: [PerRoute; MAX_CHECKS + 2] = [
+    cors::FILTER,
+    auth::filter::<0>("route_auth_0"),
+    auth::filter::<1>("route_auth_1"),
+    auth::filter::<2>("route_auth_2"),
+    auth::filter::<3>("route_auth_3"),
+    session::FILTER,
 ];
 
 pub(super) fn http_filters() -> Vec<HttpFilter> {
@@ -44,7 +48,7 @@ pub(super) fn http_filters() -> Vec<HttpFilter> {
         ..Default::default()
     };
     let router = Router { suppress_envoy_headers: true, ..Default::default() };
-    let mut filters = vec![filter(LISTENER_AUTH, auth::idle(), true)];
+    let mut filters = Vec::from(LISTENER_AUTH.map(|name| filter(name, auth::idle(), true)));
     filters.extend(PER_ROUTE.iter().map(|it| filter(it.name, (it.idle)(), true)));
     filters.push(filter("envoy.filters.http.router", any(&router), false));
     filters
@@ -57,7 +61,8 @@ pub(super) fn for_route(filters: &[&Filter]) -> HashMap<String, Any> {
 /// A listener's checks can change which route a request takes, after Envoy has chosen the
 /// filters by the first. So all are switched on, or the second route's would be skipped.
 pub(super) fn for_listener(checks: &[ExternalAuth]) -> HashMap<String, Any> {
-    let on = any(&FilterConfig::default());
-    let others = PER_ROUTE.iter().map(|it| (it.name.into(), on.clone()));
-    others.chain([(LISTENER_AUTH.into(), auth::for_listener(checks))]).collect()
+    let others = PER_ROUTE.iter().map(|it| (it.name.into(), (it.standby)()));
+    let own =
+        LISTENER_AUTH.iter().zip(checks).map(|(&name, it)| (name.into(), auth::for_listener(it)));
+    others.chain(own).collect()
 }

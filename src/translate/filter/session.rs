@@ -15,16 +15,20 @@ use envoy_types::pb::{
     google::protobuf::Any,
 };
 
+use super::PerRoute;
 use crate::{
     ir::{Filter, Session},
     translate::wire::*,
 };
 
-pub(super) fn idle() -> Any {
-    any(&StatefulSession::default())
-}
+pub(super) const FILTER: PerRoute = PerRoute {
+    name: "session",
+    idle: || any(&StatefulSession::default()),
+    standby: || any(&StatefulSessionPerRoute { r#override: Some(Override::Disabled(true)) }),
+    configure: for_route,
+};
 
-pub(super) fn for_route(filters: &[&Filter]) -> Option<Any> {
+fn for_route(filters: &[&Filter]) -> Option<Any> {
     let state = filters.iter().find_map(|filter| match filter {
         Filter::Session(Session::Header(name)) => Some(extension(
             "envoy.http.stateful_session.header",

@@ -125,7 +125,8 @@ impl Subscription {
                     self.owe(name);
                 }
                 DiffItem::Remove(name, resource) => {
-                    self.forget_verdict(name);
+                    self.ledger.held.remove(name);
+                    self.ledger.refused.remove(name);
                     self.retain(name.clone(), Some(resource.clone()));
                     // The version that the client would report after a restart still counts it.
                     self.owes_response |=

@@ -1,0 +1,259 @@
+//! What must hold for any input.
+
+mod generate;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use generate::{PORTS, key, object, world};
+use jiff::Timestamp;
+use proptest::{collection::vec, prelude::*, sample::Index, test_runner::RngSeed};
+use prost::Message;
+use serde_json::Value;
+
+use super::Model;
+use crate::{
+    ir::{Slot, Transport},
+    resource::{Catalog, Decoded, Key, Origin},
+    snapshot::{Fleets, Id, Type},
+    status::{ACCEPTED, CONFLICTED, Status, Truth},
+    store::Batch,
+    transform::Registry,
+    translate,
+};
+
+struct Subject {
+    catalog: Catalog,
+    model: Model,
+    fleets: Fleets,
+}
+
+impl Subject {
+    fn of(objects: &[Value]) -> Self {
+        let registry = Registry::standard();
+        let catalog = registry.catalog();
+        let mut subject = Self {
+            catalog,
+            model: Model::new(registry, "chancery.dev/gateway".into()),
+            fleets: Fleets::default(),
+        };
+        subject.apply(objects.iter().map(|object| (object, true)));
+        subject
+    }
+
+    /// Writes each object, or deletes it.
+    fn apply<'o>(&mut self, edits: impl IntoIterator<Item = (&'o Value, bool)>) {
+        let entries = edits.into_iter().map(|(object, stays)| {
+            match self.catalog.decode(object.clone(), Origin::default()) {
+                Decoded::Valid(entry) => (entry.key.clone(), stays.then(|| entry.into())),
+                Decoded::Refused(_, why) | Decoded::Unknown(why) => panic!("{why} in {object}"),
+                Decoded::PassedOver(kind) => panic!("{kind} is passed over"),
+            }
+        });
+        let batch: Batch = entries.collect();
+        self.fleets = self.model.apply(batch, Timestamp::UNIX_EPOCH);
+    }
+
+    fn statuses(&self) -> BTreeMap<Key, Status> {
+        self.model.board.rows().iter().map(|(key, row)| (key.clone(), row.status.clone())).collect()
+    }
+
+    /// The slot of each listener that is served, and `None` for each that is refused.
+    fn outcomes(&self) -> BTreeMap<(Key, String), Option<Slot>> {
+        let listeners = self.statuses().into_iter().flat_map(|(key, status)| {
+            status
+                .listeners
+                .into_iter()
+                .map(move |it| ((key.clone(), it.name.to_string()), it.outcome.ok()))
+        });
+        listeners.collect()
+    }
+
+    /// Each hostname that the encoded resources of a fleet's port give a chain or a virtual host.
+    fn hosts_on(&self, slot: &Slot) -> Vec<String> {
+        use envoy_types::pb::envoy::config::{
+            listener::v3::Listener, route::v3::RouteConfiguration,
+        };
+
+        let snapshot = self.fleets.get(&slot.fleet).unwrap();
+        let bytes =
+            |kind| snapshot.get(&translate::id_of(kind, slot.port)).map(|it| it.bytes.clone());
+        let Some(listener) = bytes(Type::Listener) else { return Vec::new() };
+        match slot.port.transport {
+            Transport::Udp => vec!["*".into()],
+            Transport::Http => {
+                let table = RouteConfiguration::decode(bytes(Type::Routes).unwrap()).unwrap();
+                table.virtual_hosts.into_iter().flat_map(|host| host.domains).collect()
+            }
+            _ => Listener::decode(listener)
+                .unwrap()
+                .filter_chains
+                .into_iter()
+                .map(|it| it.name)
+                .collect(),
+        }
+    }
+}
+
+fn config() -> ProptestConfig {
+    ProptestConfig {
+        cases: 150,
+        rng_seed: RngSeed::Fixed(1),
+        failure_persistence: None,
+        ..Default::default()
+    }
+}
+
+proptest! {
+    #![proptest_config(config())]
+
+    #[test]
+    fn shuffled_input_gives_the_same_bytes(
+        (objects, shuffled) in world().prop_flat_map(|it| (Just(it.clone()), Just(it).prop_shuffle())),
+    ) {
+        let (whole, mut piecemeal) = (Subject::of(&objects), Subject::of(&[]));
+        shuffled.iter().for_each(|object| piecemeal.apply([(object, true)]));
+        prop_assert_eq!(&piecemeal.fleets, &whole.fleets);
+        prop_assert_eq!(piecemeal.statuses(), whole.statuses());
+    }
+
+    #[test]
+    fn incremental_equals_fresh(
+        start in world(),
+        steps in vec(vec((object(), any::<Option<Index>>()), 1..4), 1..8),
+    ) {
+        let mut subject = Subject::of(&start);
+        let mut objects: BTreeMap<_, _> = start.into_iter().map(|it| (key(&it), it)).collect();
+        for step in steps {
+            let mut edits = Vec::new();
+            for (written, deleted) in step {
+                let deleted = deleted.map(|index| index.get(&objects.keys().cloned().collect::<Vec<_>>()).clone());
+                edits.extend(deleted.and_then(|key| objects.remove(&key)).map(|object| (object, false)));
+                objects.insert(key(&written), written.clone());
+                edits.push((written, true));
+            }
+            subject.apply(edits.iter().map(|(object, stays)| (object, *stays)));
+
+            let fresh = Subject::of(&objects.values().cloned().collect::<Vec<_>>());
+            prop_assert_eq!(subject.statuses(), fresh.statuses());
+            // A fleet on hold keeps the snapshot that it had, which a fresh start cannot know.
+            let mut expected = fresh.fleets.0.clone();
+            for (name, _) in fresh.fleets.0.iter().filter(|(_, snapshot)| snapshot.is_none()) {
+                expected.insert(name.clone(), subject.fleets.0[name].clone());
+            }
+            prop_assert_eq!(&subject.fleets.0, &expected);
+        }
+
+        subject.apply(objects.values().map(|object| (object, false)));
+        prop_assert!(subject.fleets.0.is_empty() && subject.statuses().is_empty());
+        prop_assert_eq!(subject.model.retained(), 0);
+    }
+
+    /// The names are read from the encoded resources, not from what those claim to need.
+    #[test]
+    fn a_snapshot_holds_exactly_the_names_that_it_refers_to(objects in world()) {
+        for snapshot in Subject::of(&objects).fleets.0.values().flatten() {
+            let mut named = BTreeSet::new();
+            collect_names(&translate::json::snapshot(snapshot), "", &mut named);
+            let kinds = Type::ALL.into_iter().filter(|kind| *kind != Type::Listener);
+            let held = kinds.flat_map(|kind| snapshot.of(kind).keys().map(move |name| Id::new(kind, name.clone())));
+            prop_assert_eq!(named, held.collect::<BTreeSet<_>>());
+        }
+    }
+
+    #[test]
+    fn a_listener_is_served_or_refused_and_a_hostname_has_one_owner(objects in world()) {
+        let subject = Subject::of(&objects);
+        let mut owned = BTreeSet::new();
+        for (key, status) in subject.statuses() {
+            let object = objects.iter().find(|it| is_object(it, &key)).unwrap();
+            let is_admitted = status.conditions.iter().all(|it| !matches!(it.reason, "NotAllowed" | "ParentNotAccepted"));
+            if let Some(wanted) = object["spec"]["listeners"].as_array().filter(|_| is_admitted) {
+                prop_assert_eq!(status.listeners.len(), wanted.len());
+            }
+            for listener in &status.listeners {
+                let accepted = listener.conditions.iter().find(|it| it.kind == ACCEPTED).unwrap();
+                prop_assert_eq!(accepted.status == Truth::True, listener.outcome.is_ok());
+                match &listener.outcome {
+                    Err(refusal) => prop_assert!(!refusal.message.is_empty()),
+                    Ok(slot) => {
+                        let hosts = subject.hosts_on(slot);
+                        prop_assert_eq!(hosts.iter().filter(|it| *it == slot.host.as_str()).count(), 1);
+                        prop_assert!(owned.insert((slot.clone(), key.clone())));
+                    }
+                }
+            }
+        }
+
+        // Nothing else is served, and one socket speaks one protocol.
+        let fleets = subject.fleets.0.keys();
+        let served = fleets.flat_map(|fleet| subject.model.translator.listeners(fleet));
+        let served: BTreeSet<_> = served.map(|it| (it.slot.clone(), it.source.clone())).collect();
+        prop_assert_eq!(&served, &owned);
+        for (fleet, snapshot) in &subject.fleets.0 {
+            let ports: BTreeSet<_> = owned.iter().filter(|it| it.0.fleet == *fleet).map(|it| it.0.port).collect();
+            let sockets: BTreeSet<_> = ports.iter().map(|it| (it.number, it.transport == Transport::Udp)).collect();
+            prop_assert!(ports.iter().all(|port| PORTS.contains(&port.number)));
+            prop_assert_eq!(sockets.len(), snapshot.as_ref().unwrap().of(Type::Listener).len());
+        }
+    }
+
+    #[test]
+    fn a_refused_listener_holds_nothing(objects in world()) {
+        let subject = Subject::of(&objects);
+        for (key, status) in subject.statuses().into_iter().filter(|(_, it)| it.listeners.len() > 1) {
+            for (index, listener) in status.listeners.iter().enumerate().filter(|(_, it)| it.outcome.is_err()) {
+                let conflict = listener.conditions.iter().find(|it| it.kind == CONFLICTED).unwrap();
+                // Its siblings are the listeners of its own object, and of its Gateway's sets.
+                let as_winner = format!("listener {} of {key} ", listener.name);
+                let sets = subject.statuses().into_iter().filter(|(it, _)| it.kind.name == "ListenerSet");
+                let mut of_sets = sets.flat_map(|(_, set)| set.listeners).filter_map(|it| it.outcome.err());
+                if conflict.message.contains(&format!(" of {key} ")) || of_sets.any(|it| it.message.starts_with(&as_winner)) {
+                    continue;
+                }
+                let mut fewer = objects.clone();
+                let owner = fewer.iter_mut().find(|it| is_object(it, &key)).unwrap();
+                owner["spec"]["listeners"].as_array_mut().unwrap().remove(index);
+                let mut expected = subject.outcomes();
+                expected.remove(&(key.clone(), listener.name.to_string()));
+                prop_assert_eq!(Subject::of(&fewer).outcomes(), expected);
+            }
+        }
+    }
+}
+
+fn is_object(object: &Value, key: &Key) -> bool {
+    let metadata = &object["metadata"];
+    object["kind"] == key.kind.name
+        && metadata["name"] == *key.name
+        && metadata["namespace"] == *key.namespace
+}
+
+/// `field` is the name under which `value` stands in its parent.
+fn collect_names(value: &Value, field: &str, named: &mut BTreeSet<Id>) {
+    let mut note = |kind, name: &Value| named.extend(name.as_str().map(|name| Id::new(kind, name)));
+    note(Type::Routes, &value["route_config_name"]);
+    note(Type::Cluster, &value["cluster"]);
+    note(Type::Cluster, &value["envoy_grpc"]["cluster_name"]);
+    let by_name = [
+        ("sds_config", Type::Secret),
+        ("config_discovery", Type::Extension),
+        ("eds_cluster_config", Type::Endpoints),
+    ];
+    for (_, kind) in by_name.into_iter().filter(|(marker, _)| value.get(marker).is_some()) {
+        note(kind, &value["name"]);
+    }
+    if field == "weighted_clusters" {
+        value["clusters"]
+            .as_array()
+            .into_iter()
+            .flatten()
+            .for_each(|it| note(Type::Cluster, &it["name"]));
+    }
+    match value {
+        Value::Array(items) => items.iter().for_each(|item| collect_names(item, field, named)),
+        Value::Object(fields) => {
+            fields.iter().for_each(|(field, value)| collect_names(value, field, named))
+        }
+        _ => {}
+    }
+}
