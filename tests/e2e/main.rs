@@ -1,0 +1,20 @@
+//! The `chancery` binary, driven as a user would, with a real Envoy.
+
+mod ads;
+mod backend_tls;
+mod changes;
+mod commands;
+mod files;
+mod filters;
+#[path = "../../src/pipeline/properties/generate.rs"]
+mod generate;
+mod isolation;
+mod listeners;
+mod manifests;
+mod merged;
+mod restart;
+mod rig;
+mod routing;
+mod status;
+mod streams;
+mod supervisor;
