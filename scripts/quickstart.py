@@ -52,7 +52,9 @@ def free_port(preferred: int) -> int:
 
 def build() -> Path:
     print("Building Chancery. The first time takes a few minutes.", flush=True)
-    messages = tools.output("cargo", "build", "--locked", "--message-format=json-render-diagnostics")
+    messages = tools.output(
+        "cargo", "build", "--locked", "--message-format=json-render-diagnostics"
+    )
     artifacts = [json.loads(line).get("executable") for line in messages.splitlines()]
     return Path(next(path for path in artifacts if path))
 
@@ -88,7 +90,9 @@ def main() -> None:
 
     addresses = [f"--xds-address=127.0.0.1:{xds}", f"--admin-address=127.0.0.1:{admin}"]
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    server = subprocess.Popen([chancery, "serve", FOLDER, "--envoy", "--envoy-path", envoy, *addresses])
+    server = subprocess.Popen(
+        [chancery, "serve", FOLDER, "--envoy", "--envoy-path", envoy, *addresses]
+    )
     try:
         url = f"http://127.0.0.1:{gateway}/"
         wait_until_listening(url, server)
