@@ -38,7 +38,8 @@ impl Input {
 pub(super) struct Check {
     #[command(flatten)]
     input: Input,
-    #[arg(short, long, value_enum, default_value_t)]
+    /// How to print the result
+    #[arg(short, long, env = "CHANCERY_OUTPUT", value_enum, default_value_t)]
     output: print::Format,
 }
 
@@ -61,7 +62,8 @@ impl Check {
 pub(super) struct Translate {
     #[command(flatten)]
     input: Input,
-    #[arg(short, long, value_enum, default_value_t)]
+    /// How to print the result
+    #[arg(short, long, env = "CHANCERY_OUTPUT", value_enum, default_value_t)]
     output: Format,
 }
 

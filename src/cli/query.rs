@@ -17,7 +17,8 @@ pub(super) struct Status {
     /// The server's admin address
     #[arg(long, env = "CHANCERY_ADMIN_ADDRESS", default_value = ADMIN_ADDRESS, value_name = "HOST:PORT")]
     admin_address: HostPort,
-    #[arg(short, long, value_enum, default_value_t)]
+    /// How to print the result
+    #[arg(short, long, env = "CHANCERY_OUTPUT", value_enum, default_value_t)]
     output: print::Format,
 }
 

@@ -47,6 +47,9 @@ pub(crate) struct Listener {
     /// Set if TLS ends here.
     pub tls: Option<ServerTls>,
     pub traffic: Traffic,
+    /// The hostnames of narrower listeners that have checks and are refused. Their requests get
+    /// 500, where this listener would otherwise serve them unchecked.
+    pub barred: Vec<Host>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]

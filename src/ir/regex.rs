@@ -12,6 +12,8 @@ const MAX_REPEAT: u64 = 1000;
 const MAX_SIZE: u64 = 50_000;
 /// Deeper groups would only be a way to exhaust the stack.
 const MAX_DEPTH: usize = 100;
+/// A literal of this length is within even Envoy's default limit on the size of a pattern.
+const MAX_KEPT: usize = 64;
 
 const POSIX_CLASSES: &str =
     "alnum alpha ascii blank cntrl digit graph lower print punct space upper word xdigit";
@@ -35,6 +37,19 @@ impl Regex {
         checked
             .map(|()| Self(pattern.into()))
             .map_err(|cause| format!("{pattern:?} is not a valid RE2 expression: {cause}"))
+    }
+
+    /// A small pattern that matches whatever `pattern`, valid or not, can have been meant to.
+    pub fn at_least(pattern: &str) -> Self {
+        let rest = pattern.strip_prefix('^').unwrap_or(pattern);
+        let is_plain = |c: &char| c.is_ascii_alphanumeric() || "/-_".contains(*c);
+        let mut start: String = rest.chars().take_while(is_plain).take(MAX_KEPT).collect();
+        if rest.contains('|') {
+            start.clear();
+        } else if rest[start.len()..].starts_with(['*', '?', '{']) {
+            start.pop();
+        }
+        Self(format!("{start}.*").into())
     }
 
     /// The pattern that matches exactly `text`.

@@ -36,6 +36,24 @@ pub(crate) struct Rule {
     pub retry: Option<Retry>,
 }
 
+impl Rule {
+    /// A rule that only answers.
+    pub fn answering(name: Name, matches: Vec<Match>, action: Action) -> Self {
+        let shares = vec![Share { weight: 1, action, filters: Vec::new() }];
+        Self { name, matches, shares, filters: Vec::new(), timeout: None, retry: None }
+    }
+
+    /// Whether it keeps some requests out, by a check or by failing in place of a broken one.
+    fn is_guarded(&self) -> bool {
+        let mut filters = self.shares.iter().flat_map(|it| &it.filters).chain(&self.filters);
+        filters.any(|filter| filter.check().is_some())
+            || self
+                .shares
+                .iter()
+                .all(|it| matches!(it.action, Action::Respond { status: 500.., .. }))
+    }
+}
+
 /// What happens to a part of a rule's requests.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Share {
@@ -66,6 +84,19 @@ pub(crate) struct Match {
 impl Match {
     pub fn path(path: PathMatch) -> Self {
         Self { path, method: None, headers: Vec::new(), query: Vec::new(), grpc: None }
+    }
+
+    /// A match for at least the same requests, with only the plainest of patterns.
+    fn simplified(mut self) -> Self {
+        if let PathMatch::Regex(regex) = &mut self.path {
+            *regex = Regex::at_least(regex.as_str());
+        }
+        for (_, value) in self.headers.iter_mut().chain(&mut self.query) {
+            if let ValueMatch::Regex(regex) = value {
+                *regex = Regex::at_least(regex.as_str());
+            }
+        }
+        self
     }
 
     /// Sorts the match that is tried first to the front.
@@ -128,6 +159,15 @@ pub(crate) enum Filter {
     Cors(Box<Cors>),
     ExternalAuth(ExternalAuth),
     Session(Session),
+}
+
+impl Filter {
+    pub fn check(&self) -> Option<&ExternalAuth> {
+        match self {
+            Self::ExternalAuth(auth) => Some(auth),
+            _ => None,
+        }
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
@@ -203,6 +243,17 @@ pub(crate) enum Session {
 }
 
 impl Route {
+    /// What takes this route's place if it cannot be served: 500 for the requests that it
+    /// guards, which a wider route would otherwise serve unchecked.
+    pub fn closed(&self) -> Self {
+        let Rules::Http(rules) = &self.rules else { return self.clone() };
+        let rules = rules.iter().filter(|rule| rule.is_guarded()).map(|rule| {
+            let matches = rule.matches.iter().cloned().map(Match::simplified).collect();
+            Rule::answering(rule.name.clone(), matches, Action::Respond { status: 500, body: None })
+        });
+        Self { rules: Rules::Http(rules.collect()), ..self.clone() }
+    }
+
     /// Every backend that the route can send to, with repeats.
     pub fn backends(&self) -> Vec<&Name> {
         let rules = match &self.rules {

@@ -99,18 +99,18 @@ struct Pipeline {
 impl Pipeline {
     fn take(&mut self, update: Update) {
         log::survey(&self.survey, &update.survey);
-        let (written, mut changes) = self.model.transform(update.objects);
+        let (written, changes) = self.model.transform(update.objects);
         log::objects(&written, self.survey.is_listed);
         self.survey = Arc::new(update.survey);
 
         let translator = &mut self.model.translator;
-        changes.removed.retain(|item| match item {
-            Item::Route(route) => {
-                let trials = self.trials.get_mut(&route.slot.fleet);
-                !trials.is_some_and(|trials| trials.forget(route, translator))
+        for item in &changes.removed {
+            if let Item::Route(route) = item
+                && let Some(trials) = self.trials.get_mut(&route.slot.fleet)
+            {
+                trials.forget(route, translator);
             }
-            _ => true,
-        });
+        }
         translator.apply(&changes);
     }
 

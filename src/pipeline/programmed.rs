@@ -124,7 +124,7 @@ impl Hearing<'_> {
         })
     }
 
-    /// The routes that are withheld, and those whose backend a proxy refuses.
+    /// The routes that are withheld, and those whose backend or TCP filter a proxy refuses.
     fn refused_routes(&self, translator: &Translator) -> BTreeMap<Key, String> {
         let mut refused: BTreeMap<_, _> = self
             .trials
@@ -132,11 +132,12 @@ impl Hearing<'_> {
             .map(|(route, words)| (route.source.clone(), words.to_string()))
             .collect();
         let mut refusals = self.proxies.iter().flat_map(Verdicts::refusals);
-        if refusals.any(|(id, _)| matches!(id.kind, Type::Cluster | Type::Endpoints | Type::Secret))
-        {
+        if refusals.any(|(id, _)| !matches!(id.kind, Type::Listener | Type::Routes)) {
             for route in translator.routes(self.fleet) {
                 let words =
                     route.backends().into_iter().find_map(|backend| self.words_on_backend(backend));
+                let words = words
+                    .or_else(|| translate::filters_of(route).find_map(|id| self.words_on(&id)));
                 refused.extend(words.map(|words| (route.source.clone(), words.to_string())));
             }
         }

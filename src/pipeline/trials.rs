@@ -13,7 +13,7 @@ use std::{
 };
 
 use crate::{
-    ir::{self, Changes, Item, Port, Route, Rules},
+    ir::{self, Port, Route, Rules},
     resource::Name,
     snapshot::{Id, Snapshot, Type, Version},
     translate::{self, Translator},
@@ -55,17 +55,13 @@ impl Trials {
         self.open.values().filter_map(|trial| Some((&trial.routes[0], trial.conviction.as_ref()?)))
     }
 
-    /// Drops a route that has changed or gone. Returns whether it was withheld.
-    pub fn forget(&mut self, route: &Arc<Route>, translator: &mut Translator) -> bool {
+    /// Drops the trials of a route that has changed or gone.
+    pub fn forget(&mut self, route: &Route, translator: &mut Translator) {
         let is_it = |other: &Arc<Route>| other.source == route.source && other.slot == route.slot;
-        let Some((name, trial)) =
-            self.open.extract_if(.., |_, it| it.routes.iter().any(is_it)).next()
-        else {
-            return false;
-        };
-        translator.set_trial(&self.fleet, &name, &[]);
-        self.searched.remove(&route.slot.port);
-        trial.conviction.is_some()
+        for (name, _) in self.open.extract_if(.., |_, it| it.routes.iter().any(is_it)) {
+            translator.set_trial(&self.fleet, &name, &[]);
+            self.searched.remove(&route.slot.port);
+        }
     }
 
     pub fn advance(
@@ -80,7 +76,7 @@ impl Trials {
                 .and_then(|it| proxies.iter().find_map(|proxy| proxy.refuses(Type::Listener, it)));
             let is_cleared =
                 |it: &Arc<_>| proxies.iter().all(|proxy| proxy.accepts(Type::Listener, it));
-            let culprit = || vec![Item::Route(trial.routes[0].clone())];
+
             match words {
                 Some(_) if trial.routes.len() > 1 => {
                     translator.set_trial(&self.fleet, &name, &[]);
@@ -88,14 +84,14 @@ impl Trials {
                 }
                 Some(words) => {
                     if trial.conviction.is_none() {
-                        translator.apply(&Changes { removed: culprit(), added: Vec::new() });
+                        translator.substitute(&Arc::new(trial.routes[0].closed()));
                     }
                     self.open.insert(name, Trial { conviction: Some(words.clone()), ..trial });
                 }
                 None if !proxies.is_empty() && resource.is_some_and(is_cleared) => {
                     translator.set_trial(&self.fleet, &name, &[]);
                     if trial.conviction.is_some() {
-                        translator.apply(&Changes { removed: Vec::new(), added: culprit() });
+                        translator.substitute(&trial.routes[0]);
                     }
                 }
                 None => drop(self.open.insert(name, trial)),

@@ -96,7 +96,7 @@ impl Catalog {
     }
 
     fn try_decode(&self, mut document: Value, origin: Origin) -> Result<Decoded, Invalid> {
-        prune_nulls(&mut document);
+        normalise(&mut document);
         let Value::Object(mut fields) = document else {
             return Err(Invalid::at(&[], "not a Kubernetes object: expected apiVersion and kind"));
         };
@@ -244,14 +244,18 @@ fn take_text(fields: &mut Map<String, Value>, key: &str) -> Result<String, Inval
     }
 }
 
-/// An API server reads `field: null` as an absent field.
-fn prune_nulls(value: &mut Value) {
+/// An API server reads `field: null` as an absent field, and `80.0` as a whole number.
+fn normalise(value: &mut Value) {
     match value {
         Value::Object(fields) => {
             fields.retain(|_, value| !value.is_null());
-            fields.values_mut().for_each(prune_nulls);
+            fields.values_mut().for_each(normalise);
         }
-        Value::Array(items) => items.iter_mut().for_each(prune_nulls),
+        Value::Array(items) => items.iter_mut().for_each(normalise),
+        Value::Number(number) if number.is_f64() => {
+            let whole = number.as_f64().filter(|it| it.fract() == 0.0 && it.abs() < 1e15);
+            whole.into_iter().for_each(|whole| *value = (whole as i64).into());
+        }
         _ => {}
     }
 }

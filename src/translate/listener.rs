@@ -153,9 +153,10 @@ fn connection_manager(stat_prefix: String, routes: RouteSpecifier) -> HttpConnec
         access_log: vec![access_log::http()],
         use_remote_address: flag(true),
         server_header_transformation: ServerHeaderTransformation::PassThrough.into(),
-        // A route and its backend must agree on what a path means.
+        // A route and its backend must agree on what a path and a host mean.
         normalize_path: flag(true),
         merge_slashes: true,
+        strip_trailing_host_dot: true,
         path_with_escaped_slashes_action: PathWithEscapedSlashesAction::UnescapeAndRedirect.into(),
         request_headers_timeout: seconds(60),
         stream_idle_timeout: seconds(300),

@@ -129,6 +129,11 @@ impl Translator {
         }
     }
 
+    /// Serves `route` in place of the one with the same source, listener and hostnames.
+    pub fn substitute(&mut self, route: &Arc<ir::Route>) {
+        self.port(&route.slot).add_route(route);
+    }
+
     /// The rules that are accepted and that no request can reach, with the reason.
     pub fn shadowed(&self) -> BTreeSet<(Key, String)> {
         self.fleets.values().flat_map(|fleet| fleet.ports.values()).flat_map(shadow::find).collect()
@@ -170,4 +175,10 @@ pub(crate) fn resources_of(listener: &ir::Listener) -> Vec<Id> {
     };
     let secrets = listener.tls.iter().flat_map(tls::secrets_of);
     [id_of(Type::Listener, *port), own].into_iter().chain(secrets).collect()
+}
+
+/// The resources that hold `route`, other than a table.
+pub(crate) fn filters_of(route: &ir::Route) -> impl Iterator<Item = Id> {
+    let hosts = route.hosts.iter().filter_map(|host| route.slot.host.intersect(host));
+    hosts.map(|host| stream::filter_id(route.slot.port, host))
 }

@@ -100,14 +100,16 @@ impl Port {
 
     /// Every hostname that a listener or a route names. Not each has a [`Site`].
     pub fn hosts(&self) -> impl Iterator<Item = &Host> {
-        self.listeners.keys().chain(self.routes.values().flat_map(HashMap::keys))
+        let barred = self.listeners().flat_map(|listener| &listener.barred);
+        self.listeners.keys().chain(barred).chain(self.routes.values().flat_map(HashMap::keys))
     }
 
     /// What is served for `host`, unless a wider hostname's site says all there is to say.
     pub fn site<'p>(&'p self, host: &'p Host) -> Option<Site<'p>> {
         let listener = self.owner(host)?;
         let by_host = self.routes.get(&listener.slot.host);
-        if listener.slot.host != *host && by_host.is_none_or(|it| !it.contains_key(host)) {
+        let is_named = listener.slot.host == *host || listener.barred.contains(host);
+        if !is_named && by_host.is_none_or(|it| !it.contains_key(host)) {
             return None;
         }
         let mut seen = HashSet::new();
@@ -127,7 +129,9 @@ impl Port {
             let is_stream = site.as_ref().is_some_and(|it| it.listener.traffic == Traffic::Stream);
             let virtual_host = site.as_ref().and_then(|site| match is_stream {
                 false => Some(table::virtual_host(site)),
-                true => self.is_misdirected(site).then(|| table::misdirected(site.host)),
+                // Requests for a TLS listener's hostname can arrive through an HTTPS listener.
+                true => (self.id.transport == Transport::Tls && site.listener.slot.host == host)
+                    .then(|| table::misdirected(&host)),
             });
             if self.id.transport == Transport::Udp {
                 changed.push((
@@ -168,13 +172,6 @@ impl Port {
             hosts.extend(known.filter(|it| it.covering().any(|it| stale.contains(&it))).cloned());
         }
         hosts
-    }
-
-    /// Whether requests for a TLS listener's hostname could arrive through an HTTPS listener.
-    fn is_misdirected(&self, site: &Site<'_>) -> bool {
-        let wider = site.host.covering().filter_map(|wider| self.listeners.get(&wider));
-        *site.host == site.listener.slot.host
-            && wider.into_iter().any(|it| it.traffic != Traffic::Stream)
     }
 
     fn tcp_listener(&self) -> Option<Arc<Resource>> {

@@ -23,11 +23,16 @@ use envoy_types::pb::envoy::{
     },
 };
 
+use envoy_types::pb::google::protobuf::UInt64Value;
+
 use super::{filter, wire::*};
 use crate::ir::{
     self, Action, Filter, HeaderChanges, Host, Match, PathChange, PathMatch, Regex, Rule, Share,
     Transport, ValueMatch,
 };
+
+/// The largest body that is retried, and the room for what arrives past the part that a check sees.
+const BODY_BUFFER: u64 = 1024 * 1024;
 
 /// One route, if the shares differ only in their backend. Otherwise one for each share: Envoy
 /// draws one random number for a request, and each route takes those below its running total.
@@ -75,6 +80,16 @@ pub(super) fn answer(name: &str, status: u16) -> Route {
     }
 }
 
+/// How much of a request's body Envoy may hold, where a retry or a check needs it to.
+pub(super) fn body_limit<'c>(
+    retries: bool,
+    checks: impl Iterator<Item = &'c ir::ExternalAuth>,
+) -> Option<UInt64Value> {
+    let for_checks = checks.map(|it| it.body_limit).max().filter(|limit| *limit > 0);
+    let value = u64::from(for_checks.or(retries.then_some(0))?) + BODY_BUFFER;
+    Some(UInt64Value { value })
+}
+
 struct Place<'a> {
     source: &'a ir::Route,
     rule: &'a Rule,
@@ -86,10 +101,12 @@ impl Place<'_> {
     fn route(&self, share: &Share) -> Route {
         let filters: Vec<_> = self.rule.filters.iter().chain(&share.filters).collect();
         let key = &self.source.source;
+        let checks = filters.iter().filter_map(|filter| filter.check());
         let mut route = Route {
             name: format!("{}/{}/{}", key.kind.name, key.path(), self.rule.name),
             r#match: Some(matcher(self.wanted)),
             typed_per_filter_config: filter::for_route(&filters),
+            request_body_buffer_limit: body_limit(self.rule.retry.is_some(), checks),
             ..Default::default()
         };
         for filter in &filters {
@@ -122,12 +139,18 @@ impl Place<'_> {
     }
 
     fn forward(&self, backend: &str, filters: &[&Filter]) -> RouteAction {
+        let attempt_timeout = self.rule.retry.as_ref().and_then(|retry| retry.attempt_timeout);
         let mut action = RouteAction {
             cluster_specifier: Some(ClusterSpecifier::Cluster(backend.into())),
             // Envoy's default of 15 seconds would cut streams.
             timeout: duration(self.rule.timeout.unwrap_or_default()),
             // Nor may the idle timeout cut short a longer one that was asked for.
-            idle_timeout: self.rule.timeout.filter(|it| it.as_secs() >= 300).and_then(duration),
+            idle_timeout: self
+                .rule
+                .timeout
+                .max(attempt_timeout)
+                .filter(|it| it.as_secs() >= 300)
+                .and_then(duration),
             retry_policy: self.rule.retry.as_ref().map(retry),
             ..Default::default()
         };
@@ -281,8 +304,7 @@ fn mirror(backend: &str, per_million: u32) -> RequestMirrorPolicy {
 }
 
 fn retry(retry: &ir::Retry) -> RetryPolicy {
-    let unprocessed =
-        "connect-failure,refused-stream,reset-before-request,unavailable,retriable-status-codes";
+    let unprocessed = "connect-failure,refused-stream,reset-before-request,retriable-status-codes";
     // Envoy counts an attempt that timed out as a reset.
     let timed_out = if retry.attempt_timeout.is_some() { ",reset" } else { "" };
     let other_host = retry_policy::RetryHostPredicate {

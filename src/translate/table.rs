@@ -58,7 +58,8 @@ pub(super) fn virtual_host(site: &Site<'_>) -> EncodedHost {
         misdirected.r#match.get_or_insert_default().headers.push(elsewhere);
         host.routes.push(misdirected);
     }
-    let Traffic::Http(checks) = &site.listener.traffic else {
+    let is_barred = site.listener.barred.iter().any(|it| it.covers(site.host));
+    let (Traffic::Http(checks), false) = (&site.listener.traffic, is_barred) else {
         host.routes.push(route::answer("closed", 500));
         return encode(&host, clusters);
     };
@@ -69,6 +70,11 @@ pub(super) fn virtual_host(site: &Site<'_>) -> EncodedHost {
     clusters.extend(site.routes.iter().flatten().flat_map(|route| route.backends()).cloned());
     if !checks.is_empty() {
         host.typed_per_filter_config = filter::for_listener(checks);
+        host.request_body_buffer_limit = route::body_limit(false, checks.iter());
+        // A route's own limit replaces the host's.
+        for limit in host.routes.iter_mut().flat_map(|it| &mut it.request_body_buffer_limit) {
+            limit.value = limit.value.max(host.request_body_buffer_limit.map_or(0, |it| it.value));
+        }
         // A request that matches nothing is checked too: what the check adds may make it match.
         host.routes.push(route::answer("not-found", 404));
         clusters.extend(checks.iter().map(|check| check.backend.clone()));

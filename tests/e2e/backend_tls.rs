@@ -76,12 +76,16 @@ async fn a_broken_policy_never_means_plain_text() {
         policy("p1", "s1", "hostnme: secure.test"),
         policy("p2", "s2", "hostname: secure.test").replace("ConfigMap", "Service"),
         policy("apart/p3", "s3", "hostname: secure.test").replace("targetRefs", "targetRef"),
+        policy("p4", "s4", "hostname: secure.test")
+            .replace("'', kind: Service", "core, kind: Service"),
     ];
     rig.write(
         "gateway",
         &HTTP_GATEWAY.replace("port:", "allowedRoutes: {namespaces: {from: All}}, port:"),
     );
-    for (row, namespace) in ["default", "default", "default", "apart"].into_iter().enumerate() {
+    for (row, namespace) in
+        ["default", "default", "default", "apart", "default"].into_iter().enumerate()
+    {
         rig.service(&format!("{namespace}/s{row}"), "", &[plain.port]);
         let route = format!(
             "HTTPRoute {namespace}/r{row}: {{parentRefs: [{{name: gw, namespace: default}}], hostnames: [r{row}.test], \
@@ -190,4 +194,20 @@ async fn an_x_backend_is_a_hostname_or_the_pods_that_it_selects() {
         reply.header("set-cookie").starts_with("visit=") && reply.seen["version"] == "HTTP/2.0"
     );
     assert_eq!(rig.status().object("XBackend pods").is("Accepted"), "True Accepted");
+}
+
+#[test]
+fn a_policy_is_accepted_while_one_of_its_targets_exists() {
+    let rig = Rig::new();
+    rig.service("s", "", &[]);
+    let two = policy("p", "s}, {group: '', kind: Service, name: gone", "hostname: secure.test");
+    let authority = format!("ConfigMap ca: {{data: {{ca.crt: {}}}}}", Authority::new().quoted());
+    let route = "HTTPRoute web: {rules: [backendRefs: [{name: s, port: 80}]]}";
+    rig.write("all", &format!("{HTTP_GATEWAY}\n{two}{authority}\n{route}"));
+    let report = rig.check();
+    let policy = report.object("BackendTLSPolicy p");
+    assert_eq!(
+        [policy.is("Accepted"), policy.is("PartiallyInvalid")],
+        ["True Accepted", "True TargetNotFound"]
+    );
 }

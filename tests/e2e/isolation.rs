@@ -285,6 +285,11 @@ async fn an_unusable_certificate_refuses_only_its_listener() {
         with(String::new(), &good.key),
         openssl("-newkey rsa:2048 -passout pass:secret"),
         openssl("-nodes -newkey rsa:1024"),
+        openssl("-nodes -newkey rsa:2048 -addext tlsfeature=status_request"),
+        edited(|params| {
+            params.custom_extensions =
+                vec![rcgen::CustomExtension::from_oid_content(&[2, 5, 29, 15], vec![5, 0])]
+        }),
         authority.issue_with(
             &["example.com"],
             rcgen::KeyPair::generate_for(&rcgen::PKCS_ED25519).unwrap(),

@@ -2,7 +2,9 @@
 
 mod ads;
 mod backend_tls;
+mod bodies;
 mod changes;
+mod closed;
 mod commands;
 mod files;
 mod filters;

@@ -79,6 +79,7 @@ status: {loadBalancer: {}}
         format!("# A comment\n---\n---\n{joined}...\n--- # The end\n").into(),
         format!("%YAML 1.2\n---\n{joined}").into(),
         joined.replace('\n', "\r\n").into(),
+        joined.replace("port: 80", "port: 80.0").into(),
         [GATEWAY, ROUTE, SERVICE].map(|it| format!("\u{feff}---\n{it}")).concat().into(),
         format!("\u{feff}{joined}").encode_utf16().flat_map(u16::to_le_bytes).collect(),
         joined.replace("k8s.io/v1\n", "k8s.io/v1beta1\n").into(),

@@ -203,3 +203,19 @@ async fn envoy_gateways_manifests_carry_over() {
             .ends_with("the field `tls` is unsupported")
     );
 }
+
+#[test]
+fn a_listener_that_cannot_have_its_port_spares_the_rest_of_its_set() {
+    let rig = Rig::new();
+    rig.write(
+        "all",
+        "
+        Gateway gw: {allowedListeners: {namespaces: {from: Same}}, listeners: [{name: http, protocol: HTTP, port: 80}]}
+        ListenerSet set:
+          parentRef: {name: gw}
+          listeners: [{name: http, protocol: HTTP, port: 80, hostname: a.test}, {name: tcp, protocol: TCP, port: 80}]",
+    );
+    let report = rig.check();
+    let accepted = |name| report.listener("ListenerSet set", name).is("Accepted");
+    assert_eq!([accepted("http"), accepted("tcp")], ["True Accepted", "False ProtocolConflict"]);
+}

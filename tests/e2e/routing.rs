@@ -325,3 +325,11 @@ async fn a_default_gateway_takes_the_routes_that_ask_for_one() {
     rig.write("gateway", &HTTP_GATEWAY.replace("listeners", "defaultScope: All, listeners"));
     eventually!(rig.get("/").outcome().await == "a");
 }
+
+#[test]
+fn cors_on_a_redirect_is_refused_by_name() {
+    let rig = Rig::new();
+    let filters = "{type: CORS, cors: {allowOrigins: ['*']}}, {type: RequestRedirect, requestRedirect: {scheme: https}}";
+    rig.write("all", &format!("{HTTP_GATEWAY}\nHTTPRoute web: {{rules: [filters: [{filters}]]}}"));
+    assert_eq!(rig.check().object("HTTPRoute web").is("Accepted"), "False IncompatibleFilters");
+}

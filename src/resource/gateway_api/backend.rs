@@ -6,7 +6,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::{GROUP, LocalRef, SecretRef, SessionPersistence, TargetRef, X_GROUP};
-use crate::resource::{Key, Kind, Object, Resource, field::*, kubernetes::Namespace};
+use crate::resource::{Key, Kind, Name, Object, Resource, field::*, kubernetes::Namespace};
 
 #[derive(Debug, Deserialize)]
 #[serde(remote = "Self", rename_all = "camelCase", deny_unknown_fields)]
@@ -22,6 +22,11 @@ checked!(BackendTlsPolicy, ServerValidation, XBackend, XBackendTls);
 impl BackendTlsPolicy {
     fn check(&self) -> Result<(), String> {
         require(self.validation.is_some(), || "missing field `validation`")?;
+        let home = Name::default();
+        require(
+            self.target_refs.iter().all(|it| it.meant(&home) == it.reference().backend(&home)),
+            || "a Service is targeted with the group \"\" and the kind Service",
+        )?;
         let targets = self.target_refs.iter().map(|target| {
             let it = target.reference();
             (it.group, it.kind, it.name, target.section_name.as_deref())
@@ -39,7 +44,7 @@ impl Resource for BackendTlsPolicy {
         let home = policy.namespace();
         match &*policy.spec.target_refs {
             [] => vec![Key::cluster_scoped(Namespace::KIND, home)],
-            targets => targets.iter().filter_map(|it| it.reference().backend(home)).collect(),
+            targets => targets.iter().filter_map(|it| it.meant(home)).collect(),
         }
     }
 

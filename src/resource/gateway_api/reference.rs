@@ -157,6 +157,16 @@ pub(crate) struct TargetRef {
     pub section_name: Option<Subdomain>,
 }
 
+impl TargetRef {
+    /// The backend that this names, or that it comes close to naming, as with the group `core`.
+    pub fn meant(&self, home: &Name) -> Option<Key> {
+        let is_near =
+            !self.group.contains('.') && strsim::osa_distance(&self.kind, Service::KIND.name) <= 2;
+        let near = is_near.then(|| Key::new(Service::KIND, home, &self.name.0));
+        self.reference().backend(home).or(near)
+    }
+}
+
 /// An entry of `backendRefs`: a Service, Backend or XBackend, with its weight and filters.
 #[derive(Debug, Deserialize)]
 #[serde(try_from = "BackendRefFields")]

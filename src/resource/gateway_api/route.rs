@@ -2,8 +2,8 @@
 
 use std::net::IpAddr;
 
-use serde::Deserialize;
-use serde_json::Value;
+use serde::{Deserialize, de::DeserializeOwned};
+use serde_json::{Value, json};
 
 use super::{
     BackendRef, DefaultScope, Filter, GROUP, GrpcMatch, HttpMatch, ParentRef, PathMatchType,
@@ -31,14 +31,17 @@ pub(crate) type TcpRoute = Route<StreamRule<Tcp>>;
 pub(crate) type UdpRoute = Route<StreamRule<Udp>>;
 
 /// What differs between the route kinds.
-pub(crate) trait Rule:
-    serde::de::DeserializeOwned + std::fmt::Debug + Send + Sync + 'static
-{
+pub(crate) trait Rule: DeserializeOwned + std::fmt::Debug + Send + Sync + 'static {
     const KIND: &'static str;
     const VERSIONS: &'static [&'static str];
 
     fn name(&self) -> Option<&str>;
     fn check_route(route: &Route<Self>, version: &str) -> Result<(), String>;
+
+    /// A rule with no backends, for the requests that an invalid one may have been meant for.
+    fn salvage(_rule: &Value) -> Option<Self> {
+        None
+    }
 
     /// The rules of a route that gives none.
     fn default_rules() -> List<Self, 0, 16> {
@@ -69,15 +72,38 @@ impl<R: Rule> Resource for Route<R> {
         R::check_route(self, version)
     }
 
-    /// Keeps the parents, because a route's status is written to them.
+    /// Keeps the parents, because a route's status is written to them, and the requests that
+    /// the route guards, because a wider route would otherwise serve them unchecked.
     fn salvage(spec: &Value) -> Option<Self> {
+        let is_guarded = |rule: &&Value| {
+            let text = rule.to_string().to_ascii_lowercase();
+            ["\"externalauth\"", "\"extensionref\""].iter().any(|it| text.contains(it))
+        };
+        let lowered = items(&spec["hostnames"]).filter_map(|it| Some(it.as_str()?.to_lowercase()));
         Some(Self {
-            parent_refs: List::deserialize(spec.get("parentRefs")?).ok()?,
-            use_default_gateways: DefaultScope::None,
-            hostnames: Vec::new(),
-            rules: List::default(),
+            parent_refs: List(
+                items(&spec["parentRefs"]).flat_map(ParentRef::deserialize).collect(),
+            ),
+            use_default_gateways: DefaultScope::deserialize(&spec["useDefaultGateways"])
+                .unwrap_or_default(),
+            hostnames: lowered.flat_map(|it| Hostname::parse(&it)).collect(),
+            rules: List(items(&spec["rules"]).filter(is_guarded).filter_map(R::salvage).collect()),
         })
     }
+}
+
+fn items(list: &Value) -> impl Iterator<Item = &Value> {
+    list.as_array().into_iter().flatten()
+}
+
+/// Of a match that cannot be read, only its `field` is kept, or else nothing.
+fn salvage_matches<M: DeserializeOwned + Default>(rule: &Value, field: &str) -> List<M, 0, 64> {
+    let salvage = |it: &Value| {
+        M::deserialize(it)
+            .or_else(|_| M::deserialize(json!({ field: it[field] })))
+            .unwrap_or_default()
+    };
+    List(items(&rule["matches"]).map(salvage).collect())
 }
 
 fn check_parents(parents: &[ParentRef]) -> Result<(), String> {
@@ -158,6 +184,10 @@ impl Rule for HttpRule {
         check_match_count(route.rules.iter().map(|rule| rule.matches.len()))
     }
 
+    fn salvage(rule: &Value) -> Option<Self> {
+        Some(Self { matches: salvage_matches(rule, "path"), ..Self::default() })
+    }
+
     fn default_rules() -> List<Self, 0, 16> {
         List(Box::new([Self::default()]))
     }
@@ -194,6 +224,10 @@ impl Rule for GrpcRule {
     fn check_route(route: &Route<Self>, _: &str) -> Result<(), String> {
         route.check_sizes((0, 16), (0, 16))?;
         check_match_count(route.rules.iter().map(|rule| rule.matches.len()))
+    }
+
+    fn salvage(rule: &Value) -> Option<Self> {
+        Some(Self { matches: salvage_matches(rule, "method"), ..Self::default() })
     }
 }
 

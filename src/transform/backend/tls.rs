@@ -7,7 +7,7 @@ use crate::{
         gateway_api::{BackendTlsPolicy, ServerValidation, SubjectAltName, TargetRef, XBackend},
         kubernetes::{Namespace, Service},
     },
-    status::{ACCEPTED, Condition, RESOLVED_REFS, Refusal},
+    status::{ACCEPTED, Condition, PARTIALLY_INVALID, RESOLVED_REFS, Refusal},
     transform::{Context, Transformer, credentials},
 };
 
@@ -40,7 +40,7 @@ fn winner<'a>(
     section: Option<&Name>,
 ) -> Option<Policy<'a>> {
     let is_meant = |target: &TargetRef| {
-        target.reference().backend(&backend.namespace).as_ref() == Some(backend)
+        target.meant(&backend.namespace).as_ref() == Some(backend)
             && target.section_name.as_ref().map(|name| &name.0) == section
     };
     policies.iter().copied().find(|policy| policy.spec().target_refs.iter().any(is_meant))
@@ -119,9 +119,13 @@ impl Transformer for TlsPolicies {
 
     fn transform(&self, policy: Policy<'_>, cx: &mut Context<'_>) {
         let (tls, unresolved) = of_policy(cx, policy);
-        let mut targets = policy.spec().target_refs.iter();
-        let refusal = targets.find_map(|target| check_target(cx, policy, target).err());
-        report(cx, refusal.or(tls.err()), &unresolved);
+        let targets = &policy.spec().target_refs;
+        let missed: Vec<_> =
+            targets.iter().filter_map(|it| check_target(cx, policy, it).err()).collect();
+        let (why, applies) = (Refusal::join(&missed), missed.len() < targets.len());
+        report(cx, why.clone().filter(|_| !applies).or(tls.err()), &unresolved);
+        let partly = why.filter(|_| applies).map(|it| Condition::raised(PARTIALLY_INVALID, &it));
+        cx.report.for_ancestors.extend(partly);
     }
 }
 

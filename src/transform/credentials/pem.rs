@@ -32,6 +32,7 @@ pub(super) fn check_key_pair(chain: &[u8], key: &[u8]) -> Result<Vec<Host>, Stri
     let key = PrivateKeyDer::from_pem_slice(key)
         .map_err(|_| "tls.key holds no PEM private key, or an encrypted one")?;
     check_strength(&leaf)?;
+    check_extensions(&leaf)?;
     let is_ed25519 = leaf.public_key().algorithm.algorithm == oid::OID_SIG_ED25519;
     require(
         !is_ed25519 || key.secret_der().len() == ED25519_PKCS8_V1_BYTES,
@@ -53,6 +54,18 @@ pub(super) fn check_key_pair(chain: &[u8], key: &[u8]) -> Result<Vec<Host>, Stri
         _ => None,
     });
     Ok(hosts.collect())
+}
+
+fn check_extensions(leaf: &X509Certificate<'_>) -> Result<(), String> {
+    const TLS_FEATURE: &str = "1.3.6.1.5.5.7.1.24";
+    require(
+        leaf.extensions().iter().all(|it| it.oid.to_id_string() != TLS_FEATURE),
+        || "the certificate demands OCSP stapling, which is not supported",
+    )?;
+    require(
+        leaf.key_usage().is_ok() && leaf.subject_alternative_name().is_ok(),
+        || "the certificate's key usage or subject alternative name is malformed",
+    )
 }
 
 fn check_strength(leaf: &X509Certificate<'_>) -> Result<(), String> {

@@ -26,6 +26,20 @@ fn conflict(reason: &'static str, listener: &Candidate, rival: &str) -> Refusal 
     Refusal::new(reason, message)
 }
 
+/// Refuses the listeners whose port one of `seniors` holds with another protocol.
+pub(super) fn yield_ports<'l>(
+    listeners: &mut [Candidate],
+    seniors: impl Iterator<Item = &'l Candidate> + Clone,
+) {
+    for listener in listeners {
+        let Some(port) = listener.port() else { continue };
+        let mut holders = seniors.clone().filter(|it| it.port().map(socket) == Some(socket(port)));
+        if let Some(holder) = holders.next().filter(|it| it.port() != Some(port)) {
+            listener.outcome = Err(conflict(PROTOCOL, listener, &holder.to_string()));
+        }
+    }
+}
+
 /// Refuses every party to a conflict among listeners of equal rank.
 pub(super) fn settle_among_equals(listeners: &mut [Candidate]) {
     let standing: Vec<_> = listeners.iter().map(Candidate::port).collect();

@@ -6,8 +6,9 @@ use super::{
     listener::{self, Candidate, Inherited},
 };
 use crate::{
+    ir,
     resource::{
-        Key, Object,
+        Key, Name, Object,
         gateway_api::{Gateway, Listener, ListenerSet},
     },
     status::Refusal,
@@ -39,6 +40,30 @@ impl Family {
     pub fn listeners_mut(&mut self) -> impl Iterator<Item = &mut Candidate> {
         self.members.iter_mut().flat_map(|member| &mut member.listeners)
     }
+
+    /// The listeners that are served, as `fleet` has them.
+    pub fn served(&self, fleet: &Name) -> impl Iterator<Item = ir::Listener> {
+        let all = self.members.iter().flat_map(|member| &member.listeners);
+        let refused: Vec<_> =
+            all.clone().filter(|it| it.has_checks && it.outcome.is_err()).collect();
+        all.filter_map(move |listener| {
+            let (slot, served) = (listener.slot(fleet).ok()?, listener.outcome.as_ref().ok()?);
+            let is_narrower = |it: &&&Candidate| {
+                it.number == listener.number && it.host != slot.host && slot.host.covers(&it.host)
+            };
+            let barred = refused
+                .iter()
+                .filter(is_narrower)
+                .filter(|_| served.traffic != ir::Traffic::Stream);
+            Some(ir::Listener {
+                source: listener.owner.clone(),
+                tls: served.tls.clone(),
+                traffic: served.traffic.clone(),
+                barred: barred.map(|it| it.host.clone()).collect(),
+                slot,
+            })
+        })
+    }
 }
 
 #[derive(PartialEq, Eq, Hash)]
@@ -64,11 +89,11 @@ impl Query for FindFamily {
         let for_sets = refusal
             .as_ref()
             .map(|_| Refusal::new("ParentNotAccepted", format!("{key} is not accepted")));
-        let mut members = vec![member(cx, key, &spec.listeners, inherited, refusal)];
+        let mut members = vec![member(cx, key, &spec.listeners, inherited, refusal, &[])];
         let allowed = spec.allowed_listeners.namespaces();
         for set in cx.filed::<ListenerSet>(key) {
             members.push(if permission::admits(cx, &allowed, &key.namespace, set.namespace()) {
-                member(cx, set.key(), &set.spec().listeners, inherited, for_sets.clone())
+                member(cx, set.key(), &set.spec().listeners, inherited, for_sets.clone(), &members)
             } else {
                 let message = format!("the allowedListeners of {key} do not admit this namespace");
                 let refusal = Some(Refusal::new("NotAllowed", message));
@@ -88,9 +113,12 @@ fn member(
     listeners: &[Listener],
     inherited: Inherited<'_>,
     refusal: Option<Refusal>,
+    seniors: &[Member],
 ) -> Member {
     let mut listeners: Vec<_> =
         listeners.iter().map(|listener| listener::examine(cx, key, listener, inherited)).collect();
+    // A listener that cannot have its port must not take the others of its set with it.
+    conflict::yield_ports(&mut listeners, seniors.iter().flat_map(|it| &it.listeners));
     conflict::settle_among_equals(&mut listeners);
     if let Some(refusal) = &refusal {
         for listener in listeners.iter_mut().filter(|listener| listener.outcome.is_ok()) {

@@ -8,7 +8,7 @@ use super::{
     family::{Family, FindFamily, Member},
 };
 use crate::{
-    ir::{self, Item},
+    ir::Item,
     resource::{
         Key, Name, Object, Resource,
         gateway_api::{Gateway, ListenerSet},
@@ -90,15 +90,8 @@ impl Query for FindFleet {
             families.iter_mut().flat_map(|(_, it)| it.listeners_mut()).collect();
         conflict::settle_by_rank(listeners.iter_mut().map(|listener| &mut **listener));
         conflict::mark_overlaps(&mut listeners);
-        for listener in listeners {
-            if let (Ok(slot), Ok(served)) = (listener.slot(&name), &listener.outcome) {
-                cx.emit(Item::Listener(Arc::new(ir::Listener {
-                    source: listener.owner.clone(),
-                    slot,
-                    tls: served.tls.clone(),
-                    traffic: served.traffic.clone(),
-                })));
-            }
+        for (_, family) in &families {
+            family.served(&name).for_each(|listener| cx.emit(Item::Listener(Arc::new(listener))));
         }
         Fleet { name, families: families.into_iter().collect() }
     }

@@ -26,6 +26,7 @@ pub(super) struct Candidate {
     /// The policies and backends that its filters use.
     pub used: Vec<Key>,
     pub overlap: Option<Refusal>,
+    pub has_checks: bool,
     pub outcome: Result<Served, Refusal>,
 }
 
@@ -82,6 +83,7 @@ pub(super) fn examine(
         unresolved: check.unresolved,
         used: check.used,
         overlap: None,
+        has_checks: !listener.filters.requests.is_empty(),
         outcome,
     }
 }

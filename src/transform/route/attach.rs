@@ -52,7 +52,7 @@ impl Attachment<'_> {
         for (key, reference) in parents {
             // A parent of another kind, such as a Service in a mesh, is another controller's.
             let Some(key) = key else { continue };
-            let (conditions, attached) = match &*cx.ask(FindParent(key.clone())) {
+            let (mut conditions, attached) = match &*cx.ask(FindParent(key.clone())) {
                 Parent::Foreign => continue,
                 Parent::Missing(why) => {
                     self.refuse(cx, &Refusal::new("NoMatchingParent", why), &Ok(None))
@@ -67,6 +67,8 @@ impl Attachment<'_> {
                     }
                 }
             };
+            // The references of an invalid route were never read.
+            conditions.retain(|it| self.route.sound || it.kind != RESOLVED_REFS);
             let (parent_ref, controller_name) = ((&reference).into(), cx.controller().clone());
             cx.report.status.parents.push(ParentStatus {
                 parent_ref,
@@ -149,10 +151,13 @@ impl Attachment<'_> {
         let key = &self.route.key;
         let mut resolver = Resolver::new(cx, key, parent.client_certificate);
         let (mut lowered, mut routes, mut attached) = ([None, None], Vec::new(), Vec::new());
-        for listener in listeners.iter().filter(|_| self.route.sound) {
+        for listener in listeners {
             let Lowered { rules, .. } = lowered[usize::from(listener.ends_tls)]
                 .get_or_insert_with(|| (self.lower)(&mut resolver, listener.ends_tls));
-            let Some(rules) = rules else { continue };
+            // What was salvaged of an invalid route only turns requests away.
+            let counts =
+                |it: &&_| self.route.sound || matches!(it, ir::Rules::Http(it) if !it.is_empty());
+            let Some(rules) = rules.as_ref().filter(counts) else { continue };
             let (owner, slot) = (parent.key.clone(), listener.slot.clone());
             routes.extend(slot.clone().filter(|slot| taken.insert(slot.clone())).map(|slot| {
                 ir::Route {
@@ -163,7 +168,8 @@ impl Attachment<'_> {
                     rules: rules.clone(),
                 }
             }));
-            attached.push(status::Attachment { owner, listener: listener.name.clone(), slot });
+            let attachment = status::Attachment { owner, listener: listener.name.clone(), slot };
+            attached.extend(self.route.sound.then_some(attachment));
         }
 
         let dropped = lowered.iter().flatten().find_map(|it| Refusal::join(&it.dropped));
@@ -174,7 +180,8 @@ impl Attachment<'_> {
             }
             Some(why) => conditions.push(Condition::raised(PARTIALLY_INVALID, &why)),
             None if attached.iter().all(|it| it.slot.is_none()) => {
-                conditions[0].message = "It gets no traffic while its listeners are refused".into();
+                conditions[0].message =
+                    "No proxy is sent it while its listeners are refused".into();
             }
             None => {}
         }

@@ -5,7 +5,7 @@ use super::{
     rule::{Draft, lower_rules},
 };
 use crate::{
-    ir::{Action, Match, PathMatch},
+    ir::{Action, PathMatch},
     resource::{
         Object, Resource,
         field::{Hostname, require},
@@ -84,7 +84,7 @@ impl Context<'_> {
                 let drafts = rules.iter().map(|rule| Draft {
                     backends: rule.backends,
                     fallback: rule.response.clone(),
-                    ..Draft::new(rule.path.clone().map(|path| vec![Match::path(path)]))
+                    ..Draft::new(rule.path.clone().into())
                 });
                 lower_rules(resolver, drafts, Usage::Http)
             },

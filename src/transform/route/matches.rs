@@ -8,85 +8,109 @@ use crate::{
     },
 };
 
-pub(super) fn http(matches: &[HttpMatch]) -> Result<Vec<Match>, String> {
-    or_default(matches, |it| {
-        let value = &it.path.value;
-        let path = match it.path.kind {
-            PathMatchType::Exact => PathMatch::Exact(value.0.clone()),
-            PathMatchType::PathPrefix => PathMatch::prefix(value),
-            PathMatchType::RegularExpression => PathMatch::Regex(Regex::parse(value)?),
+/// The requests that a rule is for.
+#[derive(Default)]
+pub(super) struct Matches {
+    pub all: Vec<Match>,
+    /// Why one of them is invalid. They then match at least the requests that were meant.
+    pub fault: Option<String>,
+}
+
+impl From<Result<PathMatch, String>> for Matches {
+    fn from(path: Result<PathMatch, String>) -> Self {
+        Self { fault: path.clone().err(), all: path.into_iter().map(Match::path).collect() }
+    }
+}
+
+impl Matches {
+    pub fn http(matches: &[HttpMatch]) -> Self {
+        Self::lower(matches, |this, it| {
+            let value = &it.path.value;
+            let path = match it.path.kind {
+                PathMatchType::Exact => PathMatch::Exact(value.0.clone()),
+                PathMatchType::PathPrefix => PathMatch::prefix(value),
+                PathMatchType::RegularExpression => PathMatch::Regex(this.regex(value)),
+            };
+            Match {
+                method: it.method.map(|method| method.0),
+                headers: this.values(&it.headers, str::to_ascii_lowercase),
+                query: this.values(&it.query_params, str::to_owned),
+                ..Match::path(path)
+            }
+        })
+    }
+
+    pub fn grpc(matches: &[GrpcMatch]) -> Self {
+        Self::lower(matches, |this, it| {
+            let length = |part: Option<&str>| part.map_or(0, str::len);
+            let named = it.method.as_ref().map(|it| (it.service.as_deref(), it.method.as_deref()));
+            let (service, method) = named.unwrap_or_default();
+            let path = it.method.as_ref().map_or(PathMatch::prefix("/"), |it| this.grpc_path(it));
+            Match {
+                headers: this.values(&it.headers, str::to_ascii_lowercase),
+                grpc: Some((length(service), length(method))),
+                ..Match::path(path)
+            }
+        })
+    }
+
+    /// A rule with no matches takes every request, as one empty match does.
+    fn lower<M: Default>(matches: &[M], lower: impl Fn(&mut Self, &M) -> Match) -> Self {
+        let mut this = Self::default();
+        this.all = match matches {
+            [] => vec![lower(&mut this, &M::default())],
+            _ => matches.iter().map(|it| lower(&mut this, it)).collect(),
         };
-        Ok(Match {
-            method: it.method.map(|method| method.0),
-            headers: values(&it.headers, str::to_ascii_lowercase)?,
-            query: values(&it.query_params, str::to_owned)?,
-            ..Match::path(path)
-        })
-    })
-}
-
-pub(super) fn grpc(matches: &[GrpcMatch]) -> Result<Vec<Match>, String> {
-    or_default(matches, |it| {
-        let length = |part: Option<&str>| part.map_or(0, str::len);
-        let named = it.method.as_ref().map(|it| (it.service.as_deref(), it.method.as_deref()));
-        let (service, method) = named.unwrap_or_default();
-        Ok(Match {
-            headers: values(&it.headers, str::to_ascii_lowercase)?,
-            grpc: Some((length(service), length(method))),
-            ..Match::path(it.method.as_ref().map_or(Ok(PathMatch::prefix("/")), grpc_path)?)
-        })
-    })
-}
-
-/// A rule with no matches takes every request, as one empty match does.
-fn or_default<M: Default>(
-    matches: &[M],
-    lower: impl Fn(&M) -> Result<Match, String>,
-) -> Result<Vec<Match>, String> {
-    match matches {
-        [] => Ok(vec![lower(&M::default())?]),
-        _ => matches.iter().map(lower).collect(),
+        this
     }
-}
 
-fn grpc_path(wanted: &MethodMatch) -> Result<PathMatch, String> {
-    let (service, method) = (wanted.service.as_deref(), wanted.method.as_deref());
-    if wanted.kind == MatchType::Exact
-        && let Some(service) = service.map(|service| service.trim_start_matches('.'))
-    {
-        return Ok(match method {
-            Some(method) => PathMatch::Exact(format!("/{service}/{method}").into()),
-            None => PathMatch::Prefix(format!("/{service}").into()),
-        });
+    fn regex(&mut self, pattern: &str) -> Regex {
+        Regex::parse(pattern).unwrap_or_else(|cause| {
+            self.fault.get_or_insert(cause);
+            Regex::at_least(pattern)
+        })
     }
-    // An exact method is an identifier, and so a pattern for itself.
-    let segment = |pattern: Option<&str>| match pattern.filter(|it| !it.is_empty()) {
-        None => Ok("[^/]+".to_owned()),
-        Some(pattern) => {
+
+    fn grpc_path(&mut self, wanted: &MethodMatch) -> PathMatch {
+        let (service, method) = (wanted.service.as_deref(), wanted.method.as_deref());
+        if wanted.kind == MatchType::Exact
+            && let Some(service) = service.map(|service| service.trim_start_matches('.'))
+        {
+            return match method {
+                Some(method) => PathMatch::Exact(format!("/{service}/{method}").into()),
+                None => PathMatch::Prefix(format!("/{service}").into()),
+            };
+        }
+        // An exact method is an identifier, and so a pattern for itself.
+        let [service, method] = [service, method].map(|pattern| {
+            let Some(pattern) = pattern.filter(|it| !it.is_empty()) else { return "[^/]+".into() };
             // Anchors mean the ends of the segment, and would never match inside the path.
-            Regex::parse(pattern)?;
-            let pattern = pattern.strip_prefix('^').unwrap_or(pattern);
+            let regex = self.regex(pattern);
+            let pattern = regex.as_str().strip_prefix('^').unwrap_or(regex.as_str());
             let bare = pattern.strip_suffix('$').filter(|it| !it.ends_with('\\'));
-            Ok::<_, String>(format!("(?:{})", bare.unwrap_or(pattern)))
-        }
-    };
-    Regex::parse(&format!("/{}/{}", segment(service)?, segment(method)?)).map(PathMatch::Regex)
-}
-
-/// Of several matches on one name, only the first counts.
-fn values<const MAX: usize>(
-    matches: &[api::ValueMatch<MAX>],
-    normalise: fn(&str) -> String,
-) -> Result<Vec<(Name, ValueMatch)>, String> {
-    let mut lowered: Vec<(Name, ValueMatch)> = Vec::new();
-    for it in matches {
-        let name: Name = normalise(&it.name).into();
-        if lowered.iter().all(|(earlier, _)| *earlier != name) {
-            lowered.push(match it.kind {
-                MatchType::Exact => (name, ValueMatch::Exact(it.value.0.clone())),
-                MatchType::RegularExpression => (name, ValueMatch::Regex(Regex::parse(&it.value)?)),
-            });
-        }
+            format!("(?:{})", bare.unwrap_or(pattern))
+        });
+        PathMatch::Regex(self.regex(&format!("/{service}/{method}")))
     }
-    Ok(lowered)
+
+    /// Of several matches on one name, only the first counts.
+    fn values<const MAX: usize>(
+        &mut self,
+        matches: &[api::ValueMatch<MAX>],
+        normalise: fn(&str) -> String,
+    ) -> Vec<(Name, ValueMatch)> {
+        let mut lowered: Vec<(Name, ValueMatch)> = Vec::new();
+        for it in matches {
+            let name: Name = normalise(&it.name).into();
+            if lowered.iter().all(|(earlier, _)| *earlier != name) {
+                lowered.push(match it.kind {
+                    MatchType::Exact => (name, ValueMatch::Exact(it.value.0.clone())),
+                    MatchType::RegularExpression => {
+                        (name, ValueMatch::Regex(self.regex(&it.value)))
+                    }
+                });
+            }
+        }
+        lowered
+    }
 }

@@ -11,6 +11,7 @@ use std::marker::PhantomData;
 use attach::{Attachment, Lowered};
 pub use custom::HttpRule;
 pub(super) use filter::{guard, limit_checks};
+use matches::Matches;
 use rule::{Draft, lower_rules};
 
 use super::{
@@ -59,7 +60,7 @@ impl Lower for api::HttpRule {
     fn lower(rules: &[Self], resolver: &mut Resolver<'_, '_>, _: bool) -> Lowered {
         let drafts = rules.iter().map(|rule| Draft {
             name: api::Rule::name(rule),
-            matches: matches::http(&rule.matches),
+            matches: Matches::http(&rule.matches),
             filters: &rule.filters,
             backends: &rule.backend_refs,
             timeouts: Some(&rule.timeouts),
@@ -78,7 +79,7 @@ impl Lower for api::GrpcRule {
             filters: &rule.filters,
             backends: &rule.backend_refs,
             session: rule.session_persistence.as_ref(),
-            ..Draft::new(matches::grpc(&rule.matches))
+            ..Draft::new(Matches::grpc(&rule.matches))
         });
         lower_rules(resolver, drafts, Usage::Grpc)
     }

@@ -5,9 +5,10 @@ use std::time::Duration;
 use super::{
     attach::Lowered,
     filter::{self, Chain},
+    matches::Matches,
 };
 use crate::{
-    ir::{self, Action, Filter, Match, Rule, Share},
+    ir::{self, Action, Filter, Rule, Share},
     resource::gateway_api::{self as api, BackendRef, SessionPersistence, Timeouts},
     status::Refusal,
     transform::backend::{Resolver, Target, Usage},
@@ -16,7 +17,7 @@ use crate::{
 /// What the rules of all kinds have in common.
 pub(super) struct Draft<'r> {
     pub name: Option<&'r str>,
-    pub matches: Result<Vec<Match>, String>,
+    pub matches: Matches,
     pub filters: &'r [api::Filter],
     pub backends: &'r [BackendRef],
     pub timeouts: Option<&'r Timeouts>,
@@ -27,7 +28,7 @@ pub(super) struct Draft<'r> {
 }
 
 impl Draft<'_> {
-    pub fn new(matches: Result<Vec<Match>, String>) -> Self {
+    pub fn new(matches: Matches) -> Self {
         let (filters, backends) = (&[], &[]);
         Self {
             name: None,
@@ -48,38 +49,37 @@ impl Draft<'_> {
 }
 
 /// An invalid rule is dropped, and its requests go to the next that matches. That must not
-/// happen to a rule that checks who may pass: it answers with an error, and if there is no
-/// telling which requests it meant, it takes the route with it.
+/// happen to a rule that checks who may pass: it answers with an error.
 pub(super) fn lower_rules<'r>(
     resolver: &mut Resolver<'_, '_>,
     drafts: impl Iterator<Item = Draft<'r>>,
     usage: Usage,
 ) -> Lowered {
-    let (mut rules, mut dropped, mut is_safe) = (Vec::new(), Vec::new(), true);
+    let (mut rules, mut dropped) = (Vec::new(), Vec::new());
     for (index, draft) in drafts.enumerate() {
         let name = draft.name.map_or_else(|| index.to_string(), str::to_owned);
-        let mut rule = Rule {
-            name: name.as_str().into(),
-            matches: draft.matches.clone().unwrap_or_default(),
-            shares: vec![share(1, failure(usage))],
-            filters: Vec::new(),
-            timeout: None,
-            retry: None,
-        };
-        let outcome = fill(&mut rule, resolver, &draft, usage);
-        let Err(cause) = draft.matches.as_ref().map_err(String::clone).and(outcome) else {
-            rules.push(rule);
-            continue;
-        };
-        dropped.push(Refusal::new("UnsupportedValue", format!("Dropped Rule {name}: {cause}")));
-        match (draft.is_guarded(), draft.matches.is_ok()) {
-            (true, true) => rules.push(rule),
-            (true, false) => is_safe = false,
-            (false, _) => {}
+        let failing =
+            Rule::answering(name.as_str().into(), draft.matches.all.clone(), failure(usage));
+        let filled = fill(failing.clone(), resolver, &draft, usage);
+        match draft.matches.fault.clone().map_or(filled, |cause| Err(cause.into())) {
+            Ok(rule) => rules.push(rule),
+            Err(Invalid(refusal)) => {
+                dropped.push(refusal.at(format_args!("Dropped Rule {name}")));
+                rules.extend(draft.is_guarded().then_some(failing));
+            }
         }
     }
-    let is_served = is_safe && (!rules.is_empty() || dropped.is_empty());
+    let is_served = !rules.is_empty() || dropped.is_empty();
     Lowered { rules: is_served.then(|| ir::Rules::Http(rules.into())), dropped }
+}
+
+/// Why a rule is dropped.
+struct Invalid(Refusal);
+
+impl From<String> for Invalid {
+    fn from(cause: String) -> Self {
+        Self(Refusal::new("UnsupportedValue", cause))
+    }
 }
 
 /// A gRPC client reads 503 as `UNAVAILABLE`.
@@ -91,13 +91,13 @@ fn share(weight: u32, action: Action) -> Share {
     Share { weight, action, filters: Vec::new() }
 }
 
-/// Gives a failing `rule` its real behaviour, or leaves it untouched.
+/// Gives a failing `rule` its real behaviour.
 fn fill(
-    rule: &mut Rule,
+    mut rule: Rule,
     resolver: &mut Resolver<'_, '_>,
     draft: &Draft<'_>,
     usage: Usage,
-) -> Result<(), String> {
+) -> Result<Rule, Invalid> {
     let mut chain = filter::lower(resolver, draft.filters, usage)?;
     let mut shares = lower_backends(resolver, draft, &rule.name, usage)?;
     for own in draft.backends.iter().map(|backend| &*backend.filters).chain([&[][..]]) {
@@ -107,15 +107,21 @@ fn fill(
         chain.filters.push(lower_session(resolver, session, &rule.name)?);
     }
     if chain.is_closed {
-        return Ok(());
+        return Ok(rule);
     }
     if shares.is_empty() {
         let action = chain.redirect.or(draft.fallback.clone());
         shares.push(share(1, action.unwrap_or(failure(usage))));
     }
-    (rule.shares, rule.filters) = (shares, chain.filters);
+    // Envoy's CORS filter passes over what it redirects.
+    let has_cors = |filters: &[Filter]| filters.iter().any(|it| matches!(it, Filter::Cors(_)));
+    let mut redirects = shares.iter().filter(|it| matches!(it.action, Action::Redirect(_)));
+    if redirects.any(|it| has_cors(&chain.filters) || has_cors(&it.filters)) {
+        let message = "CORS is not supported together with RequestRedirect";
+        return Err(Invalid(Refusal::new("IncompatibleFilters", message)));
+    }
     (rule.timeout, rule.retry) = timing(draft);
-    Ok(())
+    Ok(Rule { shares, filters: chain.filters, ..rule })
 }
 
 fn lower_backends(

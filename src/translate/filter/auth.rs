@@ -38,11 +38,7 @@ pub(super) const fn filter<const N: usize>(name: &'static str) -> PerRoute {
 }
 
 fn for_route<const N: usize>(filters: &[&Filter]) -> Option<Any> {
-    let mut checks = filters.iter().filter_map(|filter| match filter {
-        Filter::ExternalAuth(auth) => Some(auth),
-        _ => None,
-    });
-    checks.nth(N).map(|auth| running(&check(auth)))
+    filters.iter().filter_map(|filter| filter.check()).nth(N).map(|auth| running(&check(auth)))
 }
 
 /// Routes are matched on what this check leaves behind.

@@ -36,6 +36,9 @@ pub(super) struct Session {
     started: Instant,
     last_nonce: u64,
     warming: BTreeMap<Name, Warming>,
+    /// The clusters of the first response, for as long as the proxy seems to be starting. It then
+    /// warms them before it asks for listeners, and nothing has to wait here.
+    first_clusters: Vec<Arc<Resource>>,
     reported: Verdicts,
 }
 
@@ -55,6 +58,7 @@ impl Session {
             started: now,
             last_nonce: 0,
             warming: BTreeMap::new(),
+            first_clusters: Vec::new(),
             reported: Verdicts::default(),
         }
     }
@@ -134,9 +138,17 @@ impl Session {
             }
             self.recall_clusters();
         }
-        let sent = self.of_mut(Type::Cluster).send(outbox, |_| true);
-        // A starting Envoy warms its first clusters before it asks for listeners.
-        for cluster in sent.into_iter().filter(|_| is_resumed || !is_first) {
+        let mut sent = self.of_mut(Type::Cluster).send(outbox, |_| true);
+        if is_first {
+            std::mem::swap(&mut sent, &mut self.first_clusters);
+        }
+        // A proxy that had no clusters shows only by another type that it is not starting.
+        if self.subscriptions.iter().any(|subscription| subscription.is_resumed) {
+            sent.append(&mut self.first_clusters);
+        } else if outbox.now >= self.started + RESUME_WAIT {
+            self.first_clusters = Vec::new();
+        }
+        for cluster in sent {
             let warming =
                 Warming { cluster, until: outbox.now + WARMING_WAIT, has_endpoints: false };
             self.warming.insert(warming.cluster.name.clone(), warming);

@@ -344,6 +344,12 @@ fn a_reconnecting_client_is_sent_only_what_differs_and_routes_wait_for_its_clust
     assert_eq!(resume(&mut client, Routes, &["table"]), NOTHING);
     assert_eq!(resume(&mut client, Cluster, &[]), ["clusters b"]);
     assert_eq!(client.change(Endpoints, &["b"], &[]), ["endpoints b", "routes table"]);
+
+    // One that had no clusters reports no versions for them, just as a fresh one.
+    let mut client = Client::new(&after, true);
+    assert_eq!(client.change(Cluster, &[], &[]), ["clusters b"]);
+    assert_eq!(resume(&mut client, Routes, &["table"]), NOTHING);
+    assert_eq!(client.change(Endpoints, &["b"], &[]), ["endpoints b", "routes table"]);
 }
 
 #[test]

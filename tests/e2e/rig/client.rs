@@ -86,7 +86,7 @@ impl Request {
         self
     }
 
-    pub fn body(self, body: &'static str) -> Self {
+    pub fn body(self, body: impl Into<Bytes>) -> Self {
         Self { body: body.into(), ..self.method("POST") }
     }
 
