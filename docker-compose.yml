@@ -14,7 +14,6 @@ services:
   envoy-1: &envoy
     image: envoyproxy/envoy:distroless-v1.40.2
     command: [--config-path, /bootstrap.yaml, --service-node, envoy-1, --log-level, warn]
-    user: "65532:65532"
     volumes: ["./envoy/compose.yaml:/bootstrap.yaml:ro"]
     networks: [control, default]
     ports: ["127.0.0.1:8080:8080"]
@@ -30,7 +29,6 @@ services:
     image: busybox:latest
     entrypoint: [sh, -c, "hostname > /tmp/index.html && exec httpd -f -p 8080 -h /tmp"]
     hostname: blue
-    user: "65532:65532"
     init: true
 
   green:
