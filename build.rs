@@ -16,6 +16,10 @@ fn main() -> Result<(), Box<dyn Error>> {
     let admin = protox::compile(["chancery/admin/v1/admin.proto"], ["proto"])?;
     fs::write(out.join("admin.bin"), admin.encode_to_vec())?;
     tonic_prost_build::configure().btree_map(".").compile_fds(admin)?;
+    tonic_prost_build::compile_fds(protox::compile(
+        ["chancery/replica/v1/replica.proto"],
+        ["proto"],
+    )?)?;
 
     let mut envoy = FileDescriptorSet::decode(&*envoy_descriptors()?)?;
     // Comments are three quarters of it.

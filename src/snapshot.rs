@@ -116,6 +116,11 @@ impl Resource {
         Arc::new(Self { name, version, bytes: bytes.into(), needs: needs.into() })
     }
 
+    /// A resource of which only the version is known.
+    pub fn heard_of(name: Name, version: Version) -> Arc<Self> {
+        Arc::new(Self { name, version, bytes: Bytes::new(), needs: Box::default() })
+    }
+
     pub fn names(&self, kind: Type, name: &str) -> bool {
         self.needs.binary_search_by(|id| (id.kind, &*id.name).cmp(&(kind, name))).is_ok()
     }

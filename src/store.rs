@@ -61,7 +61,8 @@ impl Store {
         let before = self.entries.remove(&key);
         let after = entry.map(|entry| match &before {
             // An invalid edit leaves the last good version in service.
-            Some(good) if good.sound && !entry.sound => Arc::new(Entry {
+            Some(good) if good.sound && !entry.sound && good.uid == entry.uid => Arc::new(Entry {
+                generation: entry.generation,
                 origin: entry.origin.clone(),
                 fault: entry.fault.clone(),
                 ..Entry::clone(good)

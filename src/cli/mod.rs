@@ -2,6 +2,7 @@
 
 mod address;
 mod bootstrap;
+mod cluster;
 mod offline;
 mod print;
 mod query;
@@ -12,7 +13,10 @@ use std::{io, process::ExitCode};
 
 use clap::{Args, Parser, Subcommand};
 
-use crate::{pipeline::Model, resource::field::ControllerName, transform::Registry};
+use crate::{
+    resource::field::ControllerName,
+    transform::{Registry, Settings},
+};
 
 const XDS_ADDRESS: &str = "127.0.0.1:18000";
 const ADMIN_ADDRESS: &str = "127.0.0.1:19000";
@@ -31,7 +35,7 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     /// Serve manifests to Envoy, and follow their changes
-    Serve(serve::Serve),
+    Serve(Box<serve::Serve>),
     /// Print the file that starts an Envoy for a fleet
     Bootstrap(bootstrap::Bootstrap),
     /// Say what would be accepted of some manifests, and what not
@@ -53,8 +57,8 @@ struct Controller {
 }
 
 impl Controller {
-    fn model(self, registry: Registry) -> Model {
-        Model::new(registry, self.controller_name.0)
+    fn settings(&self) -> Settings {
+        Settings { controller: self.controller_name.0.clone(), ..Settings::default() }
     }
 }
 

@@ -27,7 +27,7 @@ struct Input {
 impl Input {
     fn load(self, registry: Registry) -> anyhow::Result<(Model, Fleets, View)> {
         let update = file::read(&self.paths, &registry.catalog())?;
-        let mut model = self.controller.model(registry);
+        let mut model = Model::new(registry, self.controller.settings());
         let fleets = model.apply(update.objects, jiff::Timestamp::now());
         let view = View { rows: model.board.rows().clone(), survey: Arc::new(update.survey) };
         Ok((model, fleets, view))

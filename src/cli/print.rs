@@ -105,7 +105,7 @@ fn summary(status: &GetStatusResponse) -> String {
         status.passed_over.iter().map(|(kind, count)| format!("{count} {kind}")).collect();
     let lines = [
         (!counts.is_empty()).then(|| format!("Passed over: {}", counts.join(", "))),
-        (!status.serving).then(|| "Nothing is served until every file can be read.".into()),
+        (!status.serving).then(|| "Nothing is served until every source can be read.".into()),
         (status.serving && status.objects.is_empty())
             .then(|| "There is no Gateway and no route.".into()),
     ];

@@ -12,10 +12,13 @@ use tokio::{
 use tokio_util::sync::CancellationToken;
 use tracing_subscriber::EnvFilter;
 
-use super::{ADMIN_ADDRESS, Controller, XDS_ADDRESS, address::HostPort, supervisor::Supervisor};
+use super::{
+    ADMIN_ADDRESS, Controller, XDS_ADDRESS, address::HostPort, cluster::Cluster,
+    supervisor::Supervisor,
+};
 use crate::{
     admin,
-    pipeline::{self, Outlets},
+    pipeline::{self, Model, Outlets},
     provider::{Inbox, file},
     transform::Registry,
     xds::{self, ServerTls, TlsFiles},
@@ -27,7 +30,7 @@ const CLOSING_WAIT: Duration = Duration::from_secs(1);
 #[derive(Args)]
 pub(super) struct Serve {
     /// Files, and folders to search for .yaml, .yml and .json
-    #[arg(required = true, value_name = "PATH")]
+    #[arg(value_name = "PATH")]
     paths: Vec<PathBuf>,
     /// Where to serve xDS and gRPC health
     #[arg(long, env = "CHANCERY_XDS_ADDRESS", default_value = XDS_ADDRESS, value_name = "HOST:PORT")]
@@ -61,6 +64,8 @@ pub(super) struct Serve {
     /// How to log, on standard error
     #[arg(long, env = "CHANCERY_LOG_FORMAT", value_enum, default_value_t, value_name = "FORMAT")]
     log_format: LogFormat,
+    #[command(flatten)]
+    cluster: Cluster,
 }
 
 #[derive(Clone, Copy, Default, ValueEnum)]
@@ -72,6 +77,10 @@ enum LogFormat {
 
 impl Serve {
     pub fn run(self, registry: Registry) -> anyhow::Result<bool> {
+        ensure!(
+            self.cluster.kubernetes || !self.paths.is_empty(),
+            "serve needs a PATH or --kubernetes"
+        );
         self.start_logging()?;
         tokio::runtime::Runtime::new()?.block_on(self.serve(registry)).map(|()| true)
     }
@@ -111,48 +120,78 @@ impl Serve {
         let supervisor =
             self.envoy.then(|| Supervisor::new(self.envoy_path, xds_address)).transpose()?;
 
-        let inbox = Arc::new(Inbox::default());
-        file::watch(self.paths, registry.catalog(), inbox.clone())?;
+        let (inbox, [of_cluster, of_files]) =
+            Inbox::new([self.cluster.kubernetes, !self.paths.is_empty()]);
+        of_files.map(|feed| file::watch(self.paths, registry.catalog(), feed)).transpose()?;
+        let mut settings = self.controller.settings();
+        let cluster = match of_cluster {
+            Some(feed) => {
+                Some((self.cluster.connect(&mut settings, xds_address, tls.clone()).await?, feed))
+            }
+            None => None,
+        };
         tracing::info!(xds = %xds_address, admin = %admin_address, tls = tls.is_some(), "listening");
 
         let (outlets, stop) = (Outlets::default(), CancellationToken::new());
         let mut servers = JoinSet::new();
-        servers.spawn(xds::serve(xds_port, tls, outlets.ads.subscribe(), stop.clone()));
+        let leader = cluster.as_ref().map(|(cluster, _)| cluster.leader.subscribe());
+        servers.spawn(xds::serve(xds_port, tls, outlets.ads.subscribe(), leader, stop.clone()));
         servers.spawn(admin::serve(
             admin_port,
             outlets.view.subscribe(),
             outlets.ads.subscribe(),
             stop.clone(),
         ));
-        let envoys =
-            supervisor.map(|it| tokio::spawn(it.run(outlets.fleets.subscribe(), stop.clone())));
+        // These have something to finish when they are stopped.
+        let mut workers = JoinSet::new();
+        supervisor.map(|it| workers.spawn(it.run(outlets.fleets.subscribe(), stop.clone())));
+        cluster.map(|(it, feed)| {
+            workers.spawn(it.run(
+                registry.catalog(),
+                feed,
+                outlets.outcome.subscribe(),
+                stop.clone(),
+            ))
+        });
 
         let outcome = tokio::select! {
-            never = pipeline::run(self.controller.model(registry), &inbox, &outlets) => match never {},
+            never = pipeline::run(Model::new(registry, settings), &inbox, &outlets) => match never {},
             Some(ended) = servers.join_next() => ended?.context("a server failed"),
+            Some(Err(panic)) = workers.join_next() => Err(panic.into()),
             _ = terminate.recv() => Ok(()),
             _ = interrupt.recv() => Ok(()),
         };
         tracing::info!("shutting down");
         stop.cancel();
-        if let Some(envoys) = envoys {
-            envoys.await?;
-        }
+        workers.join_all().await;
         let _lingering = tokio::time::timeout(CLOSING_WAIT, servers.join_all()).await;
         outcome
     }
 
-    fn tls(&self) -> anyhow::Result<Option<ServerTls>> {
-        let (Some(certificate), Some(key), Some(client_authority)) =
-            (self.xds_cert.clone(), self.xds_key.clone(), self.client_ca.clone())
-        else {
-            return Ok(None);
+    fn tls(&self) -> anyhow::Result<Option<Arc<ServerTls>>> {
+        let files = self.xds_cert.clone().zip(self.xds_key.clone()).zip(self.client_ca.clone());
+        let tls = match files {
+            Some(((certificate, key), client_authority)) => {
+                ensure!(
+                    !self.cluster.kubernetes,
+                    "--xds-cert cannot be used with --kubernetes, which issues its own certificates"
+                );
+                ensure!(
+                    !self.envoy,
+                    "--envoy cannot be used with --xds-cert: its Envoys have no certificates"
+                );
+                ServerTls::load(TlsFiles { certificate, key, client_authority })?
+            }
+            None if !self.insecure && self.cluster.is_remote(self.xds_address.resolve()?) => {
+                ensure!(
+                    !self.envoy,
+                    "--envoy needs xDS without TLS: its Envoys have no certificates"
+                );
+                ServerTls::default()
+            }
+            None => return Ok(None),
         };
-        ensure!(
-            !self.envoy,
-            "--envoy cannot be used with --xds-cert: its Envoys have no certificates"
-        );
-        Ok(Some(ServerTls::load(TlsFiles { certificate, key, client_authority })?))
+        Ok(Some(Arc::new(tls)))
     }
 }
 

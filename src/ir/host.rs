@@ -63,6 +63,23 @@ impl fmt::Display for Host {
     }
 }
 
+/// Whether an address is on the machine that uses it, or on that machine's own link, where
+/// clouds serve its credentials.
+pub(crate) fn is_local(address: std::net::IpAddr) -> bool {
+    match address.to_canonical() {
+        std::net::IpAddr::V4(it) => it.is_loopback() || it.is_link_local() || it.octets()[0] == 0,
+        std::net::IpAddr::V6(it) => {
+            it.is_loopback() || it.is_unicast_link_local() || it.is_unspecified()
+        }
+    }
+}
+
+/// Whether a resolver could take `name` for a local address, without asking anyone.
+pub(crate) fn may_be_local(name: &str) -> bool {
+    let last = name.trim_end_matches('.').rsplit('.').next().unwrap_or(name);
+    last == "localhost" || last.starts_with("0x") || last.bytes().all(|it| it.is_ascii_digit())
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -6,14 +6,16 @@
 mod backend;
 mod host;
 mod listener;
+mod proxies;
 mod regex;
 mod route;
 
 use std::sync::Arc;
 
 pub(crate) use backend::*;
-pub(crate) use host::Host;
+pub(crate) use host::*;
 pub(crate) use listener::*;
+pub(crate) use proxies::*;
 pub(crate) use regex::Regex;
 pub(crate) use route::*;
 
@@ -23,6 +25,7 @@ pub(crate) type Name = Arc<str>;
 pub(crate) enum Item {
     /// A fleet whose settings are broken. Its proxies keep what they have.
     Hold(Name),
+    Proxies(Arc<Proxies>),
     Listener(Arc<Listener>),
     Route(Arc<Route>),
     Backend(Arc<Backend>),

@@ -6,7 +6,7 @@ use imbl::ordmap::DiffItem;
 
 use crate::{
     provider::Survey,
-    resource::{Name, Severity},
+    resource::{Name, Severity, kubernetes::BUILT_IN_GROUPS, observed},
     snapshot::{Fleets, Type},
     status::{Condition, PROGRAMMED, Row},
     store::Change,
@@ -32,17 +32,26 @@ pub(super) fn survey(before: &Survey, after: &Survey) {
 }
 
 pub(super) fn objects(changes: &[Change], one_by_one: bool) {
-    let material: Vec<_> = changes.iter().filter(|change| change.is_material()).collect();
-    if !one_by_one || material.len() > MOST_NAMES {
+    let is_news = |it: &&Change| it.is_material() && it.key.kind.group != observed::GROUP;
+    let material: Vec<_> = changes.iter().filter(is_news).collect();
+    if (!one_by_one && !material.is_empty()) || material.len() > MOST_NAMES {
         return tracing::info!(objects = material.len(), "read");
     }
     for Change { key, before, after } in material {
-        match (before, after) {
-            (None, Some(entry)) => tracing::info!(object = %key, source = %entry.origin, "added"),
-            (Some(_), Some(entry)) => {
-                tracing::info!(object = %key, source = %entry.origin, "changed")
-            }
-            (_, None) => tracing::info!(object = %key, "removed"),
+        let Some(entry) = after.as_ref().or(before.as_ref()) else { continue };
+        let source = after.as_ref().map(|it| tracing::field::display(&it.origin));
+        let what = if before.is_none() {
+            "added"
+        } else if after.is_some() {
+            "changed"
+        } else {
+            "removed"
+        };
+        // A cluster's Pods, Services and the like are many, and mostly not ours.
+        if entry.is_in_cluster() && BUILT_IN_GROUPS.contains(&key.kind.group) {
+            tracing::debug!(object = %key, source, "{what}");
+        } else {
+            tracing::info!(object = %key, source, "{what}");
         }
     }
 }

@@ -23,12 +23,12 @@ use trials::Trials;
 
 use crate::{
     ir::Item,
-    provider::{Inbox, Survey, Update},
-    resource::Name,
+    provider::{Inbox, Outcome, Survey, Update, Wanted},
+    resource::{Name, Severity},
     snapshot::Fleets,
     status::Rows,
     translate,
-    xds::{Ads, StandIns},
+    xds::{Ads, Proxy, StandIns},
 };
 
 /// What the loop shows to the rest of the process.
@@ -44,6 +44,8 @@ pub(crate) struct Outlets {
     /// Set once, with the first snapshot.
     pub ads: watch::Sender<Option<Arc<Ads>>>,
     pub view: watch::Sender<View>,
+    /// What providers are to write back. Unset until the first snapshot.
+    pub outcome: watch::Sender<Option<Outcome>>,
     /// The fleets that need proxies, each with whether it has anything to serve to a new one.
     pub fleets: watch::Sender<Option<Vec<(Name, bool)>>>,
 }
@@ -60,6 +62,7 @@ pub(crate) async fn run(
         fleets: Fleets::default(),
         judge: Judge::default(),
         trials: HashMap::new(),
+        wanted: Wanted::default(),
     };
     let ads = loop {
         let update = inbox.take().await;
@@ -67,7 +70,9 @@ pub(crate) async fn run(
         if pipeline.survey.is_listed {
             break block_in_place(|| pipeline.start(outlets));
         }
-        tracing::error!("nothing is served until every file can be read");
+        if pipeline.survey.problems.iter().any(|it| it.severity == Severity::Error) {
+            tracing::error!("nothing is served until every source can be read");
+        }
         pipeline.report(outlets);
     };
 
@@ -94,6 +99,7 @@ struct Pipeline {
     fleets: Fleets,
     judge: Judge,
     trials: HashMap<Name, Trials>,
+    wanted: Wanted,
 }
 
 impl Pipeline {
@@ -112,6 +118,7 @@ impl Pipeline {
             }
         }
         translator.apply(&changes);
+        self.wanted.apply(&changes);
     }
 
     fn start(&mut self, outlets: &Outlets) -> Arc<Ads> {
@@ -147,14 +154,17 @@ impl Pipeline {
         fleets.extend(self.judge.overdue(now));
         let mut by_fleet: HashMap<_, Vec<_>> = HashMap::new();
         for proxy in ads.proxies(|fleet| fleets.contains(fleet)) {
-            by_fleet.entry(proxy.fleet).or_default().push(proxy.verdicts);
+            by_fleet.entry(proxy.fleet.clone()).or_default().push(proxy);
         }
         for fleet in fleets {
-            let proxies = by_fleet.remove(&fleet).unwrap_or_default();
+            let mut proxies = by_fleet.remove(&fleet).unwrap_or_default();
+            proxies.sort_by_key(Proxy::is_remote);
+            let own = proxies.partition_point(|proxy| !proxy.is_remote());
+            let proxies: Vec<_> = proxies.into_iter().map(|proxy| proxy.verdicts).collect();
             let mut trials =
                 self.trials.remove(&fleet).unwrap_or_else(|| Trials::new(fleet.clone()));
             let snapshot = self.fleets.get(&fleet).unwrap_or_default();
-            trials.advance(&snapshot, &proxies, &mut self.model.translator);
+            trials.advance(&snapshot, &proxies, own, &mut self.model.translator);
             self.publish(ads);
 
             let snapshot = self.fleets.get(&fleet).unwrap_or_default();
@@ -176,6 +186,10 @@ impl Pipeline {
             rows: self.model.board.rows().clone(),
             survey: self.survey.clone(),
         });
+        if self.survey.is_listed {
+            let (rows, wanted) = (self.model.board.rows().clone(), self.wanted.clone());
+            outlets.outcome.send_replace(Some(Outcome { rows, wanted }));
+        }
         outlets.fleets.send_if_modified(|shown| {
             let fleets =
                 self.fleets.0.iter().map(|(name, snapshot)| (name.clone(), snapshot.is_some()));

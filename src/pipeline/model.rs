@@ -2,10 +2,9 @@
 
 use crate::{
     ir::Changes,
-    resource::Name,
     status::Board,
     store::{Batch, Change, Store},
-    transform::{Graph, Registry},
+    transform::{Graph, Registry, Settings},
     translate::Translator,
 };
 
@@ -17,12 +16,12 @@ pub(crate) struct Model {
 }
 
 impl Model {
-    pub fn new(registry: Registry, controller: Name) -> Self {
+    pub fn new(registry: Registry, settings: Settings) -> Self {
         Self {
             store: Store::default(),
-            graph: Graph::new(registry, controller.clone()),
+            board: Board::new(settings.controller.clone()),
+            graph: Graph::new(registry, settings),
             translator: Translator::default(),
-            board: Board::new(controller),
         }
     }
 

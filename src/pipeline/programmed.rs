@@ -12,14 +12,13 @@ use crate::{
     ir::{self, Slot},
     resource::{Key, Name},
     snapshot::{Id, Snapshot, Type},
-    status::{Refusal, Verdict},
+    status::{PENDING, Refusal, Verdict},
     translate::{self, Translator},
     xds::Verdicts,
 };
 
 /// How long a fleet may be without proxies before its listeners stop counting as programmed.
 const RECONNECT_WAIT: Duration = Duration::from_secs(10);
-const NO_PROXY: &str = "Pending";
 
 #[derive(Default)]
 pub(super) struct Judge {
@@ -64,13 +63,13 @@ impl Judge {
                 Verdict::Programmed
             } else if hearing.proxies.is_empty() && wait.is_none() {
                 Verdict::Failed(Refusal::new(
-                    NO_PROXY,
+                    PENDING,
                     format!("No proxy of the fleet {fleet} is connected"),
                 ))
             } else {
                 // An update in flight, or a proxy that is about to reconnect, changes nothing.
                 let stands =
-                    |it: &&Verdict| !matches!(it, Verdict::Failed(why) if why.reason == NO_PROXY);
+                    |it: &&Verdict| !matches!(it, Verdict::Failed(why) if why.reason == PENDING);
                 let pending = Verdict::Unknown("No proxy has accepted it yet");
                 board.verdict(slot).filter(stands).cloned().unwrap_or(pending)
             };

@@ -6,6 +6,7 @@
 //! into listeners that bind no port, and each group that is refused is split and tried again.
 //!
 //! A culprit's trial stays in the snapshot. It returns to the table once every proxy accepts that.
+//! Each replica searches with its own proxies, and takes over the culprits that the others find.
 
 use std::{
     collections::{BTreeMap, HashMap},
@@ -22,6 +23,7 @@ use crate::{
 
 /// Into how many groups suspects are split in each round.
 const GROUPS: usize = 16;
+const PREFIX: &str = "trial-";
 
 pub(super) struct Trials {
     fleet: Name,
@@ -64,10 +66,12 @@ impl Trials {
         }
     }
 
+    /// The first `own` of `proxies` are connected to this replica.
     pub fn advance(
         &mut self,
         snapshot: &Snapshot,
         proxies: &[Verdicts],
+        own: usize,
         translator: &mut Translator,
     ) {
         for (name, trial) in std::mem::take(&mut self.open) {
@@ -75,7 +79,7 @@ impl Trials {
             let words = resource
                 .and_then(|it| proxies.iter().find_map(|proxy| proxy.refuses(Type::Listener, it)));
             let is_cleared =
-                |it: &Arc<_>| proxies.iter().all(|proxy| proxy.accepts(Type::Listener, it));
+                |it: &Arc<_>| proxies[..own].iter().all(|proxy| proxy.accepts(Type::Listener, it));
 
             match words {
                 Some(_) if trial.routes.len() > 1 => {
@@ -97,7 +101,26 @@ impl Trials {
                 None => drop(self.open.insert(name, trial)),
             }
         }
-        self.start_searches(snapshot, proxies, translator);
+        self.start_searches(snapshot, &proxies[..own], translator);
+        self.adopt(&proxies[own..], translator);
+    }
+
+    fn adopt(&mut self, remote: &[Verdicts], translator: &mut Translator) {
+        let refused = remote.iter().flat_map(Verdicts::refusals);
+        let unknown = refused
+            .filter(|(id, _)| id.name.starts_with(PREFIX) && !self.open.contains_key(&id.name));
+        let unknown: HashMap<_, _> = unknown.map(|(id, words)| (id.name, words)).collect();
+        if unknown.is_empty() {
+            return;
+        }
+        for route in translator.routes(&self.fleet).cloned().collect::<Vec<_>>() {
+            let routes = vec![route];
+            if let Some((name, &words)) = unknown.get_key_value(&name_of(&routes)) {
+                translator.set_trial(&self.fleet, name, &routes);
+                translator.substitute(&Arc::new(routes[0].closed()));
+                self.open.insert(name.clone(), Trial { routes, conviction: Some(words.clone()) });
+            }
+        }
     }
 
     fn start_searches(
@@ -126,9 +149,13 @@ impl Trials {
 
     fn split(&mut self, suspects: &[Arc<Route>], translator: &mut Translator) {
         for group in suspects.chunks(suspects.len().div_ceil(GROUPS).max(1)) {
-            let name: Name = format!("trial-{}", ir::digest(&group)).into();
+            let name = name_of(group);
             translator.set_trial(&self.fleet, &name, group);
             self.open.insert(name, Trial { routes: group.to_vec(), conviction: None });
         }
     }
+}
+
+fn name_of(routes: &[Arc<Route>]) -> Name {
+    format!("{PREFIX}{}", ir::digest(&routes)).into()
 }

@@ -1,12 +1,21 @@
-//! Sources of objects. Each feeds an [`Inbox`], and says when it has listed everything.
+//! Sources of objects. Each feeds the [`Inbox`], says when it has listed everything, and may take
+//! an [`Outcome`] back.
 
 pub(crate) mod file;
+mod inbox;
+pub(crate) mod kubernetes;
 
-use std::{collections::BTreeMap, sync::Mutex};
+use std::{collections::BTreeMap, sync::Arc};
 
-use tokio::sync::Notify;
+use imbl::OrdMap;
+pub(crate) use inbox::{Feed, Inbox};
 
-use crate::{resource::Problem, store::Batch};
+use crate::{
+    ir::{Changes, Item, Proxies},
+    resource::{Name, Problem},
+    status::Rows,
+    store::Batch,
+};
 
 /// What a provider has to say.
 #[derive(Default)]
@@ -26,32 +35,31 @@ pub(crate) struct Survey {
     pub passed_over: BTreeMap<String, u64>,
 }
 
-/// Holds the latest value for each key, so it never grows past the size of the source.
-#[derive(Default)]
-pub(crate) struct Inbox {
-    pending: Mutex<Option<Update>>,
-    arrived: Notify,
+/// What has come of all sources' objects.
+#[derive(Clone, Default)]
+pub(crate) struct Outcome {
+    pub rows: Rows,
+    pub wanted: Wanted,
 }
 
-impl Inbox {
-    pub fn put(&self, mut update: Update) {
-        let mut pending = self.pending.lock().expect("no holder of this lock panics");
-        if let Some(mut earlier) = pending.take() {
-            earlier.objects.extend(update.objects);
-            update.objects = earlier.objects;
-        }
-        *pending = Some(update);
-        self.arrived.notify_one();
-    }
+/// What has to exist outside this process, each with how many objects ask for it.
+#[derive(Clone, Default)]
+pub(crate) struct Wanted {
+    /// By namespace and name.
+    pub proxies: OrdMap<(Name, Name), (Arc<Proxies>, usize)>,
+}
 
-    /// Waits for all that has arrived since the last call. It is safe to cancel.
-    pub async fn take(&self) -> Update {
-        loop {
-            if let Some(update) = self.pending.lock().expect("no holder of this lock panics").take()
-            {
-                return update;
+impl Wanted {
+    pub fn apply(&mut self, changes: &Changes) {
+        for (items, step) in [(&changes.removed, -1), (&changes.added, 1)] {
+            for item in items {
+                if let Item::Proxies(it) = item {
+                    let place = (it.namespace.clone(), it.name.clone());
+                    let count = self.proxies.remove(&place).map_or(0, |(_, count)| count);
+                    let count = count.saturating_add_signed(step);
+                    self.proxies.extend((count > 0).then(|| (place, (it.clone(), count))));
+                }
             }
-            self.arrived.notified().await;
         }
     }
 }

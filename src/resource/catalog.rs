@@ -9,13 +9,14 @@ use serde_path_to_error::Segment;
 use xxhash_rust::xxh3::Xxh3;
 
 use super::{
-    Body, Entry, Key, Kind, Name, Origin, Resource, chancery,
+    Body, Entry, Key, Kind, Name, Origin, Problem, Resource, chancery,
     field::{DnsLabel, LabelKey, LabelValue, Subdomain, foreign},
     gateway_api, kubernetes,
 };
 
 /// Groups in which every kind is meant for us, so that an unknown one is a mistake.
-const OUR_GROUPS: [&str; 3] = [gateway_api::GROUP, gateway_api::X_GROUP, chancery::GROUP];
+pub(crate) const OUR_GROUPS: [&str; 3] =
+    [gateway_api::GROUP, gateway_api::X_GROUP, chancery::GROUP];
 
 /// The kinds that can be decoded.
 #[derive(Clone, Default)]
@@ -91,6 +92,26 @@ impl Catalog {
         self.0.insert(T::KIND, decoder).is_none()
     }
 
+    /// Each kind with its versions, the preferred one first, and where its content is.
+    pub fn kinds(&self) -> impl Iterator<Item = (Kind, &'static [&'static str], Body)> {
+        self.0.iter().map(|(kind, decoder)| (*kind, decoder.versions, decoder.body))
+    }
+
+    /// Fills `entry` with a body that an API server has admitted.
+    pub fn admit(&self, mut entry: Entry, body: serde_json::Result<Value>) -> Entry {
+        let decoder = &self.0[&entry.key.kind];
+        // An API server shows each object in every version, even one that only the oldest admits.
+        let served =
+            std::mem::replace(&mut entry.version, decoder.versions[decoder.versions.len() - 1]);
+        let unreadable = body.as_ref().err().map(|error| Invalid::at(&[], error.to_string()));
+        let mut body = body.unwrap_or_default();
+        normalise(&mut body);
+        let outcome = decoder.fill(&mut entry, body);
+        let outcome = unreadable.map_or(outcome, Err);
+        let fault = outcome.err().map(|why| Problem::error(entry.origin.clone(), why.to_string()));
+        Entry { version: served, sound: fault.is_none(), fault: fault.map(Arc::new), ..entry }
+    }
+
     pub fn decode(&self, document: Value, origin: Origin) -> Decoded {
         self.try_decode(document, origin).unwrap_or_else(Decoded::Unknown)
     }
@@ -108,28 +129,13 @@ impl Catalog {
         };
 
         let metadata = fields.remove("metadata").unwrap_or_default();
-        let mut entry = Entry {
-            key: identify(kind, decoder.namespaced, &metadata)?,
-            version: decoder.versions[0],
-            labels: BTreeMap::new(),
-            created: None,
-            generation: 1,
-            origin,
-            digest: 0,
-            spec: None,
-            filed_under: Vec::new(),
-            fault: None,
-            sound: false,
-        };
+        let key = identify(kind, decoder.namespaced, &metadata)?;
+        let mut entry = Entry { version: decoder.versions[0], ..Entry::blank(key, origin) };
         // Each part is decoded even if another is invalid, so that a salvage has all there is.
         let version = decoder.match_version(&mut entry, version);
         let metadata = read_metadata(&mut entry, &metadata);
         let (body, stray) = decoder.split_body(fields);
-        let mut hasher = Xxh3::new();
-        (&entry.labels, entry.created, entry.generation, entry.version, &body).hash(&mut hasher);
-        entry.digest = hasher.digest128();
-        let body = (decoder.decode)(&mut entry, body);
-
+        let body = decoder.fill(&mut entry, body);
         Ok(match version.and(metadata).and(stray).and(body) {
             Ok(()) => Decoded::Valid(Entry { sound: true, ..entry }),
             Err(invalid) => Decoded::Refused(entry, invalid),
@@ -166,6 +172,14 @@ impl Catalog {
 }
 
 impl Decoder {
+    fn fill(&self, entry: &mut Entry, body: Value) -> Result<(), Invalid> {
+        let mut hasher = Xxh3::new();
+        (&entry.labels, entry.created, entry.generation, &entry.uid, entry.version, &body)
+            .hash(&mut hasher);
+        entry.digest = hasher.digest128();
+        (self.decode)(entry, body)
+    }
+
     fn match_version(&self, entry: &mut Entry, version: &str) -> Result<(), Invalid> {
         entry.version = self.versions.iter().find(|known| **known == version).ok_or_else(|| {
             let known = self.versions.join(", ");
@@ -185,7 +199,8 @@ impl Decoder {
     }
 }
 
-fn decode_body<T: Resource>(entry: &mut Entry, body: Value) -> Result<(), Invalid> {
+fn decode_body<T: Resource>(entry: &mut Entry, mut body: Value) -> Result<(), Invalid> {
+    T::upgrade(&mut body);
     let root: &[&str] = if T::BODY == Body::Spec { &["spec"] } else { &[] };
     let decoded = decode::<T>(root, &body).and_then(|spec| {
         spec.check_version(entry.version).map_err(|cause| Invalid::at(root, cause))?;
@@ -205,8 +220,8 @@ fn decode<T: DeserializeOwned>(root: &[&str], value: &Value) -> Result<T, Invali
         let mut invalid = Invalid::at(root, error.inner().to_string());
         invalid.path.extend(error.path().iter().filter_map(|segment| match segment {
             Segment::Seq { index } => Some(Err(*index)),
-            Segment::Map { key } => Some(Ok(key.clone())),
-            Segment::Enum { .. } | Segment::Unknown => None,
+            Segment::Map { key } | Segment::Enum { variant: key } => Some(Ok(key.clone())),
+            Segment::Unknown => None,
         }));
         invalid
     })

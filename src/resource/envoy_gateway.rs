@@ -9,7 +9,7 @@ use super::{
     field::{Flag, Irrelevant},
 };
 
-const GROUP: &str = "gateway.envoyproxy.io";
+pub(super) const GROUP: &str = "gateway.envoyproxy.io";
 
 #[derive(Debug, Deserialize)]
 #[serde(rename_all = "camelCase")]

@@ -32,6 +32,14 @@ macro_rules! text {
             }
         }
 
+        #[cfg(test)]
+        super::schema::described!($name, {
+            "type": "string",
+            "minLength": $length.start(),
+            "maxLength": $length.end(),
+            "pattern": format!("^(?:{})$", $pattern),
+        });
+
         impl Deref for $name {
             type Target = str;
             fn deref(&self) -> &str {
@@ -259,6 +267,37 @@ impl TryFrom<String> for Duration {
             }
         }
         Err(invalid())
+    }
+}
+
+/// An amount of a container's resource, such as `100m` or `1Gi`.
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(try_from = "Value")]
+pub(crate) struct Quantity(pub Name);
+
+impl Quantity {
+    /// The number that `text` stands for.
+    pub fn amount(text: &str) -> Option<f64> {
+        let (number, unit) = text.split_at(text.trim_end_matches(char::is_alphabetic).len());
+        let power = |prefixes: &str, prefix| Some(prefixes.find(prefix)? as i32 + 1);
+        let scale = match (unit, unit.strip_suffix('i')) {
+            ("", _) => 1.0,
+            ("m", _) => 0.001,
+            (_, Some(prefix)) if prefix.len() == 1 => 1024_f64.powi(power("KMGTPE", prefix)?),
+            (_, None) if unit.len() == 1 => 1000_f64.powi(power("kMGTPE", unit)?),
+            _ => return None,
+        };
+        number.parse::<f64>().ok().filter(|it| *it >= 0.0).map(|it| it * scale)
+    }
+}
+
+impl TryFrom<Value> for Quantity {
+    type Error = String;
+
+    fn try_from(value: Value) -> Result<Self, String> {
+        let text = value.as_str().map_or_else(|| value.to_string(), str::to_owned);
+        let amount = Self::amount(&text).map(|_| Self(text.into()));
+        amount.ok_or_else(|| format!("{value} is not a quantity, such as 100m or 1Gi"))
     }
 }
 

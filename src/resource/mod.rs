@@ -13,13 +13,16 @@ pub(crate) mod gateway_api;
 mod key;
 pub(crate) mod kubernetes;
 mod object;
+pub(crate) mod observed;
+#[cfg(test)]
+mod schema;
 
 use std::fmt::Debug;
 
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-pub(crate) use catalog::{Catalog, Decoded};
+pub(crate) use catalog::{Catalog, Decoded, OUR_GROUPS};
 pub use key::{Key, Kind};
 pub(crate) use key::{Name, Seniority};
 pub use object::Object;
@@ -39,6 +42,10 @@ pub trait Resource: DeserializeOwned + Debug + Send + Sync + 'static {
 
     #[doc(hidden)]
     const BODY: Body = Body::Spec;
+
+    /// Rewrites the fields that earlier releases of the same version spelt differently.
+    #[doc(hidden)]
+    fn upgrade(_body: &mut Value) {}
 
     /// Checks what only some versions demand.
     #[doc(hidden)]
@@ -66,4 +73,9 @@ pub enum Body {
     Spec,
     /// Everything beside `apiVersion`, `kind` and `metadata`.
     TopLevel,
+}
+
+/// Whether a kind is another product's, which we read and whose status we leave to it.
+pub(crate) fn is_borrowed(kind: Kind) -> bool {
+    kind.group == envoy_gateway::GROUP
 }

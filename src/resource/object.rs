@@ -15,6 +15,8 @@ pub(crate) struct Entry {
     pub labels: BTreeMap<Name, Name>,
     pub created: Option<Timestamp>,
     pub generation: i64,
+    /// Set if the object lives in a cluster, where other controllers and tenants do too.
+    pub uid: Option<Name>,
     pub origin: Origin,
     /// A hash of all that a transformer can see.
     pub digest: u128,
@@ -28,6 +30,38 @@ pub(crate) struct Entry {
 }
 
 impl Entry {
+    /// An object of which nothing is known yet but who and where it is.
+    pub fn blank(key: Key, origin: Origin) -> Self {
+        Self {
+            key,
+            version: "",
+            labels: BTreeMap::new(),
+            created: None,
+            generation: 1,
+            uid: None,
+            origin,
+            digest: 0,
+            spec: None,
+            filed_under: Vec::new(),
+            fault: None,
+            sound: false,
+        }
+    }
+
+    /// Something that a provider found out, as an object that transformers can read.
+    pub fn observed<T: Resource>(namespace: &Name, name: &Name, spec: T) -> Arc<Self> {
+        Arc::new(Self {
+            digest: xxhash_rust::xxh3::xxh3_128(format!("{spec:?}").as_bytes()),
+            spec: Some(Arc::new(spec)),
+            sound: true,
+            ..Self::blank(Key::new(T::KIND, namespace, name), Origin::default())
+        })
+    }
+
+    pub fn is_in_cluster(&self) -> bool {
+        self.uid.is_some()
+    }
+
     pub fn typed<T: Resource>(&self) -> Option<Object<'_, T>> {
         let spec = self.spec.as_ref()?.downcast_ref()?;
         Some(Object { entry: self, spec })

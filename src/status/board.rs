@@ -20,6 +20,14 @@ pub(crate) struct Row {
     pub entry: Arc<Entry>,
     pub status: Status,
     pub notes: Vec<String>,
+    pub ownership: Ownership,
+}
+
+/// By identity, which is all that it takes to find the rows that were redone.
+impl PartialEq for Row {
+    fn eq(&self, other: &Self) -> bool {
+        std::ptr::eq(self, other)
+    }
 }
 
 pub(crate) type Rows = OrdMap<Key, Arc<Row>>;
@@ -135,7 +143,12 @@ impl Board {
         let after = self.reports.get(&key).map(|(entry, report)| {
             let stored = before.as_ref().map(|row| &row.status);
             let status = self.complete(entry, report).merge(stored, entry.generation, now);
-            Arc::new(Row { entry: entry.clone(), status, notes: report.notes.clone() })
+            Arc::new(Row {
+                entry: entry.clone(),
+                status,
+                notes: report.notes.clone(),
+                ownership: report.ownership,
+            })
         });
 
         let (was, is) = (attachments(before.as_deref()), attachments(after.as_deref()));
@@ -216,7 +229,7 @@ impl Board {
         let mut fleets = parent.attached.iter().flat_map(|it| &it.slot).map(|slot| &slot.fleet);
         let words = fleets.find_map(|it| self.refused_routes.get(&(route.clone(), it.clone())));
         if let Some(words) = words {
-            let refusal = Refusal::new("RefusedByProxy", format!("Envoy refuses it: {words}"));
+            let refusal = Refusal::new(REFUSED_BY_PROXY, format!("Envoy refuses it: {words}"));
             refuse(&mut parent.conditions, &refusal);
             parent.attached.clear();
         }
@@ -224,7 +237,7 @@ impl Board {
 }
 
 fn unknown(why: &'static str) -> Condition {
-    Condition::new(PROGRAMMED, Truth::Unknown, "Pending", why)
+    Condition::new(PROGRAMMED, Truth::Unknown, PENDING, why)
 }
 
 /// A Gateway or ListenerSet is programmed when one of its listeners is, and says which are not.

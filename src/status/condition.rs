@@ -11,6 +11,27 @@ pub(crate) const PROGRAMMED: &str = "Programmed";
 pub(crate) const CONFLICTED: &str = "Conflicted";
 pub(crate) const PARTIALLY_INVALID: &str = "PartiallyInvalid";
 
+/// The reason of a `Programmed` that waits for a proxy.
+pub(crate) const PENDING: &str = "Pending";
+pub(crate) const REFUSED_BY_PROXY: &str = "RefusedByProxy";
+pub(crate) const ADDRESSES_ASSIGNED: &str = "AddressesAssigned";
+pub(crate) const INSECURE_FRONTEND: &str = "InsecureFrontendValidationMode";
+pub(crate) const OVERLAPPING_TLS: &str = "OverlappingTLSConfig";
+pub(crate) const SUPPORTED_VERSION: &str = "SupportedVersion";
+
+/// Every type of condition that we state. Any other is another controller's.
+pub(crate) const OUR_CONDITIONS: &[&str] = &[
+    ACCEPTED,
+    RESOLVED_REFS,
+    PROGRAMMED,
+    CONFLICTED,
+    PARTIALLY_INVALID,
+    ADDRESSES_ASSIGNED,
+    INSECURE_FRONTEND,
+    OVERLAPPING_TLS,
+    SUPPORTED_VERSION,
+];
+
 /// Why something is not served as it was asked for.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Refusal {

@@ -27,12 +27,25 @@ pub(crate) struct Report {
     pub uses: Vec<(Key, Key)>,
     /// What is worth knowing and has no condition.
     pub notes: Vec<String>,
+    pub ownership: Ownership,
+}
+
+/// Who answers for an object's own conditions, where several controllers could.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub(crate) enum Ownership {
+    #[default]
+    Ours,
+    Foreign,
+    /// Nobody: what would tell has gone. Anyone may take back a claim that it is served.
+    Orphaned,
 }
 
 /// An object's `status`. Each kind fills the fields that it has.
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub(crate) struct Status {
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub addresses: Vec<Address>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub conditions: Vec<Condition>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -47,7 +60,15 @@ pub(crate) struct Status {
     pub supported_features: &'static [Feature],
 }
 
-#[derive(Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub(crate) struct Address {
+    #[serde(rename = "type")]
+    pub kind: &'static str,
+    pub value: String,
+    pub routability: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
 pub(crate) struct Feature {
     pub name: &'static str,
 }

@@ -2,10 +2,13 @@
 
 use std::{any::Any, hash::Hash, sync::Arc};
 
-use super::graph::{Input, NodeId, Nodes, World};
+use super::{
+    Settings,
+    graph::{Input, NodeId, Nodes, World},
+};
 use crate::{
     ir::Item,
-    resource::{Entry, Key, Name, Object, Resource},
+    resource::{Entry, Key, Object, Resource},
     status::Report,
 };
 
@@ -27,8 +30,8 @@ pub struct Context<'a> {
 }
 
 impl<'a> Context<'a> {
-    pub(super) fn controller(&self) -> &'a Name {
-        self.world.controller
+    pub(super) fn settings(&self) -> &'a Settings {
+        self.world.settings
     }
 
     /// The object with this key, valid or not.

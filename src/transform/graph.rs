@@ -11,10 +11,10 @@ use std::{
     sync::Arc,
 };
 
-use super::{Context, Registry, context::Query};
+use super::{Context, Registry, Settings, context::Query};
 use crate::{
     ir::{Changes, Item},
-    resource::{Key, Kind, Name},
+    resource::{Key, Kind},
     status::Report,
     store::{Change, Store},
 };
@@ -49,13 +49,13 @@ fn hash(value: &impl Hash) -> u64 {
 #[derive(Clone, Copy)]
 pub(super) struct World<'a> {
     pub store: &'a Store,
-    pub controller: &'a Name,
+    pub settings: &'a Settings,
     registry: &'a Registry,
 }
 
 pub(crate) struct Graph {
     registry: Registry,
-    controller: Name,
+    settings: Settings,
     nodes: Nodes,
 }
 
@@ -66,8 +66,8 @@ pub(crate) struct Output {
 }
 
 impl Graph {
-    pub fn new(registry: Registry, controller: Name) -> Self {
-        Self { registry, controller, nodes: Nodes::default() }
+    pub fn new(registry: Registry, settings: Settings) -> Self {
+        Self { registry, settings, nodes: Nodes::default() }
     }
 
     #[cfg(test)]
@@ -92,7 +92,7 @@ impl Graph {
             }
         }
 
-        let world = World { store, controller: &self.controller, registry: &self.registry };
+        let world = World { store, settings: &self.settings, registry: &self.registry };
         while let Some(id) = nodes.dirty.pop_first() {
             nodes.run(id, world);
         }

@@ -24,7 +24,19 @@ pub(crate) use graph::Graph;
 pub use registry::Registry;
 pub use route::HttpRule;
 
-use crate::resource::{Object, Resource};
+use crate::resource::{Name, Object, Resource};
+
+/// What the operator has decided for the whole process.
+#[derive(Clone, Default)]
+pub(crate) struct Settings {
+    pub controller: Name,
+    /// Where the proxies of merged Gateways run, in a cluster.
+    pub namespace: Name,
+    /// Whether an ExternalName Service in a cluster may be a backend.
+    pub allows_external_names: bool,
+    /// Whether a Backend in a cluster may have loopback and link-local addresses.
+    pub allows_local_backends: bool,
+}
 
 /// Lowers objects of one kind. Register it with [`Registry::with`].
 pub trait Transformer: Send + Sync + 'static {

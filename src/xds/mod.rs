@@ -10,9 +10,11 @@
 
 mod listen;
 mod message;
+mod replicas;
 mod service;
 mod session;
 mod subscription;
+mod tls;
 mod verdicts;
 
 use std::{
@@ -25,9 +27,9 @@ use std::{
 
 use arc_swap::ArcSwap;
 use dashmap::DashMap;
-pub(crate) use listen::{ServerTls, TlsFiles};
 pub(crate) use service::serve;
-use tokio::sync::Notify;
+pub(crate) use tls::{ServerTls, TlsFiles};
+use tokio::sync::{Notify, watch};
 pub(crate) use verdicts::Verdicts;
 
 use crate::snapshot::{Fleets, Name, Resource};
@@ -50,6 +52,8 @@ pub(crate) struct Ads {
     /// The fleets whose proxies have come, gone or answered.
     news: Mutex<BTreeSet<Name>>,
     has_news: Notify,
+    /// Tells the links to other replicas the same.
+    changes: watch::Sender<()>,
 }
 
 #[derive(Clone)]
@@ -57,7 +61,15 @@ pub(crate) struct Proxy {
     pub fleet: Name,
     pub node_id: Name,
     pub verdicts: Verdicts,
+    /// The link by which it is known, if it is connected to another replica.
+    link: Option<u64>,
     wake: Arc<Notify>,
+}
+
+impl Proxy {
+    pub fn is_remote(&self) -> bool {
+        self.link.is_some()
+    }
 }
 
 impl Ads {
@@ -69,6 +81,7 @@ impl Ads {
             next_stream: AtomicU64::new(0),
             news: Mutex::default(),
             has_news: Notify::new(),
+            changes: watch::Sender::new(()),
         }
     }
 
@@ -98,14 +111,21 @@ impl Ads {
     fn announce(&self, fleet: &Name) {
         self.news.lock().expect("no holder of this lock panics").insert(fleet.clone());
         self.has_news.notify_one();
+        self.changes.send_replace(());
     }
 
-    fn join(&self, fleet: Name, node_id: Name) -> Membership<'_> {
-        let stream = self.next_stream.fetch_add(1, Ordering::Relaxed);
+    fn next_id(&self) -> u64 {
+        self.next_stream.fetch_add(1, Ordering::Relaxed)
+    }
+
+    fn join(&self, fleet: Name, node_id: Name, link: Option<u64>) -> Membership<'_> {
+        let stream = self.next_id();
         let wake = Arc::new(Notify::new());
         let verdicts = Verdicts::default();
-        self.proxies
-            .insert(stream, Proxy { fleet: fleet.clone(), node_id, verdicts, wake: wake.clone() });
+        self.proxies.insert(
+            stream,
+            Proxy { fleet: fleet.clone(), node_id, verdicts, link, wake: wake.clone() },
+        );
         self.announce(&fleet);
         Membership { ads: self, stream, fleet, wake }
     }

@@ -20,26 +20,29 @@ use tonic_health::{ServingStatus, server::HealthReporter};
 use tracing::Instrument;
 
 use super::{
-    Ads, Membership,
-    listen::{self, Caller, ServerTls},
+    Ads, Membership, ServerTls,
+    listen::{self, Caller},
     message::Variant,
+    replicas::{self, pb::replica_service_server::ReplicaServiceServer},
     session::Session,
 };
 
 /// A reconnecting proxy lists every resource it has, which passes gRPC's usual 4 MiB.
-const MAX_REQUEST_BYTES: usize = 256 << 20;
+pub(super) const MAX_REQUEST_BYTES: usize = 256 << 20;
 /// Bounds the memory of a client that subscribes without end.
 const MAX_NAMES: usize = 2_000_000;
-const KEEPALIVE: Duration = Duration::from_secs(10);
+pub(super) const KEEPALIVE: Duration = Duration::from_secs(10);
 
-type Gate = watch::Receiver<Option<Arc<Ads>>>;
+pub(super) type Gate = watch::Receiver<Option<Arc<Ads>>>;
 type Replies<V> = ReceiverStream<Result<<V as Variant>::Response, Status>>;
 
-/// Serves health at once, and ADS from when `gate` has it, until `stop`.
+/// Serves health at once, and ADS from when `gate` has it, until `stop`. With `leader`,
+/// it also shares verdicts with other replicas.
 pub(crate) async fn serve(
     listener: TcpListener,
-    tls: Option<ServerTls>,
+    tls: Option<Arc<ServerTls>>,
     gate: Gate,
+    leader: Option<watch::Receiver<Option<std::net::SocketAddr>>>,
     stop: CancellationToken,
 ) -> Result<(), tonic::transport::Error> {
     let (health, health_service) = tonic_health::server::health_reporter();
@@ -58,11 +61,21 @@ pub(crate) async fn serve(
         stop.cancelled().await;
         set_readiness(&health, ServingStatus::NotServing).await;
     };
+    let replicas = leader.map(|leader| {
+        tokio::spawn(stop.clone().run_until_cancelled_owned(replicas::follow(
+            leader,
+            gate.clone(),
+            tls.clone(),
+        )));
+        let service = replicas::Service { gate: gate.clone(), stop: stop.clone() };
+        ReplicaServiceServer::new(service).max_decoding_message_size(MAX_REQUEST_BYTES)
+    });
     let service = AggregatedDiscoveryServiceServer::new(Service { gate, stop: stop.clone() });
     Server::builder()
         .http2_keepalive_interval(Some(KEEPALIVE))
         .http2_keepalive_timeout(Some(KEEPALIVE))
         .add_service(health_service)
+        .add_optional_service(replicas)
         .add_service(service.max_decoding_message_size(MAX_REQUEST_BYTES))
         .serve_with_incoming_shutdown(listen::connections(listener, tls), readiness)
         .await
@@ -104,8 +117,7 @@ impl Service {
         &self,
         call: Request<Streaming<V>>,
     ) -> Result<Response<Replies<V>>, Status> {
-        let caller = call.extensions().get::<Caller>().cloned();
-        let caller = caller.ok_or_else(|| Status::internal("the connection has no caller"))?;
+        let caller = Caller::of(&call)?;
         caller.check_identified()?;
         let (replies, receiver) = mpsc::channel(1);
         let Self { gate, stop } = self.clone();
@@ -143,7 +155,7 @@ impl<V: Variant> Stream<'_, V> {
         };
 
         let span = tracing::error_span!("proxy", fleet = node.cluster, node = node.id);
-        let member = ads.join(node.cluster.as_str().into(), node.id.as_str().into());
+        let member = ads.join(node.cluster.as_str().into(), node.id.as_str().into(), None);
         async {
             tracing::info!(from = %caller.address, delta = V::IS_DELTA, "connected");
             if !ads.fleets.load().0.contains_key(&member.fleet) {

@@ -38,7 +38,8 @@ async fn every_example_is_accepted_whole_by_chancery_and_by_envoy() {
         let mut rig = Rig::new();
         rig.program = custom_binary();
         for file in fs::read_dir(&folder).unwrap().map(|it| it.unwrap().path()) {
-            let mut text = fs::read_to_string(&file).unwrap();
+            let mut text =
+                fs::read_to_string(&file).unwrap().replace("HTTP, port: 80 ", "HTTP, port: 8080 ");
             for (port, free) in [("8080", "http"), ("8443", "https"), ("8053", "dns")] {
                 text = text.replace(&format!("port: {port}"), &format!("port: {}", rig.port(free)));
             }
@@ -67,7 +68,7 @@ async fn every_example_is_accepted_whole_by_chancery_and_by_envoy() {
         assert_eq!((rig.status().code, envoy.rejections().await), (0, 0), "{folder:?}");
         count += 1;
     }
-    assert_eq!(count, 7);
+    assert_eq!(count, 8);
 }
 
 #[tokio::test(flavor = "multi_thread")]

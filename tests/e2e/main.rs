@@ -11,6 +11,7 @@ mod filters;
 #[path = "../../src/pipeline/properties/generate.rs"]
 mod generate;
 mod isolation;
+mod kubernetes;
 mod listeners;
 mod manifests;
 mod merged;

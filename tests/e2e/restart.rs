@@ -175,7 +175,7 @@ async fn a_file_that_is_no_yaml_holds_back_the_first_snapshot() {
     load.proceed().await;
     assert_eq!(rig.health(), "NOT_SERVING");
     assert_eq!(rig.status().code, 1);
-    assert!(rig.log().contains("nothing is served until every file can be read"));
+    assert!(rig.log().contains("nothing is served until every source can be read"));
 
     rig.write("route", "HTTPRoute web: {rules: [backendRefs: [{name: a, port: 80}]]}");
     eventually!(rig.status().object("Gateway gw").is_programmed());

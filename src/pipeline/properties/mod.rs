@@ -17,7 +17,7 @@ use crate::{
     snapshot::{Fleets, Id, Type},
     status::{ACCEPTED, CONFLICTED, Status, Truth},
     store::Batch,
-    transform::Registry,
+    transform::{Registry, Settings},
     translate,
 };
 
@@ -33,7 +33,10 @@ impl Subject {
         let catalog = registry.catalog();
         let mut subject = Self {
             catalog,
-            model: Model::new(registry, "chancery.dev/gateway".into()),
+            model: Model::new(
+                registry,
+                Settings { controller: "chancery.dev/gateway".into(), ..Settings::default() },
+            ),
             fleets: Fleets::default(),
         };
         subject.apply(objects.iter().map(|object| (object, true)));

@@ -9,7 +9,7 @@ use std::{
     io,
     os::unix::fs::MetadataExt,
     path::{Path, PathBuf},
-    sync::{Arc, mpsc},
+    sync::mpsc,
     time::{Duration, Instant},
 };
 
@@ -19,7 +19,7 @@ use notify::{
 };
 
 use super::{Error, Library, Manifest, Tree, require_all, text, tree::Touch};
-use crate::{provider::Inbox, resource::Catalog};
+use crate::{provider::Feed, resource::Catalog};
 
 /// How long a file must stay empty, or stay a beginning of what it was.
 const CUT_SHORT_WAIT: Duration = Duration::from_secs(2);
@@ -35,8 +35,8 @@ const SCAN_INTERVAL: Duration = Duration::from_secs(2);
 /// The parser recurses, and unoptimised builds have large frames.
 const STACK_BYTES: usize = 16 << 20;
 
-/// Feeds `inbox` from a thread of its own, until nobody else holds the inbox.
-pub(crate) fn watch(roots: Vec<PathBuf>, catalog: Catalog, inbox: Arc<Inbox>) -> Result<(), Error> {
+/// Supplies `feed` from a thread of its own, for as long as the process runs.
+pub(crate) fn watch(roots: Vec<PathBuf>, catalog: Catalog, feed: Feed) -> Result<(), Error> {
     require_all(&roots)?;
     let (sender, events) = mpsc::channel();
     let mask =
@@ -60,7 +60,7 @@ pub(crate) fn watch(roots: Vec<PathBuf>, catalog: Catalog, inbox: Arc<Inbox>) ->
         next_scan: Instant::now(),
     };
     let thread = std::thread::Builder::new().name("files".into()).stack_size(STACK_BYTES);
-    thread.spawn(move || follower.run(&inbox)).map(drop).map_err(Error::Thread)
+    thread.spawn(move || follower.run(&feed)).map(drop).map_err(Error::Thread)
 }
 
 struct Follower {
@@ -110,9 +110,9 @@ impl Stamp {
 }
 
 impl Follower {
-    fn run(mut self, inbox: &Arc<Inbox>) {
+    fn run(mut self, feed: &Feed) {
         let mut reported = None;
-        while Arc::strong_count(inbox) > 1 {
+        loop {
             if self.next_scan <= Instant::now() {
                 self.scan();
             }
@@ -128,7 +128,7 @@ impl Follower {
                 let update = self.library.take_update(&self.tree.problems);
                 if !update.objects.is_empty() || reported.as_ref() != Some(&update.survey) {
                     reported = Some(update.survey.clone());
-                    inbox.put(update);
+                    feed.put(update);
                 }
             }
 

@@ -109,6 +109,13 @@ pub(crate) struct XBackend {
 impl Resource for XBackend {
     const KIND: Kind = Kind::new(X_GROUP, "XBackend");
     const VERSIONS: &'static [&'static str] = &["v1alpha1"];
+
+    /// In Gateway API v1.6 the number was `port.port`, beside a name that meant nothing.
+    fn upgrade(spec: &mut Value) {
+        if let Some(number) = spec.pointer("/port/port").cloned() {
+            spec["port"] = serde_json::json!({ "number": number });
+        }
+    }
 }
 
 impl XBackend {

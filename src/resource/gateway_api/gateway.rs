@@ -52,6 +52,19 @@ impl Resource for Gateway {
         let is_default = gateway.spec.default_scope == DefaultScope::All;
         [gateway.spec.class()].into_iter().chain(is_default.then(Self::defaults)).collect()
     }
+
+    /// Keeps the class, which says whose business the Gateway is.
+    fn salvage(spec: &serde_json::Value) -> Option<Self> {
+        Some(Self {
+            gateway_class_name: ObjectName::deserialize(&spec["gatewayClassName"]).ok()?,
+            listeners: List::default(),
+            addresses: List::default(),
+            infrastructure: Infrastructure::default(),
+            allowed_listeners: AllowedListeners::default(),
+            tls: GatewayTls::default(),
+            default_scope: DefaultScope::None,
+        })
+    }
 }
 
 impl Gateway {
@@ -84,9 +97,9 @@ pub(crate) struct Address {
     #[serde(rename = "type", default = "Address::ip")]
     pub kind: AddressType,
     #[serde(default)]
-    value: String,
+    pub value: String,
     #[serde(default)]
-    routability: String,
+    pub routability: String,
 }
 
 impl Address {
@@ -115,8 +128,8 @@ impl Address {
 #[derive(Debug, Default, Deserialize)]
 #[serde(remote = "Self", default, rename_all = "camelCase", deny_unknown_fields)]
 pub(crate) struct Infrastructure {
-    labels: BTreeMap<LabelKey, LabelValue>,
-    annotations: BTreeMap<LabelKey, Text<0, 4096>>,
+    pub labels: BTreeMap<LabelKey, LabelValue>,
+    pub annotations: BTreeMap<LabelKey, Text<0, 4096>>,
     pub parameters_ref: Option<LocalRef>,
 }
 
@@ -264,6 +277,12 @@ impl Resource for ListenerSet {
 
     fn filed_under(set: Object<'_, Self>) -> Vec<Key> {
         Self::gateway(set).into_iter().collect()
+    }
+
+    /// Keeps the parent, which says whose business the set is.
+    fn salvage(spec: &serde_json::Value) -> Option<Self> {
+        let parent_ref = GatewayRef::deserialize(&spec["parentRef"]).ok()?;
+        Some(Self { parent_ref, listeners: List::default() })
     }
 }
 

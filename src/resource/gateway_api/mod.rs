@@ -7,6 +7,7 @@ mod listener;
 mod matches;
 mod reference;
 mod route;
+mod session;
 
 pub(crate) use backend::*;
 pub(crate) use filter::*;
@@ -15,6 +16,7 @@ pub(crate) use listener::*;
 pub(crate) use matches::*;
 pub use reference::*;
 pub(crate) use route::*;
+pub(crate) use session::*;
 
 pub(crate) const GROUP: &str = "gateway.networking.k8s.io";
 pub(crate) const X_GROUP: &str = "gateway.networking.x-k8s.io";

@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 
 use super::{
     BackendRef, DefaultScope, Filter, GROUP, GrpcMatch, HttpMatch, ParentRef, PathMatchType,
+    SessionPersistence,
 };
 use crate::resource::{Kind, Resource, field::*};
 
@@ -65,6 +66,13 @@ impl<R: Rule> Route<R> {
 impl<R: Rule> Resource for Route<R> {
     const KIND: Kind = Kind::new(GROUP, R::KIND);
     const VERSIONS: &'static [&'static str] = R::VERSIONS;
+
+    fn upgrade(spec: &mut Value) {
+        let rules = spec.get_mut("rules").and_then(Value::as_array_mut).into_iter().flatten();
+        rules
+            .filter_map(|rule| rule.get_mut("sessionPersistence"))
+            .for_each(SessionPersistence::upgrade);
+    }
 
     fn check_version(&self, version: &str) -> Result<(), String> {
         check_parents(&self.parent_refs)?;
@@ -136,7 +144,7 @@ pub(crate) struct HttpRule {
     pub retry: Option<Retry>,
     pub session_persistence: Option<SessionPersistence>,
 }
-checked!(HttpRule, GrpcRule, Timeouts, Retry, SessionPersistence);
+checked!(HttpRule, GrpcRule, Timeouts, Retry);
 
 impl Default for HttpRule {
     fn default() -> Self {
@@ -322,60 +330,4 @@ impl Retry {
     fn check(&self) -> Result<(), String> {
         distinct("code", self.codes.iter().map(|code| code.0))
     }
-}
-
-#[derive(Debug, Deserialize)]
-#[serde(remote = "Self", rename_all = "camelCase", deny_unknown_fields)]
-pub(crate) struct SessionPersistence {
-    #[serde(default, rename = "type")]
-    kind: SessionType,
-    pub absolute_timeout: Option<Duration>,
-    pub cookie: Option<SessionCookie>,
-    pub header: Option<SessionHeader>,
-}
-
-impl SessionPersistence {
-    fn check(&self) -> Result<(), String> {
-        let is_cookie = self.kind == SessionType::Cookie;
-        set_when("cookie", self.cookie.is_some(), is_cookie, "type is Cookie")?;
-        set_when("header", self.header.is_some(), !is_cookie, "type is Header")?;
-        let lasts = self.cookie.iter().any(|it| it.lifetime_type == CookieLifetime::Permanent);
-        require(
-            !lasts || self.absolute_timeout.is_some(),
-            || "absoluteTimeout is required when the cookie's lifetimeType is Permanent",
-        )
-    }
-}
-
-#[derive(Debug, Default, PartialEq, Deserialize)]
-enum SessionType {
-    #[default]
-    Cookie,
-    Header,
-}
-
-#[derive(Debug, Deserialize)]
-#[serde(default, rename_all = "camelCase", deny_unknown_fields)]
-pub(crate) struct SessionCookie {
-    pub name: Option<HeaderName>,
-    pub path: Text<0, 1024>,
-    lifetime_type: CookieLifetime,
-}
-
-impl Default for SessionCookie {
-    fn default() -> Self {
-        Self { name: None, path: Text("/".into()), lifetime_type: CookieLifetime::Session }
-    }
-}
-
-#[derive(Debug, PartialEq, Deserialize)]
-enum CookieLifetime {
-    Session,
-    Permanent,
-}
-
-#[derive(Debug, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub(crate) struct SessionHeader {
-    pub name: HeaderName,
 }

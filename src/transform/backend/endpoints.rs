@@ -98,7 +98,7 @@ impl Transformer for Slices {
     type Resource = EndpointSlice;
 
     fn transform(&self, slice: Object<'_, EndpointSlice>, cx: &mut Context<'_>) {
-        if slice.entry.filed_under.is_empty() {
+        if slice.entry.filed_under.is_empty() && !slice.entry.is_in_cluster() {
             let label = EndpointSlice::SERVICE_LABEL;
             cx.report.notes.push(format!("It belongs to no Service: it lacks the label {label}"));
         }

@@ -1,19 +1,22 @@
 //! Resolves a `backendRef` of any kind into a backend of the IR.
 
 mod endpoints;
+mod list;
 mod tls;
 
 use std::sync::Arc;
 
 pub(super) use endpoints::Slices;
 use endpoints::{Published, Source};
+pub(super) use list::Backends;
+use list::address_list;
 pub(super) use tls::{TlsPolicies, XBackends};
 
 use super::{Context, permission};
 use crate::{
     ir::{self, ClientTls, Discovery, Item, Protocol},
     resource::{
-        Key, Name, Resource, chancery, envoy_gateway,
+        Key, Name, Resource, chancery,
         gateway_api::{BackendProtocol, BackendRef, SessionPersistence, XBackend},
         kubernetes::{Service, Transport},
     },
@@ -144,12 +147,20 @@ impl<'r, 'a> Resolver<'r, 'a> {
     }
 
     fn service(&mut self, key: &Key, number: u16, usage: Usage) -> Result<Target<'a>, Refusal> {
-        let service = self.cx.get::<Service>(key).map_err(not_found)?.spec();
+        let object = self.cx.get::<Service>(key).map_err(not_found)?;
+        let service = object.spec();
+        let allows_names =
+            self.cx.settings().allows_external_names || !object.entry.is_in_cluster();
         let (transport, suffix) =
             if usage == Usage::Udp { (Transport::Udp, "/udp") } else { (Transport::Tcp, "") };
         let mut numbered = service.ports.iter().filter(|port| port.port.0 == number);
         let port = numbered.clone().find(|port| port.protocol == transport);
         let place = match (service.external_name(), port) {
+            (Some(_), _) if !allows_names => {
+                let message =
+                    format!("{key} is of type ExternalName, which needs --allow-external-names");
+                return Err(Refusal::new("RefNotPermitted", message));
+            }
             (Some(hostname), _) => Place::Dns(vec![(hostname.clone(), number)]),
             (None, Some(port)) => {
                 Place::Listed(vec![(1, Source::Slices(key.clone(), port.name.clone()))])
@@ -180,7 +191,7 @@ impl<'r, 'a> Resolver<'r, 'a> {
     }
 
     fn address_list(&mut self, key: &Key, usage: Usage) -> Result<Target<'a>, Refusal> {
-        let backend = address_list(self.cx, key).map_err(not_found)?;
+        let backend = address_list(self.cx, key)?;
         let is_numeric = |it: &chancery::Endpoint| matches!(it, chancery::Endpoint::Ip { .. });
         let place = if backend.endpoints.iter().all(is_numeric) {
             Place::Listed(vec![(1, Source::Addresses(key.clone()))])
@@ -201,8 +212,11 @@ impl<'r, 'a> Resolver<'r, 'a> {
     fn x_backend(&mut self, key: &Key, usage: Usage) -> Result<Target<'a>, Refusal> {
         use BackendProtocol::{Grpc, H2c, Http, Http2, Http11, Mcp, Tcp, Wss};
 
-        let backend = self.cx.get::<XBackend>(key).map_err(not_found)?.spec();
+        let object = self.cx.get::<XBackend>(key).map_err(not_found)?;
+        let backend = object.spec();
         self.used.push(key.clone());
+        let local = backend.external_hostname.iter().find(|it| ir::may_be_local(&it.hostname));
+        list::refuse_local(self.cx, object.entry, local.map(|it| it.hostname.to_string()))?;
         let port = backend.port.number.ok_or_else(|| not_found(format!("{key} has no port")))?.0;
         let place = match &backend.external_hostname {
             Some(external) => Place::Dns(vec![(external.hostname.0.clone(), port)]),
@@ -245,14 +259,6 @@ impl<'r, 'a> Resolver<'r, 'a> {
         let (tls, certificate) = (tls?, self.client_certificate.clone());
         let certificate = certificate.map_err(|it| it.at("the Gateway's client certificate"))?;
         Ok(Some(ClientTls { certificate, ..tls }))
-    }
-}
-
-/// A Backend of ours, or of Envoy Gateway's.
-fn address_list<'a>(cx: &mut Context<'a>, key: &Key) -> Result<&'a chancery::Backend, String> {
-    match key.kind {
-        chancery::Backend::KIND => Ok(cx.get::<chancery::Backend>(key)?.spec()),
-        _ => Ok(&cx.get::<envoy_gateway::Backend>(key)?.spec().0),
     }
 }
 

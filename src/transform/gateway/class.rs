@@ -6,44 +6,53 @@ use crate::{
         Key, Name, Object,
         chancery::GatewayParameters,
         envoy_gateway::EnvoyProxy,
-        gateway_api::{GatewayClass, Reference},
+        gateway_api::{Gateway, GatewayClass, Reference},
+        observed::Releases,
     },
-    status::{ACCEPTED, Condition, PARTIALLY_INVALID, Refusal},
+    status::*,
     transform::{Context, Transformer, context::Query},
 };
 
+/// The Gateway API releases whose CRDs we work with.
+const RELEASES: [&str; 4] = ["v1.4.", "v1.5.", "v1.6.", "v1.7."];
+
 #[derive(Clone, PartialEq)]
 pub(super) enum Class {
+    Undefined,
     /// It belongs to this other controller.
     Foreign(Name),
-    Ours(Result<Parameters, Refusal>),
+    Ours(Result<Box<GatewayParameters>, Refusal>),
 }
 
-#[derive(Clone, Copy, Default, PartialEq)]
-pub(super) struct Parameters {
-    pub merges: bool,
+impl Class {
+    pub fn of(cx: &mut Context<'_>, gateway: Object<'_, Gateway>) -> Self {
+        match Self::clone(&cx.ask(FindClass(gateway.spec().class()))) {
+            // Outside a cluster there is no other controller, so a folder needs no class.
+            Self::Undefined if !gateway.entry.is_in_cluster() => Self::Ours(Ok(Box::default())),
+            class => class,
+        }
+    }
 }
 
 #[derive(PartialEq, Eq, Hash)]
-pub(super) struct FindClass(pub Key);
+struct FindClass(Key);
 
 impl Query for FindClass {
     type Answer = Class;
 
     fn answer(&self, cx: &mut Context<'_>) -> Class {
-        // A class that is not defined is ours, so that a folder needs none.
         if cx.entry(&self.0).is_none() {
-            return Class::Ours(Ok(Parameters::default()));
+            return Class::Undefined;
         }
         let class = match cx.get::<GatewayClass>(&self.0) {
             Ok(class) => class.spec(),
             Err(message) => return Class::Ours(Err(invalid_parameters(message))),
         };
-        if class.controller_name.0 != *cx.controller() {
+        if class.controller_name.0 != cx.settings().controller {
             return Class::Foreign(class.controller_name.0.clone());
         }
         let reference = class.parameters_ref.as_ref().map(|it| it.reference());
-        Class::Ours(parameters(cx, reference, &"default".into()))
+        Class::Ours(parameters(cx, reference, &"default".into()).map(Box::new))
     }
 }
 
@@ -51,24 +60,26 @@ pub(super) fn parameters(
     cx: &mut Context<'_>,
     reference: Option<Reference<'_>>,
     home: &Name,
-) -> Result<Parameters, Refusal> {
-    let Some(reference) = reference else { return Ok(Parameters::default()) };
-    let merges = if let Some(key) = reference.key::<GatewayParameters>(home) {
-        cx.get::<GatewayParameters>(&key).map(|it| it.spec().merge_gateways)
+) -> Result<GatewayParameters, Refusal> {
+    let Some(reference) = reference else { return Ok(GatewayParameters::default()) };
+    let parameters = if let Some(key) = reference.key::<GatewayParameters>(home) {
+        cx.get::<GatewayParameters>(&key).map(|it| it.spec().clone())
     } else if let Some(key) = reference.key::<EnvoyProxy>(home) {
-        cx.get::<EnvoyProxy>(&key).map(|it| it.spec().merge_gateways)
+        let merges = cx.get::<EnvoyProxy>(&key).map(|it| Some(it.spec().merge_gateways));
+        merges.map(|merge_gateways| GatewayParameters { merge_gateways, ..Default::default() })
     } else {
         Err(format!("parameters are a GatewayParameters, not a {}", reference.full_kind()))
     };
-    merges.map(|merges| Parameters { merges: merges.0 }).map_err(invalid_parameters)
+    parameters.map_err(invalid_parameters)
 }
 
 pub(super) fn invalid_parameters(message: String) -> Refusal {
     Refusal::new("InvalidParameters", message)
 }
 
-pub(super) fn left_alone(controller: &str) -> String {
-    format!("Left alone: it belongs to the controller {controller}")
+pub(super) fn leave_alone(report: &mut Report, controller: &str) {
+    report.ownership = Ownership::Foreign;
+    report.notes.push(format!("Left alone: it belongs to the controller {controller}"));
 }
 
 pub(in crate::transform) struct Classes;
@@ -78,12 +89,37 @@ impl Transformer for Classes {
 
     fn transform(&self, class: Object<'_, GatewayClass>, cx: &mut Context<'_>) {
         match &*cx.ask(FindClass(class.key().clone())) {
-            Class::Foreign(controller) => cx.report.notes.push(left_alone(controller)),
+            Class::Undefined => {}
+            Class::Foreign(controller) => leave_alone(&mut cx.report, controller),
             Class::Ours(parameters) => {
+                let releases = cx.get::<Releases>(&Releases::key()).ok().map(Object::spec);
                 let status = &mut cx.report.status;
                 status.conditions.push(Condition::unless(ACCEPTED, parameters.as_ref().err()));
-                status.supported_features = features::SUPPORTED;
+                status.conditions.extend(releases.map(supported_version));
+                status.supported_features = features::supported(class.entry.is_in_cluster());
             }
+        }
+    }
+}
+
+fn supported_version(releases: &Releases) -> Condition {
+    let is_known = |release: &&String| RELEASES.iter().any(|it| release.starts_with(it));
+    let refusal = releases.0.iter().find(|it| !is_known(it)).map(|release| {
+        let message =
+            format!("A Gateway API CRD is of release {release}; v1.4 to v1.7 are supported");
+        Refusal::new("UnsupportedVersion", message)
+    });
+    Condition::unless(SUPPORTED_VERSION, refusal.as_ref())
+}
+
+pub(in crate::transform) struct Parameters;
+
+impl Transformer for Parameters {
+    type Resource = GatewayParameters;
+
+    fn transform(&self, parameters: Object<'_, GatewayParameters>, cx: &mut Context<'_>) {
+        if parameters.entry.is_in_cluster() {
+            cx.report.status.conditions.push(Condition::unless(ACCEPTED, None));
         }
     }
 }

@@ -1,7 +1,7 @@
 //! Stages 2 and 3: a Gateway with its ListenerSets.
 
 use super::{
-    class::{self, Class, FindClass},
+    class::{self, Class},
     conflict,
     listener::{self, Candidate, Inherited},
 };
@@ -9,6 +9,7 @@ use crate::{
     ir,
     resource::{
         Key, Name, Object,
+        chancery::GatewayParameters,
         gateway_api::{Gateway, Listener, ListenerSet},
     },
     status::Refusal,
@@ -20,6 +21,8 @@ pub(super) struct Family {
     /// The Gateway, then its sets from the most senior.
     pub members: Vec<Member>,
     pub client_certificate: ClientCertificate,
+    /// Those of the fleet.
+    pub parameters: GatewayParameters,
 }
 
 #[derive(Clone, PartialEq)]
@@ -85,13 +88,14 @@ impl Query for FindFamily {
         let inherited =
             Inherited { gateway: key, frontend, client_certificate: &client_certificate };
 
-        let refusal = check_gateway(cx, gateway).err();
+        let parameters = parameters(cx, gateway);
+        let refusal = parameters.clone().err().or(check_addresses(spec).err());
         let for_sets = refusal
             .as_ref()
             .map(|_| Refusal::new("ParentNotAccepted", format!("{key} is not accepted")));
         let mut members = vec![member(cx, key, &spec.listeners, inherited, refusal, &[])];
         let allowed = spec.allowed_listeners.namespaces();
-        for set in cx.filed::<ListenerSet>(key) {
+        for set in cx.filed::<ListenerSet>(key).into_iter().filter(|set| set.entry.sound) {
             members.push(if permission::admits(cx, &allowed, &key.namespace, set.namespace()) {
                 member(cx, set.key(), &set.spec().listeners, inherited, for_sets.clone(), &members)
             } else {
@@ -101,7 +105,8 @@ impl Query for FindFamily {
             });
         }
 
-        let mut family = Family { members, client_certificate };
+        let mut family =
+            Family { members, client_certificate, parameters: parameters.unwrap_or_default() };
         conflict::settle_by_rank(family.listeners_mut());
         Some(family)
     }
@@ -128,17 +133,25 @@ fn member(
     Member { key: key.clone(), refusal, listeners }
 }
 
-fn check_gateway(cx: &mut Context<'_>, gateway: Object<'_, Gateway>) -> Result<(), Refusal> {
-    let (spec, class) = (gateway.spec(), gateway.spec().class());
-    let of_class = match &*cx.ask(FindClass(class.clone())) {
-        Class::Ours(parameters) => parameters.clone().map_err(|refusal| refusal.at(&class))?,
-        Class::Foreign(_) => class::Parameters::default(),
+fn parameters(
+    cx: &mut Context<'_>,
+    gateway: Object<'_, Gateway>,
+) -> Result<GatewayParameters, Refusal> {
+    let spec = gateway.spec();
+    let of_class = match Class::of(cx, gateway) {
+        Class::Ours(parameters) => *parameters.map_err(|refusal| refusal.at(spec.class()))?,
+        Class::Foreign(_) | Class::Undefined => GatewayParameters::default(),
     };
     let reference = spec.infrastructure.parameters_ref.as_ref().map(|it| it.reference());
-    if class::parameters(cx, reference, gateway.namespace())?.merges && !of_class.merges {
+    let own = class::parameters(cx, reference, gateway.namespace())?;
+    if own.merges() && !of_class.merges() {
         let message = "mergeGateways can be switched on only by the parameters of a class";
         return Err(class::invalid_parameters(message.into()));
     }
+    Ok(if of_class.merges() { of_class } else { own.over(of_class) })
+}
+
+fn check_addresses(spec: &Gateway) -> Result<(), Refusal> {
     match spec.addresses.iter().find(|it| !matches!(&*it.kind, "IPAddress" | "Hostname")) {
         Some(address) => {
             let message = format!("the address type {} is not supported", &*address.kind);

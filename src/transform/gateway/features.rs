@@ -1,5 +1,7 @@
 //! What a class reports as `supportedFeatures`.
 
+use std::sync::LazyLock;
+
 use crate::status::Feature;
 
 macro_rules! features {
@@ -7,7 +9,24 @@ macro_rules! features {
 }
 
 /// In ascending order, as the specification demands.
-pub(super) const SUPPORTED: &[Feature] = features![
+pub(super) fn supported(is_in_cluster: bool) -> &'static [Feature] {
+    static ALL: LazyLock<Vec<Feature>> = LazyLock::new(|| {
+        let mut all = [EVERYWHERE, IN_CLUSTER].concat();
+        all.sort_by_key(|feature| feature.name);
+        all
+    });
+    if is_in_cluster { &ALL } else { EVERYWHERE }
+}
+
+const IN_CLUSTER: &[Feature] = features![
+    GatewayAddressEmpty,
+    GatewayAddressRoutability,
+    GatewayAddressRoutabilityCluster,
+    GatewayInfrastructure,
+    GatewayStaticAddresses,
+];
+
+const EVERYWHERE: &[Feature] = features![
     BackendTLSPolicy,
     BackendTLSPolicySANValidation,
     ClusterTrustBundle,

@@ -3,9 +3,10 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use super::{
-    class::{Class, FindClass, Parameters},
+    class::Class,
     conflict,
     family::{Family, FindFamily, Member},
+    proxies::{self, Front},
 };
 use crate::{
     ir::Item,
@@ -20,6 +21,8 @@ use crate::{
 pub(super) struct Fleet {
     pub name: Name,
     families: BTreeMap<Key, Family>,
+    /// Unset outside a cluster.
+    pub front: Option<Front>,
 }
 
 /// Where a Gateway or a ListenerSet belongs.
@@ -32,27 +35,44 @@ pub(super) enum Home {
 impl Home {
     pub fn of(cx: &mut Context<'_>, key: &Key) -> Self {
         let gateway = match key.kind {
-            ListenerSet::KIND => cx.get::<ListenerSet>(key).and_then(|set| {
-                cx.get(&ListenerSet::gateway(set).ok_or("its parent is not a Gateway")?)
+            ListenerSet::KIND => salvaged::<ListenerSet>(cx, key).and_then(|set| {
+                salvaged(cx, &ListenerSet::gateway(set).ok_or("its parent is not a Gateway")?)
             }),
-            _ => cx.get(key),
+            _ => salvaged(cx, key),
         };
         gateway.map_or_else(Self::Missing, |gateway| Self::of_gateway(cx, gateway))
     }
 
     fn of_gateway(cx: &mut Context<'_>, gateway: Object<'_, Gateway>) -> Self {
-        let class = gateway.spec().class();
-        let root = match &*cx.ask(FindClass(class.clone())) {
-            Class::Foreign(controller) => return Self::Foreign(controller.clone()),
-            Class::Ours(Ok(Parameters { merges: true })) => class,
-            Class::Ours(Ok(_)) => gateway.key().clone(),
+        let (key, class) = (gateway.key(), gateway.spec().class());
+        let root = match Class::of(cx, gateway) {
+            Class::Foreign(controller) => return Self::Foreign(controller),
+            Class::Undefined => {
+                [key, &class].into_iter().for_each(|root| hold(cx, root, gateway));
+                return Self::Missing(format!("{class} does not exist"));
+            }
+            Class::Ours(Ok(parameters)) if parameters.merges() => class,
+            Class::Ours(Ok(_)) => key.clone(),
             Class::Ours(Err(_)) => {
                 // Nobody can say now whether the class merges.
-                cx.emit(Item::Hold(class.name));
-                gateway.key().clone()
+                hold(cx, &class, gateway);
+                key.clone()
             }
         };
-        Self::Ours(cx.ask(FindFleet(root)), gateway.key().clone())
+        Self::Ours(cx.ask(FindFleet(root)), key.clone())
+    }
+}
+
+/// An object, even if only what says whose it is could be read.
+fn salvaged<'a, T: Resource>(cx: &mut Context<'a>, key: &Key) -> Result<Object<'a, T>, String> {
+    cx.entry(key).and_then(|entry| entry.typed()).map_or_else(|| cx.get(key), Ok)
+}
+
+/// Leaves the proxies that `root` may have for `gateway` with what they have.
+fn hold(cx: &mut Context<'_>, root: &Key, gateway: Object<'_, Gateway>) {
+    cx.emit(Item::Hold(root.path().into()));
+    if gateway.entry.is_in_cluster() {
+        proxies::keep(cx, root);
     }
 }
 
@@ -93,6 +113,7 @@ impl Query for FindFleet {
         for (_, family) in &families {
             family.served(&name).for_each(|listener| cx.emit(Item::Listener(Arc::new(listener))));
         }
-        Fleet { name, families: families.into_iter().collect() }
+        let families = families.into_iter().collect();
+        Fleet { front: proxies::plan(cx, &self.0, &families), name, families }
     }
 }

@@ -8,6 +8,7 @@
 //! 3. conflicts between a Gateway and its sets: the Gateway wins, then the older set (`family`);
 //! 4. conflicts between merged Gateways: the older wins (`fleet`).
 
+mod addresses;
 mod class;
 mod conflict;
 mod family;
@@ -15,8 +16,9 @@ mod features;
 mod fleet;
 mod listener;
 mod parent;
+mod proxies;
 mod report;
 
-pub(super) use class::{Classes, EnvoyProxies};
+pub(super) use class::{Classes, EnvoyProxies, Parameters};
 pub(super) use parent::{Attachable, FindParent, Parent};
 pub(super) use report::{Gateways, ListenerSets};

@@ -39,7 +39,7 @@ impl Query for FindParent {
             Home::Ours(fleet, gateway) => (fleet, gateway),
         };
         let Some((family, member)) = fleet.member(&gateway, &self.0) else {
-            return Parent::Missing(format!("{} is not part of {gateway}", self.0));
+            return Parent::Missing(format!("{} or its Gateway is invalid", self.0));
         };
         let listeners = member.listeners.iter().map(|listener| Attachable {
             name: listener.name.clone(),

@@ -1,14 +1,14 @@
 //! The conditions of Gateways and ListenerSets, which follow from their listeners'.
 
 use super::{
-    class, conflict,
+    addresses, class, conflict,
     family::{Family, Member},
-    fleet::Home,
+    fleet::{Fleet, Home},
     listener::Candidate,
 };
 use crate::{
     resource::{
-        Key, Name, Object,
+        Entry, Name, Object,
         gateway_api::{Gateway, ListenerSet},
     },
     status::*,
@@ -21,29 +21,43 @@ impl Transformer for Gateways {
     type Resource = Gateway;
 
     fn transform(&self, gateway: Object<'_, Gateway>, cx: &mut Context<'_>) {
-        report(cx, gateway.key(), |status, family| {
+        report(cx, gateway.entry, |cx, fleet, family| {
+            let (spec, status) = (gateway.spec(), &mut cx.report.status);
             let (own, sets) = (&family.members[0], &family.members[1..]);
             status.attached_listener_sets = Some(sets.iter().filter(|set| set.serves()).count());
-
             let unresolved = own.listeners.iter().filter(|it| !it.unresolved.is_empty());
             let of_listeners =
                 naming("ListenersNotResolved", "with unresolved references", unresolved);
             let refusal = family.client_certificate.clone().err().or(of_listeners);
             status.conditions.push(Condition::unless(RESOLVED_REFS, refusal.as_ref()));
-
-            let spec = gateway.spec();
             if spec.tls.frontend.as_ref().is_some_and(|tls| tls.allows_insecure_fallback()) {
                 let why = Refusal::new("ConfigurationChanged", "Clients need no valid certificate");
-                status.conditions.push(Condition::raised("InsecureFrontendValidationMode", &why));
+                status.conditions.push(Condition::raised(INSECURE_FRONTEND, &why));
             }
-            if !spec.addresses.is_empty() {
-                let message =
-                    "No address is assigned: listeners bind all IPv4 addresses of the proxy";
-                let why = Refusal::new("NotAssigned", message);
-                status.conditions.push(Condition::unless("AddressesAssigned", Some(&why)));
+            if own.refusal.is_none() {
+                infrastructure(cx, spec, fleet, family);
             }
         });
     }
+}
+
+/// Reports on a Gateway's addresses and proxies.
+fn infrastructure(cx: &mut Context<'_>, spec: &Gateway, fleet: &Fleet, family: &Family) {
+    let no_address = addresses::report(cx, fleet.front.as_ref(), &spec.addresses);
+    let failure = fleet.front.as_ref().and_then(|front| front.failure(cx));
+    let conditions = &mut cx.report.status.conditions;
+    conditions.extend(no_address.map(|why| Condition::unless(PROGRAMMED, Some(&why))));
+
+    let own = &spec.infrastructure;
+    let has_own =
+        !own.labels.is_empty() || !own.annotations.is_empty() || own.parameters_ref.is_some();
+    let unheeded = (has_own && family.parameters.merges() && fleet.front.is_some()).then(|| {
+        let message = "spec.infrastructure has no effect: the proxies are shared, and follow the class's parameters";
+        Refusal::new("UnsupportedValue", message)
+    });
+    let failure = failure.map(|words| Refusal::new("ProvisioningFailed", words));
+    let flaws: Vec<_> = failure.into_iter().chain(unheeded).collect();
+    conditions.extend(Refusal::join(&flaws).map(|why| Condition::raised(PARTIALLY_INVALID, &why)));
 }
 
 pub(in crate::transform) struct ListenerSets;
@@ -52,29 +66,44 @@ impl Transformer for ListenerSets {
     type Resource = ListenerSet;
 
     fn transform(&self, set: Object<'_, ListenerSet>, cx: &mut Context<'_>) {
-        report(cx, set.key(), |_, _| {});
+        report(cx, set.entry, |_, _, _| {});
     }
 }
 
 /// Reports what both kinds have, and lets `more` add the rest.
-fn report(cx: &mut Context<'_>, key: &Key, more: impl FnOnce(&mut Status, &Family)) {
-    let home = Home::of(cx, key);
+fn report(
+    cx: &mut Context<'_>,
+    object: &Entry,
+    more: impl FnOnce(&mut Context<'_>, &Fleet, &Family),
+) {
+    let home = Home::of(cx, &object.key);
     let report = &mut cx.report;
     match &home {
-        Home::Foreign(controller) => report.notes.push(class::left_alone(controller)),
-        Home::Missing(why) => refuse(&mut report.status, &Refusal::new("ParentNotAccepted", why)),
+        Home::Foreign(controller) => class::leave_alone(report, controller),
+        Home::Missing(why) => {
+            report.ownership = Ownership::Orphaned;
+            refuse(&mut report.status, &Refusal::new("ParentNotAccepted", why));
+        }
         Home::Ours(fleet, gateway) => {
-            let Some((family, member)) = fleet.member(gateway, key) else { return };
             let status = &mut report.status;
+            let Some((family, member)) = fleet.member(gateway, &object.key) else {
+                return refuse(
+                    status,
+                    &match object.sound {
+                        true => Refusal::new("ParentNotAccepted", format!("{gateway} is invalid")),
+                        false => Refusal::new("Invalid", "it is invalid"),
+                    },
+                );
+            };
             match &member.refusal {
                 Some(refusal) => refuse(status, refusal),
                 None => status.conditions.push(accepted(family, member)),
             }
             status.listeners =
                 member.listeners.iter().map(|it| listener(it, &fleet.name)).collect();
-            more(status, family);
             let used = member.listeners.iter().flat_map(|listener| &listener.used);
             report.uses = used.map(|used| (used.clone(), gateway.clone())).collect();
+            more(cx, fleet, family);
         }
     }
 }
@@ -115,8 +144,7 @@ fn listener(listener: &Candidate, fleet: &Name) -> ListenerStatus {
             None => Condition::new(CONFLICTED, Truth::False, "NoConflicts", ""),
         },
     ];
-    conditions
-        .extend(listener.overlap.iter().map(|it| Condition::raised("OverlappingTLSConfig", it)));
+    conditions.extend(listener.overlap.iter().map(|it| Condition::raised(OVERLAPPING_TLS, it)));
     let reason = conflict.map_or("Invalid", |conflict| conflict.reason);
     ListenerStatus {
         name: listener.name.clone(),

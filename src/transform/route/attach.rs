@@ -54,6 +54,8 @@ impl Attachment<'_> {
             let Some(key) = key else { continue };
             let (mut conditions, attached) = match &*cx.ask(FindParent(key.clone())) {
                 Parent::Foreign => continue,
+                // In a cluster, nothing says that the parent would be ours.
+                Parent::Missing(_) if self.route.is_in_cluster() => continue,
                 Parent::Missing(why) => {
                     self.refuse(cx, &Refusal::new("NoMatchingParent", why), &Ok(None))
                 }
@@ -69,7 +71,8 @@ impl Attachment<'_> {
             };
             // The references of an invalid route were never read.
             conditions.retain(|it| self.route.sound || it.kind != RESOLVED_REFS);
-            let (parent_ref, controller_name) = ((&reference).into(), cx.controller().clone());
+            let (parent_ref, controller_name) =
+                ((&reference).into(), cx.settings().controller.clone());
             cx.report.status.parents.push(ParentStatus {
                 parent_ref,
                 controller_name,

@@ -170,6 +170,9 @@ fn lower_session(
     session: &SessionPersistence,
     rule: &str,
 ) -> Result<Filter, String> {
+    if session.idle_timeout.is_some() {
+        return Err("the idleTimeout of a session is not supported".into());
+    }
     let lifetime = session.absolute_timeout.map(|timeout| timeout.0);
     let session = match (&session.cookie, &session.header) {
         (Some(cookie), _) => {

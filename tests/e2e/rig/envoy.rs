@@ -6,15 +6,7 @@ use serde_json::Value;
 
 use super::*;
 
-pub static ENVOY: LazyLock<PathBuf> = LazyLock::new(|| {
-    let found = Command::new("python3")
-        .arg(project().join("scripts/tools.py"))
-        .arg("envoy")
-        .output()
-        .unwrap();
-    assert!(found.status.success(), "no Envoy: {}", stderr(&found));
-    stdout(&found).trim().into()
-});
+pub static ENVOY: LazyLock<PathBuf> = LazyLock::new(|| tool("envoy"));
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Variant {
@@ -53,7 +45,10 @@ impl Envoy {
         assert!(bootstrap.status.success(), "{}", stderr(&bootstrap));
         let file = rig.scratch(&format!("envoy-{admin}.yaml"));
         fs::write(&file, edit(stdout(&bootstrap))).unwrap();
+        Self::from_file(rig, &file, admin)
+    }
 
+    pub fn from_file(rig: &Rig, file: &Path, admin: u16) -> Self {
         let mut command = Command::new(&*ENVOY);
         command.arg("-c").arg(file).args([
             "--concurrency",

@@ -6,7 +6,9 @@
 
 mod backend;
 mod client;
+pub mod cluster;
 mod envoy;
+mod front;
 pub mod pki;
 mod report;
 pub mod xds;
@@ -87,6 +89,14 @@ pub fn take_port(port: u16) -> (TcpListener, UdpSocket) {
 
 pub fn project() -> &'static Path {
     Path::new(env!("CARGO_MANIFEST_DIR"))
+}
+
+/// Where a tool is, which is fetched first if it is missing.
+pub fn tool(name: &str) -> PathBuf {
+    let found =
+        Command::new("python3").arg(project().join("scripts/tools.py")).arg(name).output().unwrap();
+    assert!(found.status.success(), "no {name}: {}", stderr(&found));
+    stdout(&found).trim().into()
 }
 
 pub fn chancery() -> Command {
@@ -227,6 +237,7 @@ impl Rig {
     pub fn spawn(&mut self) {
         let mut command = Command::new(&self.program);
         command.arg("serve").arg(self.scratch("manifests")).args(&self.flags);
+        command.env("KUBECONFIG", self.scratch("kubeconfig"));
         command.args([
             "--xds-address",
             &self.address("xds"),
@@ -288,8 +299,8 @@ impl Drop for Rig {
         if std::thread::panicking() {
             for name in ["chancery.log", "envoy.log"] {
                 let log = fs::read_to_string(self.scratch(name)).unwrap_or_default();
-                let lines: Vec<_> = log.lines().collect();
-                eprintln!("--- {name}\n{}", lines[lines.len().saturating_sub(25)..].join("\n"));
+                let lines: Vec<_> = log.lines().filter(|it| !it.contains("via_upstream")).collect();
+                eprintln!("--- {name}\n{}", lines[lines.len().saturating_sub(15)..].join("\n"));
             }
         }
     }
@@ -308,21 +319,26 @@ fn manifest(key: &str, mut spec: Value) -> Value {
         _ if kind.ends_with("Route") => default("parentRefs", json!([{ "name": "gw" }])),
         _ => {}
     }
-    let (api_version, kind) = match kind {
-        "Service" | "Secret" | "ConfigMap" | "Namespace" | "Pod" => ("v1", kind),
-        "EndpointSlice" => ("discovery.k8s.io/v1", kind),
-        "ClusterTrustBundle" => ("certificates.k8s.io/v1beta1", kind),
-        "Backend" | "GatewayParameters" => ("chancery.dev/v1alpha1", kind),
-        "EnvoyProxy" | "EnvoyGateway.Backend" => {
-            ("gateway.envoyproxy.io/v1alpha1", kind.rsplit('.').next().unwrap())
-        }
-        "XBackend" => ("gateway.networking.x-k8s.io/v1alpha1", kind),
-        "Site" => ("example.com/v1", kind),
-        _ => ("gateway.networking.k8s.io/v1", kind),
-    };
+    let (api_version, kind) = (api_version(kind), kind.rsplit('.').next().unwrap());
     let has_no_spec = matches!(kind, "Secret" | "ConfigMap" | "EndpointSlice" | "Pod");
     let mut object = if has_no_spec { spec } else { json!({ "spec": spec }) };
     (object["apiVersion"], object["kind"], object["metadata"]) =
         (api_version.into(), kind.into(), metadata);
     object
+}
+
+fn api_version(kind: &str) -> &'static str {
+    match kind {
+        "Service" | "ServiceAccount" | "Secret" | "ConfigMap" | "Namespace" | "Pod" => "v1",
+        "Deployment" => "apps/v1",
+        "Lease" => "coordination.k8s.io/v1",
+        "CustomResourceDefinition" => "apiextensions.k8s.io/v1",
+        "EndpointSlice" => "discovery.k8s.io/v1",
+        "ClusterTrustBundle" => "certificates.k8s.io/v1beta1",
+        "Backend" | "GatewayParameters" => "chancery.dev/v1alpha1",
+        "EnvoyProxy" | "EnvoyGateway.Backend" => "gateway.envoyproxy.io/v1alpha1",
+        "XBackend" => "gateway.networking.x-k8s.io/v1alpha1",
+        "Site" => "example.com/v1",
+        _ => "gateway.networking.k8s.io/v1",
+    }
 }

@@ -34,6 +34,10 @@ impl Authority {
         self.0.pem()
     }
 
+    pub fn der(&self) -> &CertificateDer<'static> {
+        self.0.der()
+    }
+
     /// The PEM as a YAML string.
     pub fn quoted(&self) -> String {
         format!("{:?}", self.pem())

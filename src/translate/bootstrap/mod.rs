@@ -1,5 +1,7 @@
 //! The file that starts an Envoy and points it at Chancery.
 
+mod pod;
+
 use std::net::SocketAddr;
 
 use serde_json::{Value, json};

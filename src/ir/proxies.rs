@@ -1,0 +1,66 @@
+//! The proxies that a fleet needs, where something runs them.
+
+use std::{collections::BTreeMap, net::IpAddr};
+
+use super::{Name, Port};
+use crate::resource::Key;
+
+/// The TCP port on which a proxy that we run answers its probes.
+pub(crate) const PROBE_PORT: u16 = 19001;
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Proxies {
+    pub fleet: Name,
+    pub namespace: Name,
+    /// The name of its objects.
+    pub name: Name,
+    /// Without one, whatever exists stays as it is, and nothing is made.
+    pub plan: Option<Plan>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Plan {
+    pub owner: Key,
+    pub owner_uid: Name,
+    pub labels: BTreeMap<Name, Name>,
+    pub annotations: BTreeMap<Name, Name>,
+    /// Unset if users bring their own proxies, which need only credentials.
+    pub workload: Option<Workload>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Workload {
+    pub replicas: u32,
+    pub image: Option<Name>,
+    pub requests: BTreeMap<Name, Name>,
+    pub limits: BTreeMap<Name, Name>,
+    pub ports: Vec<Port>,
+    pub entrances: Vec<Entrance>,
+}
+
+/// One address in front of the proxies.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Entrance {
+    pub name: Name,
+    pub reach: Reach,
+    /// Unset if any will do.
+    pub address: Option<IpAddr>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Reach {
+    Cluster,
+    /// From within the cluster, and on a port of each node.
+    Nodes,
+    LoadBalancer,
+}
+
+/// As much of `text` as fits into `limit` bytes, and ends as a DNS label must. If anything is
+/// cut, a hash of all of it takes the place.
+pub(crate) fn shorten(text: &str, limit: usize) -> String {
+    if text.len() <= limit {
+        return text.into();
+    }
+    let hash = &super::digest(&text)[..8];
+    format!("{}-{hash}", text[..limit - hash.len() - 1].trim_end_matches(['-', '.']))
+}

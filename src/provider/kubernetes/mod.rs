@@ -1,0 +1,123 @@
+//! Reads objects from a cluster, writes their status, and runs their proxies.
+//!
+//! ```text
+//! discovery ─► a watch for each kind ─► roll (has all listed?) ─► inbox
+//!                   │ stored status                                 │
+//!                   ▼                                               ▼
+//! lease ─────► status writer, proxies ◄───────────────────────── outcome
+//! ```
+//!
+//! Whatever writes compares what is wanted with what is stored, whenever either changes. So no
+//! lost event and no stale read can leave the two apart.
+
+mod authority;
+mod discovery;
+mod lease;
+mod proxies;
+mod roll;
+mod source;
+mod status;
+mod trim;
+mod watch;
+mod work;
+
+use std::{net::SocketAddr, sync::Arc, time::Duration};
+
+pub(crate) use authority::Credentials;
+use kube::Client;
+use tokio::sync::watch::{Receiver, Sender};
+use tokio_util::sync::CancellationToken;
+
+use self::{lease::Candidate, proxies::Provisioner, roll::Roll, source::Objects};
+use super::{Feed, Outcome};
+use crate::resource::{Catalog, Name};
+
+/// The name under which we write, and that of our Lease.
+const MANAGER: &str = "chancery";
+/// Where a proxy finds the files of its Secret.
+pub(crate) const MOUNT: &str = "/etc/chancery";
+
+/// The files that start an Envoy, by name, given its fleet and the word that tells it to drain.
+pub(crate) type Bootstrap = Box<dyn Fn(&str, &str) -> Vec<(&'static str, String)> + Send + Sync>;
+
+pub(crate) struct Kubernetes {
+    pub client: Client,
+    pub controller: Name,
+    /// Holds the Lease and the authority.
+    pub namespace: Name,
+    /// Where the other replicas reach this one.
+    pub address: SocketAddr,
+    pub envoy_image: String,
+    pub bootstrap: Bootstrap,
+    /// Unset if xDS is served without TLS.
+    pub tls: Option<Tls>,
+    /// The address of the leader, while that is another replica.
+    pub leader: Sender<Option<SocketAddr>>,
+}
+
+pub(crate) struct Tls {
+    /// The name by which proxies and replicas know the xDS service.
+    pub server_name: String,
+    pub lifetime: Duration,
+    /// Takes this replica's credentials, whenever they are renewed.
+    pub install: Box<dyn Fn(Credentials) + Send + Sync>,
+}
+
+impl Kubernetes {
+    /// Runs until `stop`, and then hands the Lease back.
+    pub async fn run(
+        self,
+        catalog: Catalog,
+        feed: Feed,
+        outcome: Receiver<Option<Outcome>>,
+        stop: CancellationToken,
+    ) {
+        let this = Arc::new(self);
+        let roll = Arc::new(Roll::new(feed, [discovery::NAME].into_iter().chain(proxies::WATCHES)));
+        let objects = Arc::new(Objects::new(catalog, roll.clone()));
+        let (authority, is_leader) = (Sender::new(None), Sender::new(false));
+        let provisioner = Arc::new(Provisioner::new(this.clone(), roll, authority.subscribe()));
+
+        let mut tasks = tokio::task::JoinSet::new();
+        tasks.spawn(discovery::run(this.client.clone(), objects.clone()));
+        tasks.spawn(provisioner.clone().observe());
+        let (writer, ticket) = (status::Writer { cluster: this.clone(), objects }, outcome.clone());
+        tasks.spawn(lease::while_leading(is_leader.subscribe(), move || {
+            writer.clone().run(ticket.clone())
+        }));
+        let ticket = outcome.clone();
+        tasks.spawn(lease::while_leading(is_leader.subscribe(), move || {
+            provisioner.clone().run(ticket.clone())
+        }));
+
+        let mut candidate = Candidate::new(&this);
+        let lead = async {
+            // Nothing is written before every watch has listed.
+            if outcome.clone().wait_for(Option::is_some).await.is_ok() {
+                tokio::join!(
+                    authority::keep(&this, &authority),
+                    candidate.run(&is_leader, &this.leader)
+                );
+            }
+        };
+        tokio::select! {
+            () = lead => {}
+            () = stop.cancelled() => {}
+            Some(Err(ended)) = tasks.join_next() => std::panic::resume_unwind(ended.into_panic()),
+        }
+        tasks.shutdown().await;
+        candidate.resign().await;
+    }
+}
+
+/// An error without the layers that say nothing.
+fn words(error: &(dyn std::error::Error + 'static)) -> String {
+    let mut cause = error;
+    loop {
+        match (cause.downcast_ref(), cause.source()) {
+            (Some(kube::Error::Api(status)), _) => return status.message.clone(),
+            (_, Some(deeper)) => cause = deeper,
+            (_, None) => return cause.to_string(),
+        }
+    }
+}

@@ -1,0 +1,182 @@
+//! Brings one fleet's objects in line.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use kube::api::{DeleteParams, Patch, PatchParams, Preconditions};
+use serde_json::{Value, json};
+use tokio::time::Instant;
+
+use super::{
+    PROXIES_LABEL, Part, Place, Provisioner, drift,
+    manifests::{self, Manifests},
+};
+use crate::{
+    ir::Proxies,
+    provider::kubernetes::{
+        Credentials, MANAGER,
+        watch::{self, Seen},
+        words,
+        work::Next,
+    },
+    resource::{Entry, Key, Name, Resource, observed::ProxyFailure},
+    store::Batch,
+};
+
+type Live = BTreeMap<(Part, Name), Arc<Seen>>;
+
+impl Provisioner {
+    pub(super) async fn settle(
+        self: Arc<Self>,
+        wanted: Option<Arc<Proxies>>,
+        place: Place,
+    ) -> Next {
+        let mut live = self.state().live.get(&place).cloned().unwrap_or_default();
+        let (mut next, mut failures) = (Next::Never, Vec::new());
+        if let Some(proxies) = &wanted {
+            let secret = live.get(&(Part::Secret, place.1.clone())).cloned();
+            let held =
+                secret.as_ref().and_then(|it| manifests::read_credentials(&it.field("data")));
+            let (credentials, renewal) = self.credentials(&proxies.fleet, held);
+            match &proxies.plan {
+                Some(plan) => {
+                    for (part, object) in (Manifests { cluster: &self.cluster, proxies, plan })
+                        .all(credentials.as_ref())
+                    {
+                        let before = live.remove(&(
+                            part,
+                            object["metadata"]["name"].as_str().unwrap_or_default().into(),
+                        ));
+                        if before.is_none_or(|it| !drift::is_intact(&it, &object)) {
+                            failures.extend(self.apply(part, &place.0, &object).await.err());
+                        }
+                    }
+                }
+                // Proxies that are left as they are still need valid credentials.
+                None => {
+                    live.clear();
+                    let patch =
+                        credentials.map(|it| json!({ "data": manifests::credential_data(&it) }));
+                    if let Some((_, patch)) =
+                        secret.zip(patch).filter(|(it, patch)| !drift::is_intact(it, patch))
+                    {
+                        failures.extend(
+                            self.patch(Part::Secret, &place.0, &place.1, Patch::Merge(&patch))
+                                .await
+                                .err(),
+                        );
+                    }
+                }
+            }
+            next = renewal.map_or(next, Next::At);
+        }
+        failures.extend(self.remove(&place, live).await);
+
+        for error in &failures {
+            tracing::warn!(
+                proxies = format!("{}/{}", place.0, place.1),
+                error = words(error),
+                "cannot provision"
+            );
+        }
+        let is_refusal = |it: &&kube::Error| matches!(it, kube::Error::Api(it) if matches!(it.code, 400 | 403 | 422));
+        let refusals: Vec<_> = failures.iter().filter(is_refusal).map(|it| words(it)).collect();
+        self.state_failure(place, refusals);
+        if failures.is_empty() { next } else { Next::Retry }
+    }
+
+    /// Those that are `held` while they are good, or else new ones; and when to look again.
+    fn credentials(
+        &self,
+        fleet: &str,
+        held: Option<Credentials>,
+    ) -> (Option<Credentials>, Option<Instant>) {
+        let Some(authority) = self.authority.borrow().clone() else { return (None, None) };
+        let role = format!("fleet/{fleet}");
+        let good = held.filter(|it| authority.time_to_renewal(it, &role).is_some());
+        let credentials =
+            good.unwrap_or_else(|| authority.issue(&role, None).expect("a fleet's name is ASCII"));
+        let renewal =
+            Instant::now() + authority.time_to_renewal(&credentials, &role).unwrap_or_default();
+        (Some(credentials), Some(renewal))
+    }
+
+    async fn apply(&self, part: Part, namespace: &str, object: &Value) -> kube::Result<()> {
+        let name = object["metadata"]["name"].as_str().unwrap_or_default();
+        match self.patch(part, namespace, name, Patch::Apply(object)).await {
+            // Applying keeps the items that others have put into a list, and one may clash with
+            // ours, as a port does whose number was edited. Merging replaces lists whole.
+            Err(kube::Error::Api(status)) if status.code == 422 => {
+                let merged = self.patch(part, namespace, name, Patch::Merge(object)).await;
+                merged.map_err(|_| kube::Error::Api(status))?;
+                self.patch(part, namespace, name, Patch::Apply(object)).await
+            }
+            outcome => outcome,
+        }
+    }
+
+    async fn patch(
+        &self,
+        part: Part,
+        namespace: &str,
+        name: &str,
+        patch: Patch<&Value>,
+    ) -> kube::Result<()> {
+        let force = matches!(patch, Patch::Apply(_));
+        let (params, resource) =
+            (PatchParams { force, ..PatchParams::apply(MANAGER) }, part.resource());
+        let written = watch::api(&self.cluster.client, &resource, namespace)
+            .patch(name, &params, &patch)
+            .await?;
+        tracing::info!(object = format!("{} {namespace}/{name}", resource.kind), "applied");
+        let (mut state, mut batch) = (self.state(), Batch::new());
+        state.learn(part, Arc::new(written), &mut batch);
+        self.roll.add(batch);
+        Ok(())
+    }
+
+    async fn remove(&self, place: &Place, unwanted: Live) -> Vec<kube::Error> {
+        let mut failures = Vec::new();
+        for ((part, name), object) in unwanted {
+            // A copy that a user made has our labels too, under another name.
+            if object.metadata.labels.get(PROXIES_LABEL) != Some(&place.1) {
+                continue;
+            }
+            let preconditions = Preconditions {
+                uid: Some(object.metadata.uid.to_string()),
+                resource_version: None,
+            };
+            let (params, resource) =
+                (DeleteParams::background().preconditions(preconditions), part.resource());
+            let request = kube::core::Request::new(<Seen as kube::Resource>::url_path(
+                &resource,
+                Some(&place.0),
+            ))
+            .delete(&name, &params);
+            match async {
+                self.cluster.client.request_text(request.map_err(kube::Error::BuildRequest)?).await
+            }
+            .await
+            {
+                Ok(_) => tracing::info!(
+                    object = format!("{} {}/{name}", resource.kind, place.0),
+                    "deleted"
+                ),
+                Err(kube::Error::Api(status)) if matches!(status.code, 404 | 409) => {}
+                Err(error) => failures.push(error),
+            }
+        }
+        failures
+    }
+
+    /// Has what the API server refuses stated on the Gateways.
+    fn state_failure(&self, place: Place, refusals: Vec<String>) {
+        let (key, mut state) = (Key::new(ProxyFailure::KIND, &place.0, &place.1), self.state());
+        if !refusals.is_empty() {
+            let entry = Entry::observed(&place.0, &place.1, ProxyFailure(refusals.join("; ")));
+            self.roll.add([(key, Some(entry))].into());
+            state.failed.insert(place);
+        } else if state.failed.remove(&place) {
+            self.roll.add([(key, None)].into());
+        }
+    }
+}

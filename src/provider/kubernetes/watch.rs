@@ -1,0 +1,207 @@
+//! One watch, and the objects that it yields.
+
+use std::{borrow::Cow, collections::BTreeMap, pin::Pin, time::Duration};
+
+use futures_util::{Stream, StreamExt};
+use jiff::Timestamp;
+use kube::{
+    Api, Client, Resource,
+    api::{ApiResource, GroupVersionKind, ObjectMeta},
+    core::DynamicResourceScope,
+    runtime::watcher::{self, Event},
+};
+use serde::Deserialize;
+use serde_json::value::RawValue;
+
+use super::roll::Roll;
+use crate::resource::Name;
+
+const FIRST_PAUSE: Duration = Duration::from_millis(100);
+const LONGEST_PAUSE: Duration = Duration::from_secs(2);
+/// Longer than it takes a connection to fail.
+const QUIET: Duration = Duration::from_secs(10);
+/// A watch is renewed this often, which also ends one whose connection has died in silence.
+const RENEWAL_SECONDS: u32 = 60;
+
+/// An object of any kind. Its content stays text, so that no content can fail a whole list.
+#[derive(Clone, Deserialize)]
+#[serde(try_from = "BTreeMap<String, Box<RawValue>>")]
+pub(super) struct Seen {
+    /// Only what the watcher itself needs.
+    position: Box<ObjectMeta>,
+    pub metadata: Metadata,
+    pub fields: BTreeMap<String, Box<RawValue>>,
+}
+
+#[derive(Clone, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(super) struct Metadata {
+    pub namespace: Name,
+    pub name: Name,
+    pub uid: Name,
+    pub resource_version: Version,
+    pub generation: Option<i64>,
+    pub creation_timestamp: Option<Timestamp>,
+    pub labels: BTreeMap<Name, Name>,
+    pub annotations: Option<Box<RawValue>>,
+    pub owner_references: Option<Box<RawValue>>,
+}
+
+#[derive(Clone, Default, PartialEq, Deserialize)]
+pub(super) struct Version(pub Box<str>);
+
+impl Version {
+    /// The answer to our own write can overtake the events before it.
+    pub fn is_before(&self, other: &Self) -> bool {
+        matches!((self.0.parse::<u64>(), other.0.parse()), (Ok(this), Ok(other)) if this < other)
+    }
+}
+
+impl TryFrom<BTreeMap<String, Box<RawValue>>> for Seen {
+    type Error = serde_json::Error;
+
+    fn try_from(mut fields: BTreeMap<String, Box<RawValue>>) -> serde_json::Result<Self> {
+        let metadata: Metadata =
+            serde_json::from_str(fields.remove("metadata").as_deref().map_or("{}", RawValue::get))?;
+        let resource_version = Some(metadata.resource_version.0.to_string());
+        Ok(Self {
+            position: Box::new(ObjectMeta { resource_version, ..Default::default() }),
+            metadata,
+            fields,
+        })
+    }
+}
+
+impl Seen {
+    /// A field as JSON; null if it is absent or too deeply nested.
+    pub fn field(&self, name: &str) -> serde_json::Value {
+        parse(self.fields.get(name).map(Box::as_ref))
+    }
+}
+
+pub(super) fn parse(text: Option<&RawValue>) -> serde_json::Value {
+    text.and_then(|it| serde_json::from_str(it.get()).ok()).unwrap_or_default()
+}
+
+/// Leaves the content out, which may be a Secret's.
+impl std::fmt::Debug for Seen {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{}/{}", self.metadata.namespace, self.metadata.name)
+    }
+}
+
+impl Resource for Seen {
+    type DynamicType = ApiResource;
+    type Scope = DynamicResourceScope;
+
+    fn kind(resource: &ApiResource) -> Cow<'_, str> {
+        resource.kind.as_str().into()
+    }
+
+    fn group(resource: &ApiResource) -> Cow<'_, str> {
+        resource.group.as_str().into()
+    }
+
+    fn version(resource: &ApiResource) -> Cow<'_, str> {
+        resource.version.as_str().into()
+    }
+
+    fn plural(resource: &ApiResource) -> Cow<'_, str> {
+        resource.plural.as_str().into()
+    }
+
+    fn meta(&self) -> &ObjectMeta {
+        &self.position
+    }
+
+    fn meta_mut(&mut self) -> &mut ObjectMeta {
+        &mut self.position
+    }
+}
+
+pub(super) fn resource(group: &str, version: &str, kind: &str, plural: &str) -> ApiResource {
+    ApiResource::from_gvk_with_plural(&GroupVersionKind::gvk(group, version, kind), plural)
+}
+
+/// The objects of a namespace; with `""`, of the whole cluster.
+pub(super) fn api(client: &Client, resource: &ApiResource, namespace: &str) -> Api<Seen> {
+    match namespace {
+        "" => Api::all_with(client.clone(), resource),
+        _ => Api::namespaced_with(client.clone(), namespace, resource),
+    }
+}
+
+/// What a watch tells. A list comes whole or not at all.
+pub(super) enum News<T> {
+    Listed(Vec<T>),
+    Changed(T),
+    Deleted(T),
+}
+
+/// A watch that never ends, and says on the roll when it fails.
+pub(super) struct Watch<'r, K> {
+    name: &'r str,
+    roll: &'r Roll,
+    events: Pin<Box<dyn Stream<Item = watcher::Result<Event<K>>> + Send>>,
+    pause: Duration,
+}
+
+pub(super) fn config() -> watcher::Config {
+    watcher::Config::default().timeout(RENEWAL_SECONDS)
+}
+
+impl<'r, K> Watch<'r, K>
+where
+    K: Resource + Clone + serde::de::DeserializeOwned + std::fmt::Debug + Send + 'static,
+{
+    pub fn new(name: &'r str, roll: &'r Roll, api: Api<K>, config: watcher::Config) -> Self {
+        Self { name, roll, events: Box::pin(watcher::watcher(api, config)), pause: FIRST_PAUSE }
+    }
+
+    /// `reduce` cuts each object down as it arrives, so that a list is never held in full.
+    pub async fn next<T>(&mut self, mut reduce: impl FnMut(K) -> T) -> News<T> {
+        let mut listed = Vec::new();
+        loop {
+            // A watch that has resumed says nothing until something happens, so silence counts too.
+            let event = tokio::select! {
+                event = self.events.next() => event.expect("a watcher never ends"),
+                () = tokio::time::sleep(QUIET), if self.pause > FIRST_PAUSE => {
+                    self.recover();
+                    continue;
+                }
+            };
+            let news = match event {
+                Ok(Event::Init) => {
+                    listed.clear();
+                    continue;
+                }
+                Ok(Event::InitApply(object)) => {
+                    listed.push(reduce(object));
+                    continue;
+                }
+                Ok(Event::InitDone) => News::Listed(listed),
+                Ok(Event::Apply(object)) => News::Changed(reduce(object)),
+                Ok(Event::Delete(object)) => News::Deleted(reduce(object)),
+                // Its position is too old, and it lists again.
+                Err(watcher::Error::WatchError(status)) if status.code == 410 => continue,
+                Err(error) => {
+                    self.roll.complain(
+                        self.name,
+                        Some(format!("cannot be watched: {}", super::words(&error))),
+                    );
+                    tokio::time::sleep(self.pause).await;
+                    self.pause = (self.pause * 2).min(LONGEST_PAUSE);
+                    continue;
+                }
+            };
+            self.recover();
+            return news;
+        }
+    }
+
+    fn recover(&mut self) {
+        if std::mem::replace(&mut self.pause, FIRST_PAUSE) > FIRST_PAUSE {
+            self.roll.complain(self.name, None);
+        }
+    }
+}

@@ -1,0 +1,79 @@
+//! GatewayParameters.
+
+use std::collections::BTreeMap;
+
+use serde::Deserialize;
+
+use crate::resource::{Kind, Resource, field::*};
+
+/// Settings of a fleet, named by a class's or a Gateway's `parametersRef`. A field that the
+/// Gateway's parameters set replaces that of the class's.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub(crate) struct GatewayParameters {
+    /// Whether all Gateways of the class share one fleet. Only a class can switch it on.
+    pub merge_gateways: Option<Flag>,
+    /// Whether Chancery runs the proxies. If false, it only keeps their credentials in a Secret.
+    pub provision: Option<Flag>,
+    /// How many proxies to run. The default is 1.
+    pub replicas: Option<Int<0>>,
+    /// The image of Envoy.
+    pub image: Option<Text<1, 512>>,
+    /// The resources of Envoy's container.
+    pub resources: Option<Resources>,
+    /// The type of the Service in front of the proxies. The default is LoadBalancer.
+    pub service_type: Option<ServiceType>,
+    /// Labels for all of the fleet's objects.
+    pub labels: Option<BTreeMap<LabelKey, LabelValue>>,
+    /// Annotations for all of the fleet's objects.
+    pub annotations: Option<BTreeMap<LabelKey, Text<0, 4096>>>,
+}
+
+impl Resource for GatewayParameters {
+    const KIND: Kind = Kind::new(super::GROUP, "GatewayParameters");
+    const VERSIONS: &'static [&'static str] = super::VERSIONS;
+}
+
+impl GatewayParameters {
+    pub fn merges(&self) -> bool {
+        self.merge_gateways == Some(Flag(true))
+    }
+
+    pub fn provisions(&self) -> bool {
+        self.provision != Some(Flag(false))
+    }
+
+    /// These settings, with `base` for those that they leave open.
+    pub fn over(self, base: Self) -> Self {
+        Self {
+            merge_gateways: base.merge_gateways,
+            provision: self.provision.or(base.provision),
+            replicas: self.replicas.or(base.replicas),
+            image: self.image.or(base.image),
+            resources: self.resources.or(base.resources),
+            service_type: self.service_type.or(base.service_type),
+            labels: self.labels.or(base.labels),
+            annotations: self.annotations.or(base.annotations),
+        }
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Resources {
+    #[serde(default)]
+    pub requests: BTreeMap<LabelKey, Quantity>,
+    #[serde(default)]
+    pub limits: BTreeMap<LabelKey, Quantity>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+pub(crate) enum ServiceType {
+    #[default]
+    LoadBalancer,
+    NodePort,
+    ClusterIP,
+}

@@ -1,0 +1,176 @@
+//! The addresses that a Gateway asks for, and those that it has.
+
+use std::net::IpAddr;
+
+use super::proxies::Front;
+use crate::{
+    ir::{self, Entrance, Reach},
+    resource::{
+        Key, Name, Resource,
+        chancery::{GatewayParameters, ServiceType},
+        gateway_api as api,
+        observed::ProxyService,
+    },
+    status::*,
+    transform::Context,
+};
+
+const CLUSTER: &str = "Cluster";
+/// A routability that the specification has every implementation support, for tests.
+const SENTINEL: &str = "testing.x-k8s.io/sentinel";
+
+/// A Service for each address that is asked for, since a Service has one. The first has `name`.
+pub(super) fn entrances(
+    name: &Name,
+    parameters: &GatewayParameters,
+    wanted: &[api::Address],
+) -> Vec<Entrance> {
+    let usual = match parameters.service_type.unwrap_or_default() {
+        ServiceType::LoadBalancer => Reach::LoadBalancer,
+        ServiceType::NodePort => Reach::Nodes,
+        ServiceType::ClusterIP => Reach::Cluster,
+    };
+    let asked = wanted.iter().filter(|it| &*it.kind == "IPAddress").filter_map(|it| {
+        match it.routability.as_str() {
+            "" => Some((usual, it.value.parse::<IpAddr>().ok())),
+            CLUSTER | SENTINEL => Some((Reach::Cluster, it.value.parse().ok())),
+            _ => None,
+        }
+    });
+    let mut asked: Vec<_> = asked.collect();
+    // A hostname is whatever a load balancer is given.
+    let wants_hostname = wanted.iter().any(|it| &*it.kind == "Hostname");
+    if asked.is_empty() || (wants_hostname && asked.iter().all(|(reach, _)| *reach != usual)) {
+        asked.push((usual, None));
+    }
+    asked.sort_by_key(|(reach, address)| (*reach != usual, *address));
+
+    let mut entrances = Vec::<Entrance>::new();
+    for (reach, address) in asked {
+        // A Service's own address cannot be changed, so one that is chosen is part of its name.
+        let is_chosen = reach != Reach::LoadBalancer && address.is_some();
+        let name = if is_chosen || entrances.iter().any(|it| it.name == *name) {
+            let alike =
+                entrances.iter().filter(|it| (it.reach, it.address) == (reach, address)).count();
+            format!("{name}-{}", &ir::digest(&(reach, address, alike))[..8]).into()
+        } else {
+            name.clone()
+        };
+        entrances.push(Entrance { name, reach, address });
+    }
+    entrances
+}
+
+/// States a Gateway's addresses. Returns why it cannot be programmed with them.
+pub(super) fn report(
+    cx: &mut Context<'_>,
+    front: Option<&Front>,
+    wanted: &[api::Address],
+) -> Option<Refusal> {
+    let (offered, mut causes) = match front {
+        None => {
+            let why = Refusal::new(
+                "NotAssigned",
+                "No address is assigned: listeners bind all IPv4 addresses of the proxy",
+            );
+            let condition = Condition::unless(ADDRESSES_ASSIGNED, Some(&why));
+            cx.report.status.conditions.extend((!wanted.is_empty()).then_some(condition));
+            return None;
+        }
+        Some(Front::Idle) => return None,
+        Some(Front::Unmanaged) => {
+            let stated = wanted.iter().filter(|it| !it.value.is_empty());
+            let stated = stated.map(|it| address(&it.value, &it.routability)).collect();
+            (stated, vec!["with provision: false, spec.addresses must state its address".into()])
+        }
+        Some(Front::Managed { namespace, entrances, .. }) => observe(cx, namespace, entrances),
+    };
+    let (assigned, missing) = assign(offered, wanted);
+    let is_unusable = missing.iter().any(|it| !it.value.is_empty())
+        || (!missing.is_empty() && !assigned.is_empty());
+    causes.splice(..0, missing.into_iter().map(|it| format!("{} is not assigned", describe(it))));
+
+    let is_complete = !assigned.is_empty() && assigned.len() >= wanted.len();
+    let message = causes.join("; ");
+    let why = Refusal::new(
+        if assigned.is_empty() { "NotAssigned" } else { "PartiallyAssigned" },
+        &message,
+    );
+    cx.report
+        .status
+        .conditions
+        .push(Condition::unless(ADDRESSES_ASSIGNED, (!is_complete).then_some(&why)));
+    cx.report.status.addresses = assigned;
+    let reason = if is_unusable { "AddressNotUsable" } else { "AddressNotAssigned" };
+    (!is_complete).then(|| Refusal::new(reason, message))
+}
+
+/// The addresses of the Services, and what is to be said of those that have none.
+fn observe(
+    cx: &mut Context<'_>,
+    namespace: &Name,
+    entrances: &[Entrance],
+) -> (Vec<Address>, Vec<String>) {
+    let (mut offered, mut causes) = (Vec::new(), Vec::new());
+    for Entrance { name, reach, .. } in entrances {
+        let before = offered.len();
+        if let Ok(service) = cx.get::<ProxyService>(&Key::new(ProxyService::KIND, namespace, name))
+        {
+            let ProxyService { in_cluster, outside } = service.spec();
+            match reach {
+                Reach::LoadBalancer => offered.extend(outside.iter().map(|it| address(it, ""))),
+                _ => offered.extend(in_cluster.iter().map(|it| address(&it.to_string(), CLUSTER))),
+            }
+        }
+        if offered.len() == before {
+            causes.push(format!("the Service {namespace}/{name} has no address"));
+        }
+    }
+    (offered, causes)
+}
+
+/// Gives each of `wanted` an address of its own. Returns those, and the ones that get none.
+fn assign(
+    mut offered: Vec<Address>,
+    wanted: &[api::Address],
+) -> (Vec<Address>, Vec<&api::Address>) {
+    if wanted.is_empty() {
+        return (offered, Vec::new());
+    }
+    let mut order: Vec<_> = wanted.iter().collect();
+    // The choosiest go first.
+    order.sort_by_key(|it| (it.value.is_empty(), it.routability.is_empty()));
+    let (mut assigned, mut missing) = (Vec::new(), Vec::new());
+    for wanted in order {
+        let value =
+            wanted.value.parse::<IpAddr>().map_or(wanted.value.clone(), |it| it.to_string());
+        let fits = |it: &Address| {
+            let reaches = [it.routability.as_str(), ""].contains(&wanted.routability.as_str())
+                || (wanted.routability == SENTINEL && it.routability == CLUSTER);
+            it.kind == &*wanted.kind && reaches && (value.is_empty() || value == it.value)
+        };
+        match offered.iter().position(fits).map(|at| offered.remove(at)) {
+            Some(it) if wanted.routability.is_empty() => assigned.push(it),
+            Some(it) => assigned.push(Address { routability: wanted.routability.clone(), ..it }),
+            None => missing.push(wanted),
+        }
+    }
+    (assigned, missing)
+}
+
+fn address(value: &str, routability: &str) -> Address {
+    let (kind, value) = match value.parse::<IpAddr>() {
+        Ok(address) => ("IPAddress", address.to_string()),
+        Err(_) => ("Hostname", value.into()),
+    };
+    Address { kind, value, routability: routability.into() }
+}
+
+fn describe(wanted: &api::Address) -> String {
+    let value =
+        if wanted.value.is_empty() { format!("any {}", wanted.kind) } else { wanted.value.clone() };
+    match wanted.routability.as_str() {
+        "" => value,
+        routability => format!("{value} with the routability {routability}"),
+    }
+}

@@ -1,0 +1,125 @@
+//! The credentials of the xDS port.
+
+use std::{fs, io, path::PathBuf, sync::Arc};
+
+use arc_swap::ArcSwapOption;
+use rustls::{
+    RootCertStore, ServerConfig,
+    pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject},
+    server::WebPkiClientVerifier,
+};
+use tokio_rustls::TlsAcceptor;
+use tonic::transport::{Certificate, ClientTlsConfig, Identity};
+
+pub(crate) struct TlsFiles {
+    pub certificate: PathBuf,
+    pub key: PathBuf,
+    pub client_authority: PathBuf,
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("cannot use {what}: {cause}")]
+pub(crate) struct TlsError {
+    what: String,
+    cause: String,
+}
+
+#[derive(Default)]
+pub(crate) struct ServerTls {
+    /// They are read again for each connection, so renewal needs no restart.
+    files: Option<TlsFiles>,
+    server: ArcSwapOption<ServerConfig>,
+    client: ArcSwapOption<ClientTlsConfig>,
+}
+
+/// PEM, and what to call it in an error.
+struct Pem<'p>(&'p [u8], String);
+
+impl Pem<'_> {
+    fn blame<E: ToString>(&self) -> impl Fn(E) -> TlsError {
+        |cause| TlsError { what: self.1.clone(), cause: cause.to_string() }
+    }
+
+    fn certificates(&self) -> Result<Vec<CertificateDer<'static>>, TlsError> {
+        CertificateDer::pem_slice_iter(self.0).collect::<Result<_, _>>().map_err(self.blame())
+    }
+}
+
+impl ServerTls {
+    pub fn load(files: TlsFiles) -> Result<Self, TlsError> {
+        Ok(Self {
+            server: ArcSwapOption::from_pointee(files.read()?),
+            files: Some(files),
+            ..Self::default()
+        })
+    }
+
+    /// Takes credentials that are also good for calling another replica, which has `server_name`.
+    pub fn renew(
+        &self,
+        certificate: &str,
+        key: &str,
+        authority: &str,
+        server_name: &str,
+    ) -> Result<(), TlsError> {
+        let parts =
+            [(certificate, "the certificate"), (key, "the key"), (authority, "the authority")];
+        self.server.store(Some(Arc::new(config(
+            parts.map(|(text, what)| Pem(text.as_bytes(), what.into())),
+        )?)));
+        let client = ClientTlsConfig::new()
+            .domain_name(server_name)
+            .ca_certificate(Certificate::from_pem(authority));
+        self.client.store(Some(Arc::new(client.identity(Identity::from_pem(certificate, key)))));
+        Ok(())
+    }
+
+    pub(super) fn as_client(&self) -> Option<ClientTlsConfig> {
+        self.client.load().as_deref().cloned()
+    }
+
+    pub(super) fn acceptor(&self) -> io::Result<TlsAcceptor> {
+        match self.files.as_ref().map(TlsFiles::read) {
+            Some(Ok(config)) => self.server.store(Some(Arc::new(config))),
+            Some(Err(error)) => {
+                tracing::warn!(%error, "the xDS port keeps its earlier credentials")
+            }
+            None => {}
+        }
+        self.server
+            .load_full()
+            .map(TlsAcceptor::from)
+            .ok_or_else(|| io::Error::other("the xDS port has no credentials yet"))
+    }
+}
+
+impl TlsFiles {
+    fn read(&self) -> Result<ServerConfig, TlsError> {
+        let read = |file: &PathBuf| {
+            let what = file.display().to_string();
+            fs::read(file)
+                .map(|bytes| (bytes, what.clone()))
+                .map_err(|it| TlsError { what, cause: it.to_string() })
+        };
+        let parts = [read(&self.certificate)?, read(&self.key)?, read(&self.client_authority)?];
+        config(parts.each_ref().map(|(bytes, what)| Pem(bytes, what.clone())))
+    }
+}
+
+fn config([certificate, key, authority]: [Pem<'_>; 3]) -> Result<ServerConfig, TlsError> {
+    let provider = Arc::new(rustls::crypto::aws_lc_rs::default_provider());
+    let mut roots = RootCertStore::empty();
+    for root in authority.certificates()? {
+        roots.add(root).map_err(authority.blame())?;
+    }
+    let verifier = WebPkiClientVerifier::builder_with_provider(roots.into(), provider.clone());
+    let verifier = verifier.allow_unauthenticated().build().map_err(authority.blame())?;
+    let (chain, private) =
+        (certificate.certificates()?, PrivateKeyDer::from_pem_slice(key.0).map_err(key.blame())?);
+    let mut config = ServerConfig::builder_with_provider(provider)
+        .with_safe_default_protocol_versions()
+        .and_then(|it| it.with_client_cert_verifier(verifier).with_single_cert(chain, private))
+        .map_err(certificate.blame())?;
+    config.alpn_protocols = vec![b"h2".to_vec()];
+    Ok(config)
+}
