@@ -24,6 +24,15 @@ fn main() -> Result<(), Box<dyn Error>> {
     let mut envoy = FileDescriptorSet::decode(&*envoy_descriptors()?)?;
     // Comments are three quarters of it.
     envoy.file.iter_mut().for_each(|file| file.source_code_info = None);
+    // We send this `Any` only empty, to switch a filter on, and an empty one cannot be printed.
+    let messages = envoy
+        .file
+        .iter_mut()
+        .filter(|it| it.package() == "envoy.config.route.v3")
+        .flat_map(|it| &mut it.message_type);
+    for wrapper in messages.filter(|it| it.name() == "FilterConfig") {
+        wrapper.field[0].type_name = Some(".envoy.config.route.v3.NonForwardingAction".into());
+    }
     Ok(fs::write(out.join("envoy.bin"), envoy.encode_to_vec())?)
 }
 

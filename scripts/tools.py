@@ -32,6 +32,7 @@ CONDA = {
     "go": "go-nocgo",
     "helm": "kubernetes-helm",
     "kube-apiserver": "kubernetes-server=1.34",
+    "postgres": "postgresql",
 }
 RATTLER = "py-rattler==0.30.0"
 INSTALL_WITH_RATTLER = """

@@ -122,7 +122,14 @@ fn summary(row: &Row, has_failures: bool) -> &'static str {
     };
     let is_accepted = row.status.subjects().any(|(subject, _)| is_true(subject, ACCEPTED));
     match (is_accepted, has_failures) {
-        (true, false) if is_true(Subject::Whole, PROGRAMMED) => "Programmed",
+        (true, false)
+            if row
+                .status
+                .subjects()
+                .any(|(it, _)| !matches!(it, Subject::Listener(_)) && is_true(it, PROGRAMMED)) =>
+        {
+            "Programmed"
+        }
         (true, false) => "Accepted",
         (true, true) => "Degraded",
         (false, true) => "Refused",

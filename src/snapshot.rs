@@ -106,19 +106,36 @@ pub(crate) struct Resource {
     pub bytes: Bytes,
     /// Exactly the resources that `bytes` name, sorted. So equal versions have equal needs.
     pub needs: Box<[Id]>,
+    /// Whether it is a cluster that can serve as soon as it has its endpoints.
+    pub warms_at_once: bool,
 }
 
 impl Resource {
-    pub fn new(name: Name, bytes: Vec<u8>, mut needs: Vec<Id>) -> Arc<Self> {
+    pub fn new(name: Name, bytes: Vec<u8>, needs: Vec<Id>) -> Arc<Self> {
+        Self::cluster(name, bytes, needs, false)
+    }
+
+    pub fn cluster(
+        name: Name,
+        bytes: Vec<u8>,
+        mut needs: Vec<Id>,
+        warms_at_once: bool,
+    ) -> Arc<Self> {
         needs.sort();
         needs.dedup();
         let version = Version(xxhash_rust::xxh3::xxh3_128(&bytes));
-        Arc::new(Self { name, version, bytes: bytes.into(), needs: needs.into() })
+        Arc::new(Self { name, version, bytes: bytes.into(), needs: needs.into(), warms_at_once })
     }
 
     /// A resource of which only the version is known.
     pub fn heard_of(name: Name, version: Version) -> Arc<Self> {
-        Arc::new(Self { name, version, bytes: Bytes::new(), needs: Box::default() })
+        Arc::new(Self {
+            name,
+            version,
+            bytes: Bytes::new(),
+            needs: Box::default(),
+            warms_at_once: false,
+        })
     }
 
     pub fn names(&self, kind: Type, name: &str) -> bool {

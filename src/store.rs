@@ -61,12 +61,16 @@ impl Store {
         let before = self.entries.remove(&key);
         let after = entry.map(|entry| match &before {
             // An invalid edit leaves the last good version in service.
-            Some(good) if good.sound && !entry.sound && good.uid == entry.uid => Arc::new(Entry {
-                generation: entry.generation,
-                origin: entry.origin.clone(),
-                fault: entry.fault.clone(),
-                ..Entry::clone(good)
-            }),
+            Some(good)
+                if good.sound && !entry.sound && good.uid == entry.uid && !good.is_implied() =>
+            {
+                Arc::new(Entry {
+                    generation: entry.generation,
+                    origin: entry.origin.clone(),
+                    fault: entry.fault.clone(),
+                    ..Entry::clone(good)
+                })
+            }
             _ => entry,
         });
 

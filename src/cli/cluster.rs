@@ -14,7 +14,7 @@ use super::address::HostPort;
 use crate::{
     provider::kubernetes::{Kubernetes, MOUNT, Tls},
     resource::field::{self, DnsLabel},
-    transform::Settings,
+    transform::{Implied, Settings},
     translate::bootstrap::{Bootstrap, ClientFiles},
     xds::ServerTls,
 };
@@ -79,6 +79,7 @@ impl Cluster {
         (config.connect_timeout, config.default_retry) = (Some(CONNECT_LIMIT), false);
         settings.namespace =
             self.namespace.map_or_else(|| config.default_namespace.as_str().into(), |it| it.0);
+        settings.implied_gateway = Implied::Never;
         settings.allows_external_names = self.allow_external_names;
         settings.allows_local_backends = self.allow_local_backends;
 

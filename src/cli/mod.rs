@@ -7,6 +7,7 @@ mod offline;
 mod print;
 mod query;
 mod serve;
+mod store;
 mod supervisor;
 
 use std::{io, process::ExitCode};
@@ -58,8 +59,18 @@ struct Controller {
 
 impl Controller {
     fn settings(&self) -> Settings {
-        Settings { controller: self.controller_name.0.clone(), ..Settings::default() }
+        Settings {
+            controller: self.controller_name.0.clone(),
+            environment: environment(),
+            ..Settings::default()
+        }
     }
+}
+
+fn environment() -> std::collections::BTreeMap<String, String> {
+    std::env::vars_os()
+        .filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()))
+        .collect()
 }
 
 /// Runs the `chancery` command line, with the kinds of `registry`.

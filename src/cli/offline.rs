@@ -76,9 +76,10 @@ enum Format {
 
 impl Translate {
     pub fn run(self, registry: Registry) -> anyhow::Result<bool> {
-        let (_, fleets, view) = self.input.load(registry)?;
+        let (model, fleets, view) = self.input.load(registry)?;
+        let confidential = Vec::from_iter(model.translator.confidential().cloned());
         let served = fleets.0.iter().filter_map(|(name, it)| {
-            Some((name.to_string(), translate::json::snapshot(it.as_ref()?)))
+            Some((name.to_string(), translate::json::snapshot(it.as_ref()?, &confidential)))
         });
         let document = json!({ "fleets": served.collect::<Map<_, _>>() });
         emit(&match self.output {

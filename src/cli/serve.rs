@@ -4,6 +4,7 @@ use std::{io::IsTerminal, path::PathBuf, sync::Arc, time::Duration};
 
 use anyhow::{Context, ensure};
 use clap::{Args, ValueEnum, builder::BoolishValueParser};
+use futures_util::TryFutureExt;
 use tokio::{
     net::TcpListener,
     signal::unix::{SignalKind, signal},
@@ -13,14 +14,14 @@ use tokio_util::sync::CancellationToken;
 use tracing_subscriber::EnvFilter;
 
 use super::{
-    ADMIN_ADDRESS, Controller, XDS_ADDRESS, address::HostPort, cluster::Cluster,
+    ADMIN_ADDRESS, Controller, XDS_ADDRESS, address::HostPort, cluster::Cluster, store::Store,
     supervisor::Supervisor,
 };
 use crate::{
     admin,
     pipeline::{self, Model, Outlets},
-    provider::{Inbox, file},
-    transform::Registry,
+    provider::{Inbox, file, management},
+    transform::{Implied, Registry},
     xds::{self, ServerTls, TlsFiles},
 };
 
@@ -66,6 +67,8 @@ pub(super) struct Serve {
     log_format: LogFormat,
     #[command(flatten)]
     cluster: Cluster,
+    #[command(flatten)]
+    store: Store,
 }
 
 #[derive(Clone, Copy, Default, ValueEnum)]
@@ -77,12 +80,19 @@ enum LogFormat {
 
 impl Serve {
     pub fn run(self, registry: Registry) -> anyhow::Result<bool> {
-        ensure!(
-            self.cluster.kubernetes || !self.paths.is_empty(),
-            "serve needs a PATH or --kubernetes"
-        );
+        ensure!(self.sources().contains(&true), "serve needs a PATH, --kubernetes or --store");
         self.start_logging()?;
-        tokio::runtime::Runtime::new()?.block_on(self.serve(registry)).map(|()| true)
+        // The parser of YAML recurses, and unoptimised builds have large frames.
+        let runtime = tokio::runtime::Builder::new_multi_thread()
+            .enable_all()
+            .thread_stack_size(16 << 20)
+            .build()?;
+        runtime.block_on(self.serve(registry)).map(|()| true)
+    }
+
+    /// Which of the cluster, files and the store are used. That is their order of precedence.
+    fn sources(&self) -> [bool; 3] {
+        [self.cluster.kubernetes, !self.paths.is_empty(), self.store.url.is_some()]
     }
 
     fn start_logging(&self) -> anyhow::Result<()> {
@@ -117,31 +127,58 @@ impl Serve {
         let risk = "has no authentication: pass --insecure to serve it there";
         let admin_port = bind("--admin-address", &self.admin_address, self.insecure, risk).await?;
         let (xds_address, admin_address) = (xds_port.local_addr()?, admin_port.local_addr()?);
+        let (inbox, [of_cluster, of_files, of_store]) = Inbox::new(self.sources());
         let supervisor =
             self.envoy.then(|| Supervisor::new(self.envoy_path, xds_address)).transpose()?;
 
-        let (inbox, [of_cluster, of_files]) =
-            Inbox::new([self.cluster.kubernetes, !self.paths.is_empty()]);
         of_files.map(|feed| file::watch(self.paths, registry.catalog(), feed)).transpose()?;
         let mut settings = self.controller.settings();
+        settings.shared_variables.clone_from(&self.store.allow_env);
+        let store = match of_store {
+            Some(feed) => {
+                // So that proxies listen before the first API comes, and after the last has gone.
+                settings.implied_gateway = Implied::Always;
+                Some(self.store.open(registry.catalog(), feed).await?)
+            }
+            None => None,
+        };
         let cluster = match of_cluster {
             Some(feed) => {
                 Some((self.cluster.connect(&mut settings, xds_address, tls.clone()).await?, feed))
             }
             None => None,
         };
-        tracing::info!(xds = %xds_address, admin = %admin_address, tls = tls.is_some(), "listening");
+        let api =
+            store.as_ref().map(|it| it.0.local_addr().map(tracing::field::display)).transpose()?;
+        tracing::info!(xds = %xds_address, admin = %admin_address, api, tls = tls.is_some(), "listening");
 
         let (outlets, stop) = (Outlets::default(), CancellationToken::new());
-        let mut servers = JoinSet::new();
+        let mut servers = JoinSet::<anyhow::Result<()>>::new();
         let leader = cluster.as_ref().map(|(cluster, _)| cluster.leader.subscribe());
-        servers.spawn(xds::serve(xds_port, tls, outlets.ads.subscribe(), leader, stop.clone()));
-        servers.spawn(admin::serve(
-            admin_port,
-            outlets.view.subscribe(),
-            outlets.ads.subscribe(),
-            stop.clone(),
-        ));
+        servers.spawn(
+            xds::serve(xds_port, tls, outlets.ads.subscribe(), leader, stop.clone()).err_into(),
+        );
+        servers.spawn(
+            admin::serve(
+                admin_port,
+                outlets.view.subscribe(),
+                outlets.ads.subscribe(),
+                stop.clone(),
+            )
+            .err_into(),
+        );
+        if let Some((listener, ledger, users)) = store {
+            servers.spawn(
+                management::serve(
+                    listener,
+                    ledger,
+                    users,
+                    outlets.outcome.subscribe(),
+                    stop.clone(),
+                )
+                .err_into(),
+            );
+        }
         // These have something to finish when they are stopped.
         let mut workers = JoinSet::new();
         supervisor.map(|it| workers.spawn(it.run(outlets.fleets.subscribe(), stop.clone())));
@@ -195,7 +232,7 @@ impl Serve {
     }
 }
 
-async fn bind(
+pub(super) async fn bind(
     flag: &str,
     address: &HostPort,
     may_be_public: bool,

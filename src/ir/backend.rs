@@ -1,6 +1,10 @@
 //! Where traffic goes.
 
-use std::net::SocketAddr;
+use std::{
+    net::{IpAddr, SocketAddr},
+    sync::Arc,
+    time::Duration,
+};
 
 use super::{Host, Name, digest};
 
@@ -12,9 +16,17 @@ pub(crate) struct Backend {
     pub discovery: Discovery,
     pub protocol: Protocol,
     pub tls: Option<ClientTls>,
+    pub tuning: Option<Arc<Tuning>>,
 }
 
 impl Backend {
+    pub fn tuned(self, tuning: Option<Arc<Tuning>>) -> Self {
+        let name = tuning
+            .as_ref()
+            .map_or(self.name.clone(), |it| format!("{}+tuned-{}", self.name, digest(it)).into());
+        Self { name, tuning, ..self }
+    }
+
     /// `address` names the object and port, as in `shop/cart:8080`.
     pub fn new(
         address: &str,
@@ -34,7 +46,7 @@ impl Backend {
         if let Some(tls) = &tls {
             name.push_str(&format!("+tls-{}", digest(tls)));
         }
-        Self { name: name.into(), discovery, protocol, tls }
+        Self { name: name.into(), discovery, protocol, tls, tuning: None }
     }
 
     /// The backend of this name, if the name alone says all about it.
@@ -71,6 +83,7 @@ pub(crate) enum Protocol {
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct ClientTls {
+    /// Empty if the server is known only by its address.
     pub server_name: Name,
     /// The secret with the trusted authorities; the system's if there is none.
     pub authority: Option<Name>,
@@ -83,6 +96,47 @@ pub(crate) struct ClientTls {
 pub(crate) enum Identity {
     Host(Host),
     Uri(Name),
+    Address(IpAddr),
+}
+
+/// What departs from the defaults for a backend.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub(crate) struct Tuning {
+    pub connect_timeout: Option<Duration>,
+    pub balancing: Balancing,
+    pub health_check: Option<HealthCheck>,
+    pub ejection: Option<Ejection>,
+    pub max_connections: Option<u32>,
+    pub max_pending_requests: Option<u32>,
+    pub max_requests: Option<u32>,
+    pub max_retries: Option<u32>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub(crate) enum Balancing {
+    #[default]
+    RoundRobin,
+    LeastRequest,
+    Random,
+    /// By a hash of this header, or else of the client's address.
+    Hash(Option<Name>),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct HealthCheck {
+    /// The host and path to ask for. Without them, to connect is enough.
+    pub request: Option<(Name, Name)>,
+    pub interval: Duration,
+    pub timeout: Duration,
+    pub unhealthy_after: u32,
+    pub healthy_after: u32,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Ejection {
+    pub after_errors: u32,
+    pub time: Duration,
+    pub max_percent: u32,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]

@@ -6,6 +6,8 @@
 mod backend;
 mod host;
 mod listener;
+mod matches;
+mod policy;
 mod proxies;
 mod regex;
 mod route;
@@ -15,6 +17,8 @@ use std::sync::Arc;
 pub(crate) use backend::*;
 pub(crate) use host::*;
 pub(crate) use listener::*;
+pub(crate) use matches::*;
+pub(crate) use policy::*;
 pub(crate) use proxies::*;
 pub(crate) use regex::Regex;
 pub(crate) use route::*;
@@ -31,6 +35,8 @@ pub(crate) enum Item {
     Backend(Arc<Backend>),
     Endpoints(Arc<Endpoints>),
     Secret(Arc<Secret>),
+    /// Text in other items that must not be shown.
+    Confidential(Name),
 }
 
 /// The difference between two passes. An item that changed is in both lists, and one that
@@ -45,4 +51,20 @@ pub(crate) struct Changes {
 pub(crate) fn digest(content: &impl std::fmt::Debug) -> String {
     // `Debug` output is the same on every platform, which `Hash` is not.
     format!("{:012x}", xxhash_rust::xxh3::xxh3_64(format!("{content:?}").as_bytes()) >> 16)
+}
+
+/// A name for `content` that nobody can arrange for other content to have.
+pub(crate) fn strong_digest(content: &impl std::fmt::Debug) -> String {
+    let hash =
+        aws_lc_rs::digest::digest(&aws_lc_rs::digest::SHA256, format!("{content:?}").as_bytes());
+    hash.as_ref()[..12].iter().map(|byte| format!("{byte:02x}")).collect()
+}
+
+/// `text` without any of `confidential`.
+pub(crate) fn redact(text: &str, confidential: &[Name]) -> String {
+    let mut found: Vec<_> =
+        confidential.iter().filter(|it| !it.is_empty() && text.contains(&***it)).collect();
+    // One may be a part of another.
+    found.sort_by_key(|it| std::cmp::Reverse(it.len()));
+    found.iter().fold(text.into(), |text, it| text.replace(&***it, "[redacted]"))
 }

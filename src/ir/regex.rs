@@ -27,7 +27,7 @@ pub(crate) struct Regex(Name);
 
 impl Regex {
     pub fn parse(pattern: &str) -> Result<Self, String> {
-        let mut parser = Parser { rest: pattern.as_bytes() };
+        let mut parser = Parser { rest: pattern.as_bytes(), groups: 0 };
         let checked = parser.alternatives(0).and_then(|cost| match parser.rest {
             _ if pattern.is_empty() => Err("it is empty"),
             [] if cost.size > MAX_SIZE => Err("it is too large once its repeats are expanded"),
@@ -64,6 +64,12 @@ impl Regex {
         pattern
     }
 
+    /// How many of its groups capture.
+    pub fn groups(&self) -> usize {
+        let mut parser = Parser { rest: self.0.as_bytes(), groups: 0 };
+        parser.alternatives(0).map_or(0, |_| parser.groups)
+    }
+
     pub fn as_str(&self) -> &str {
         &self.0
     }
@@ -94,6 +100,7 @@ impl Cost {
 /// Works on bytes, because Envoy compiles patterns as Latin-1.
 struct Parser<'a> {
     rest: &'a [u8],
+    groups: usize,
 }
 
 impl<'a> Parser<'a> {
@@ -198,6 +205,9 @@ impl<'a> Parser<'a> {
     }
 
     fn group(&mut self, depth: usize) -> Parsed<Option<Cost>> {
+        self.groups += usize::from(
+            matches!(self.rest, [b'?', b'P' | b'<', ..]) || !self.rest.starts_with(b"?"),
+        );
         if ["?=", "?!", "?<=", "?<!"].iter().any(|start| self.eat(start)) {
             return Err("lookahead and lookbehind are not supported");
         } else if self.eat("?P<") || self.eat("?<") {

@@ -5,15 +5,19 @@ mod model;
 mod programmed;
 #[cfg(test)]
 mod properties;
+mod questions;
 mod trials;
 
 use std::{
     collections::{BTreeSet, HashMap},
     sync::Arc,
+    time::Duration,
 };
 
+use jiff::Timestamp;
 pub(crate) use model::Model;
 use programmed::Judge;
+use questions::Waiting;
 use tokio::{
     sync::watch,
     task::block_in_place,
@@ -63,6 +67,7 @@ pub(crate) async fn run(
         judge: Judge::default(),
         trials: HashMap::new(),
         wanted: Wanted::default(),
+        waiting: Waiting::default(),
     };
     let ads = loop {
         let update = inbox.take().await;
@@ -77,18 +82,25 @@ pub(crate) async fn run(
     };
 
     loop {
-        let deadline = pipeline.judge.next_deadline();
+        let deadline = pipeline.next_deadline();
         let update = tokio::select! {
             update = inbox.take() => Some(update),
             () = ads.news() => None,
             () = sleep_until(deadline.unwrap_or_else(Instant::now)), if deadline.is_some() => None,
         };
         block_in_place(|| {
-            update.into_iter().for_each(|update| pipeline.take(update));
+            let is_due = pipeline.model.next_deadline().is_some_and(|it| it <= Timestamp::now());
+            let unchanged =
+                || Update { survey: Survey::clone(&pipeline.survey), ..Update::default() };
+            update
+                .or_else(|| is_due.then(unchanged))
+                .into_iter()
+                .for_each(|update| pipeline.take(update));
             let mut fleets = pipeline.publish(&ads);
             fleets.extend(ads.take_news());
             pipeline.review(&ads, fleets);
             pipeline.report(outlets);
+            pipeline.waiting.answer(&mut pipeline.model, &pipeline.fleets, &ads);
         });
     }
 }
@@ -100,12 +112,29 @@ struct Pipeline {
     judge: Judge,
     trials: HashMap<Name, Trials>,
     wanted: Wanted,
+    waiting: Waiting,
 }
 
 impl Pipeline {
+    fn next_deadline(&self) -> Option<Instant> {
+        // The wall clock may be set meanwhile, so it is looked at each minute.
+        let wait = |at: Timestamp| {
+            Duration::try_from(at.duration_since(Timestamp::now())).unwrap_or_default()
+        };
+        let of_model = self
+            .model
+            .next_deadline()
+            .map(|at| Instant::now() + wait(at).min(Duration::from_secs(60)));
+        [of_model, self.judge.next_deadline(), self.waiting.next_deadline()]
+            .into_iter()
+            .flatten()
+            .min()
+    }
+
     fn take(&mut self, update: Update) {
+        self.waiting.add(update.questions);
         log::survey(&self.survey, &update.survey);
-        let (written, changes) = self.model.transform(update.objects);
+        let (written, changes) = self.model.transform(update.objects, Timestamp::now());
         log::objects(&written, self.survey.is_listed);
         self.survey = Arc::new(update.survey);
 
@@ -128,6 +157,7 @@ impl Pipeline {
         let stand_ins = StandIns {
             empty_endpoints: translate::empty_endpoints,
             recalled_cluster: translate::recall_cluster,
+            bridge: translate::bridge_extension,
         };
         let ads = Arc::new(Ads::new(self.fleets.clone(), stand_ins));
         self.review(&ads, names);
@@ -152,6 +182,7 @@ impl Pipeline {
     fn review(&mut self, ads: &Ads, mut fleets: BTreeSet<Name>) {
         let now = Instant::now();
         fleets.extend(self.judge.overdue(now));
+        fleets.extend(self.model.board.take_fleets_to_ask());
         let mut by_fleet: HashMap<_, Vec<_>> = HashMap::new();
         for proxy in ads.proxies(|fleet| fleets.contains(fleet)) {
             by_fleet.entry(proxy.fleet.clone()).or_default().push(proxy);
@@ -181,7 +212,7 @@ impl Pipeline {
 
     fn report(&mut self, outlets: &Outlets) {
         let is_start = outlets.ads.borrow().is_none();
-        log::conditions(&self.model.board.settle(jiff::Timestamp::now()), is_start);
+        log::conditions(&self.model.board.settle(Timestamp::now()), is_start);
         outlets.view.send_replace(View {
             rows: self.model.board.rows().clone(),
             survey: self.survey.clone(),

@@ -77,6 +77,10 @@ impl Judge {
             before.remove(slot);
             judged.insert(slot.clone(), listener.source.clone());
         }
+        live_ports
+            .into_iter()
+            .filter(|(_, is_live)| *is_live)
+            .for_each(|(port, _)| board.confirm(fleet, port));
         before.iter().for_each(|(slot, owner)| board.set_verdict(slot, owner, None));
         board.set_refused_routes(fleet, hearing.refused_routes(translator));
 

@@ -5,9 +5,9 @@ use std::{
     sync::{Arc, Mutex, MutexGuard},
 };
 
-use tokio::sync::Notify;
+use tokio::sync::{Notify, oneshot};
 
-use super::{Survey, Update};
+use super::{Question, Survey, Update};
 use crate::{
     resource::{Entry, Key, Problem},
     store::Batch,
@@ -23,6 +23,7 @@ pub(crate) struct Inbox {
 #[derive(Default)]
 struct State {
     pending: Option<Batch>,
+    questions: Vec<Question>,
     sources: Vec<Source>,
     duplicates: BTreeMap<Key, Problem>,
 }
@@ -72,11 +73,19 @@ impl Inbox {
 }
 
 impl Feed {
-    pub fn put(&self, update: Update) {
+    pub fn put(&self, objects: Batch, survey: Survey) {
         let mut state = self.inbox.state();
-        state.sources[self.rank].survey = update.survey;
-        state.add(self.rank, update.objects);
+        state.sources[self.rank].survey = survey;
+        state.add(self.rank, objects);
         self.inbox.arrived.notify_one();
+    }
+
+    /// Returns `None` if the process is shutting down.
+    pub async fn ask<T>(&self, question: impl FnOnce(oneshot::Sender<T>) -> Question) -> Option<T> {
+        let (caller, answer) = oneshot::channel();
+        self.inbox.state().questions.push(question(caller));
+        self.add(Batch::new());
+        answer.await.ok()
     }
 
     /// Adds objects, and leaves the survey as it is.
@@ -123,6 +132,6 @@ impl State {
             problems: problems.cloned().collect(),
             passed_over: surveys.flat_map(|it| it.passed_over.clone()).collect(),
         };
-        Some(Update { objects, survey })
+        Some(Update { objects, survey, questions: std::mem::take(&mut self.questions) })
     }
 }

@@ -4,16 +4,22 @@
 pub(crate) mod file;
 mod inbox;
 pub(crate) mod kubernetes;
+pub(crate) mod management;
+mod yaml;
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{
+    collections::{BTreeMap, HashMap},
+    sync::Arc,
+};
 
 use imbl::OrdMap;
 pub(crate) use inbox::{Feed, Inbox};
+use tokio::sync::oneshot;
 
 use crate::{
     ir::{Changes, Item, Proxies},
-    resource::{Name, Problem},
-    status::Rows,
+    resource::{Entry, Key, Name, Problem},
+    status::{Report, Rows},
     store::Batch,
 };
 
@@ -22,6 +28,22 @@ use crate::{
 pub(crate) struct Update {
     pub objects: Batch,
     pub survey: Survey,
+    pub questions: Vec<Question>,
+}
+
+/// It is answered after all that was put in before it has been published.
+pub(crate) enum Question {
+    /// What would this object change?
+    Rehearse(Arc<Entry>, oneshot::Sender<Rehearsal>),
+    /// Have the connected proxies taken it? One that takes long is not waited for.
+    Delivered(oneshot::Sender<()>),
+}
+
+pub(crate) struct Rehearsal {
+    /// The reports that would be redone, the object's own among them.
+    pub reports: HashMap<Key, Report>,
+    /// Whatever has its key now.
+    pub holder: Option<Arc<Entry>>,
 }
 
 /// The state of a source as a whole.

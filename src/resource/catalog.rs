@@ -1,16 +1,15 @@
 //! Turns a document into an [`Entry`], for the kinds that are registered.
 
-use std::{any::Any, collections::BTreeMap, fmt, hash::Hash, sync::Arc};
+use std::{any::Any, collections::BTreeMap, hash::Hash, sync::Arc};
 
 use jiff::Timestamp;
-use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
-use serde_path_to_error::Segment;
 use xxhash_rust::xxh3::Xxh3;
 
 use super::{
-    Body, Entry, Key, Kind, Name, Origin, Problem, Resource, chancery,
-    field::{DnsLabel, LabelKey, LabelValue, Subdomain, foreign},
+    Body, Entry, Invalid, Key, Kind, Name, Origin, Problem, Reading, Resource, api, chancery,
+    decode,
+    field::{DnsLabel, Handle, LabelKey, LabelValue, Subdomain, foreign},
     gateway_api, kubernetes,
 };
 
@@ -27,7 +26,7 @@ struct Decoder {
     versions: &'static [&'static str],
     namespaced: bool,
     body: Body,
-    decode: fn(&mut Entry, Value) -> Result<(), Invalid>,
+    decode: fn(&mut Entry, Value, Reading) -> Result<(), Invalid>,
 }
 
 /// What a document turned out to be.
@@ -39,33 +38,6 @@ pub(crate) enum Decoded {
     PassedOver(String),
     /// Nothing that can be identified.
     Unknown(Invalid),
-}
-
-/// What is wrong with one field of a document.
-#[derive(Clone, Debug)]
-pub(crate) struct Invalid {
-    /// Keys and list indices, from the top of the document.
-    pub path: Vec<Result<String, usize>>,
-    cause: String,
-}
-
-impl Invalid {
-    fn at(path: &[&str], cause: impl Into<String>) -> Self {
-        Self { path: path.iter().map(|&key| Ok(key.to_owned())).collect(), cause: cause.into() }
-    }
-}
-
-impl fmt::Display for Invalid {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        for (depth, step) in self.path.iter().enumerate() {
-            match step {
-                Ok(key) if depth == 0 => write!(f, "{key}")?,
-                Ok(key) => write!(f, ".{key}")?,
-                Err(index) => write!(f, "[{index}]")?,
-            }
-        }
-        write!(f, "{}{}", if self.path.is_empty() { "" } else { ": " }, self.cause)
-    }
 }
 
 foreign! {
@@ -106,7 +78,7 @@ impl Catalog {
         let unreadable = body.as_ref().err().map(|error| Invalid::at(&[], error.to_string()));
         let mut body = body.unwrap_or_default();
         normalise(&mut body);
-        let outcome = decoder.fill(&mut entry, body);
+        let outcome = decoder.fill(&mut entry, body, Reading::default());
         let outcome = unreadable.map_or(outcome, Err);
         let fault = outcome.err().map(|why| Problem::error(entry.origin.clone(), why.to_string()));
         Entry { version: served, sound: fault.is_none(), fault: fault.map(Arc::new), ..entry }
@@ -124,18 +96,24 @@ impl Catalog {
         let api_version = take_text(&mut fields, "apiVersion")?;
         let kind = take_text(&mut fields, "kind")?;
         let (group, version) = api_version.rsplit_once('/').unwrap_or(("", &api_version));
+        let mut reading = Reading { is_lenient: group == api::WSO2_GROUP, ..Reading::default() };
+        let (group, version, kind) = match reading.is_lenient {
+            true => api::from_wso2(version, &kind)
+                .map(|(version, kind)| (chancery::GROUP, version, kind.into()))?,
+            false => (group, version, kind),
+        };
         let Some((&kind, decoder)) = self.0.iter().find(|(known, _)| known.is(group, &kind)) else {
             return self.check_foreign(group, &kind).map(|()| Decoded::PassedOver(kind));
         };
 
-        let metadata = fields.remove("metadata").unwrap_or_default();
+        let mut metadata = fields.remove("metadata").unwrap_or_default();
         let key = identify(kind, decoder.namespaced, &metadata)?;
         let mut entry = Entry { version: decoder.versions[0], ..Entry::blank(key, origin) };
         // Each part is decoded even if another is invalid, so that a salvage has all there is.
         let version = decoder.match_version(&mut entry, version);
-        let metadata = read_metadata(&mut entry, &metadata);
-        let (body, stray) = decoder.split_body(fields);
-        let body = decoder.fill(&mut entry, body);
+        let metadata = read_metadata(&mut entry, &mut metadata, &mut reading);
+        let (body, stray) = decoder.split_body(fields, &mut reading);
+        let body = decoder.fill(&mut entry, body, reading);
         Ok(match version.and(metadata).and(stray).and(body) {
             Ok(()) => Decoded::Valid(Entry { sound: true, ..entry }),
             Err(invalid) => Decoded::Refused(entry, invalid),
@@ -172,12 +150,21 @@ impl Catalog {
 }
 
 impl Decoder {
-    fn fill(&self, entry: &mut Entry, body: Value) -> Result<(), Invalid> {
+    fn fill(&self, entry: &mut Entry, body: Value, reading: Reading) -> Result<(), Invalid> {
         let mut hasher = Xxh3::new();
-        (&entry.labels, entry.created, entry.generation, &entry.uid, entry.version, &body)
+        (
+            &entry.labels,
+            entry.created,
+            entry.generation,
+            &entry.uid,
+            entry.version,
+            &body,
+            reading.is_lenient,
+            &reading.ignored,
+        )
             .hash(&mut hasher);
         entry.digest = hasher.digest128();
-        (self.decode)(entry, body)
+        (self.decode)(entry, body, reading)
     }
 
     fn match_version(&self, entry: &mut Entry, version: &str) -> Result<(), Invalid> {
@@ -188,21 +175,30 @@ impl Decoder {
         Ok(())
     }
 
-    fn split_body(&self, mut fields: Map<String, Value>) -> (Value, Result<(), Invalid>) {
+    fn split_body(
+        &self,
+        mut fields: Map<String, Value>,
+        reading: &mut Reading,
+    ) -> (Value, Result<(), Invalid>) {
         if self.body == Body::TopLevel {
             return (Value::Object(fields), Ok(()));
         }
         fields.remove("status");
         let spec = fields.remove("spec").unwrap_or_else(|| Map::new().into());
-        let stray = fields.keys().next();
+        reading.ignored.extend(fields.keys().filter(|_| reading.is_lenient).cloned());
+        let stray = fields.keys().next().filter(|_| !reading.is_lenient);
         (spec, stray.map_or(Ok(()), |key| Err(Invalid::at(&[key], "unknown field"))))
     }
 }
 
-fn decode_body<T: Resource>(entry: &mut Entry, mut body: Value) -> Result<(), Invalid> {
+fn decode_body<T: Resource>(
+    entry: &mut Entry,
+    mut body: Value,
+    mut reading: Reading,
+) -> Result<(), Invalid> {
     T::upgrade(&mut body);
     let root: &[&str] = if T::BODY == Body::Spec { &["spec"] } else { &[] };
-    let decoded = decode::<T>(root, &body).and_then(|spec| {
+    let decoded = T::read(&body, &mut reading).and_then(|spec| {
         spec.check_version(entry.version).map_err(|cause| Invalid::at(root, cause))?;
         Ok(spec)
     });
@@ -215,25 +211,16 @@ fn decode_body<T: Resource>(entry: &mut Entry, mut body: Value) -> Result<(), In
     outcome
 }
 
-fn decode<T: DeserializeOwned>(root: &[&str], value: &Value) -> Result<T, Invalid> {
-    serde_path_to_error::deserialize(value).map_err(|error| {
-        let mut invalid = Invalid::at(root, error.inner().to_string());
-        invalid.path.extend(error.path().iter().filter_map(|segment| match segment {
-            Segment::Seq { index } => Some(Err(*index)),
-            Segment::Map { key } | Segment::Enum { variant: key } => Some(Ok(key.clone())),
-            Segment::Unknown => None,
-        }));
-        invalid
-    })
-}
-
 fn identify(kind: Kind, namespaced: bool, metadata: &Value) -> Result<Key, Invalid> {
     let path = ["metadata", "name"];
     let name = metadata.get("name").ok_or_else(|| Invalid::at(&path, "is required"))?;
-    // A ClusterTrustBundle's name starts with its signer's, which holds colons.
-    let name: Name = match kind == kubernetes::ClusterTrustBundle::KIND {
-        true => decode(&path, name)?,
-        false => decode::<Subdomain>(&path, name)?.0,
+    let name: Name = match kind {
+        // Its name starts with its signer's, which holds colons.
+        kubernetes::ClusterTrustBundle::KIND => decode(&path, name)?,
+        api::Api::<api::RestApi>::KIND | api::ManagedSecret::KIND => {
+            decode::<Handle>(&path, name)?.0
+        }
+        _ => decode::<Subdomain>(&path, name)?.0,
     };
     let namespace = match metadata.get("namespace").filter(|namespace| *namespace != "") {
         _ if !namespaced => Name::default(),
@@ -243,8 +230,14 @@ fn identify(kind: Kind, namespaced: bool, metadata: &Value) -> Result<Key, Inval
     Ok(Key { kind, namespace, name })
 }
 
-fn read_metadata(entry: &mut Entry, metadata: &Value) -> Result<(), Invalid> {
-    let metadata: Metadata = decode(&["metadata"], metadata)?;
+fn read_metadata(
+    entry: &mut Entry,
+    metadata: &mut Value,
+    reading: &mut Reading,
+) -> Result<(), Invalid> {
+    // WSO2's labels are freer than Kubernetes', and nothing selects an API by them.
+    metadata.as_object_mut().filter(|_| reading.is_lenient).map(|it| it.remove("labels"));
+    let metadata: Metadata = reading.decode(&["metadata"], metadata)?;
     entry.labels = metadata.labels.into_iter().map(|(key, value)| (key.0, value.0)).collect();
     entry.created = metadata.creation_timestamp;
     entry.generation = metadata.generation.unwrap_or(1);

@@ -81,6 +81,7 @@ text! {
     "a lower-case hostname, such as example.com or *.example.com"
 }
 text!(Subdomain, 1..=253, DOMAIN, "a DNS name of lower-case letters, digits, '-' and '.'");
+text!(Handle, 1..=253, r"[^\s/}\p{Cc}]+", "a name without white space, '/' or '}'");
 text!(DnsLabel, 1..=63, LABEL, "a DNS label of lower-case letters, digits and '-'");
 text!(Group, 0..=253, format!("|{DOMAIN}"), "an API group");
 text!(KindName, 1..=63, "[a-zA-Z](?:[-a-zA-Z0-9]*[a-zA-Z0-9])?", "the name of a kind");

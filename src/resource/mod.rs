@@ -3,6 +3,8 @@
 //! No API server stands in front of a file, so the types here carry the CRDs' defaults and
 //! validation. A value that decodes is one that a cluster would have admitted.
 
+pub(crate) mod address;
+pub(crate) mod api;
 mod catalog;
 pub(crate) mod chancery;
 #[cfg(test)]
@@ -10,6 +12,7 @@ mod crds;
 pub(crate) mod envoy_gateway;
 pub(crate) mod field;
 pub(crate) mod gateway_api;
+mod invalid;
 mod key;
 pub(crate) mod kubernetes;
 mod object;
@@ -23,6 +26,7 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 pub(crate) use catalog::{Catalog, Decoded, OUR_GROUPS};
+pub(crate) use invalid::{Invalid, Reading, decode};
 pub use key::{Key, Kind};
 pub(crate) use key::{Name, Seniority};
 pub use object::Object;
@@ -42,6 +46,12 @@ pub trait Resource: DeserializeOwned + Debug + Send + Sync + 'static {
 
     #[doc(hidden)]
     const BODY: Body = Body::Spec;
+
+    /// Decodes a body.
+    #[doc(hidden)]
+    fn read(body: &Value, _reading: &mut Reading) -> Result<Self, Invalid> {
+        decode(if Self::BODY == Body::Spec { &["spec"] } else { &[] }, body)
+    }
 
     /// Rewrites the fields that earlier releases of the same version spelt differently.
     #[doc(hidden)]

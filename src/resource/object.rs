@@ -17,6 +17,8 @@ pub(crate) struct Entry {
     pub generation: i64,
     /// Set if the object lives in a cluster, where other controllers and tenants do too.
     pub uid: Option<Name>,
+    /// Whether it came through the management API.
+    pub is_posted: bool,
     pub origin: Origin,
     /// A hash of all that a transformer can see.
     pub digest: u128,
@@ -39,6 +41,7 @@ impl Entry {
             created: None,
             generation: 1,
             uid: None,
+            is_posted: false,
             origin,
             digest: 0,
             spec: None,
@@ -56,6 +59,11 @@ impl Entry {
             sound: true,
             ..Self::blank(Key::new(T::KIND, namespace, name), Origin::default())
         })
+    }
+
+    /// Whether it stands in for an object that no source has.
+    pub fn is_implied(&self) -> bool {
+        self.origin == Origin::implied()
     }
 
     pub fn is_in_cluster(&self) -> bool {
@@ -116,6 +124,12 @@ pub(crate) struct Origin {
     pub file: Name,
     /// Counted from 1; 0 stands for the whole file.
     pub line: u64,
+}
+
+impl Origin {
+    pub fn implied() -> Self {
+        Self { file: "(implied)".into(), line: 0 }
+    }
 }
 
 impl fmt::Display for Origin {

@@ -2,7 +2,7 @@
 
 use schemars::JsonSchema;
 
-use super::field::*;
+use super::{address::*, field::*};
 
 /// Gives a type the schema that follows it.
 macro_rules! described {
@@ -23,7 +23,7 @@ macro_rules! described {
         }
     };
 }
-pub(super) use described;
+pub(crate) use described;
 
 described!(Text<MIN, MAX> [const MIN: usize, const MAX: usize], {
     "type": "string", "minLength": MIN, "maxLength": MAX,
@@ -38,3 +38,17 @@ described!(Port, { "type": "integer", "minimum": 1, "maximum": 65535 });
 described!(Flag, { "type": "boolean" });
 described!(Duration, { "type": "string", "pattern": "^([0-9]{1,5}(h|m|s|ms)){1,4}$" });
 described!(Quantity, { "x-kubernetes-int-or-string": true });
+described!(Network, { "type": "string" });
+described!(Url, { "type": "string" });
+
+/// A `backendRef` with no weight and no filters.
+pub(super) struct BackendName;
+
+described!(BackendName, {
+    "type": "object",
+    "required": ["name"],
+    "properties": {
+        "group": { "type": "string" }, "kind": { "type": "string" }, "namespace": { "type": "string" },
+        "name": { "type": "string" }, "port": { "type": "integer" },
+    },
+});

@@ -8,7 +8,7 @@ use std::{
 use imbl::OrdMap;
 use jiff::Timestamp;
 
-use super::*;
+use super::{followers::Followers, *};
 use crate::resource::{Entry, gateway_api::ParentRef};
 
 /// The most ancestors that a status may list.
@@ -50,6 +50,7 @@ pub(crate) struct Board {
     attached_routes: HashMap<(Key, Name), usize>,
     /// For each policy or backend, how many routes use it on each Gateway.
     ancestors: HashMap<Key, BTreeMap<Key, usize>>,
+    followers: Followers,
     stale: BTreeSet<Key>,
     rows: Rows,
 }
@@ -63,6 +64,7 @@ impl Board {
             refused_routes: BTreeMap::new(),
             attached_routes: HashMap::new(),
             ancestors: HashMap::new(),
+            followers: Followers::default(),
             stale: BTreeSet::new(),
             rows: Rows::new(),
         }
@@ -80,8 +82,10 @@ impl Board {
     /// Takes an object's new version, its new report, or both. `None` keeps the report.
     pub fn set(&mut self, entry: Arc<Entry>, report: Option<Report>) {
         let key = entry.key.clone();
-        let kept = self.remove(&key);
-        let report = report.or(kept).unwrap_or_default();
+        let (before, kept) = self.withdraw(&key).unzip();
+        let report = report.or_else(|| kept.clone()).unwrap_or_default();
+        let changed = before.is_none_or(|it| it.digest != entry.digest);
+        self.followers.replace(&key, kept.as_ref(), Some(&report), changed);
         self.count_uses(&report, 1);
         // Most Services, Secrets and the like have nothing to show.
         if entry.fault.is_some() || report != Report::default() {
@@ -89,11 +93,24 @@ impl Board {
         }
     }
 
-    pub fn remove(&mut self, key: &Key) -> Option<Report> {
+    pub fn remove(&mut self, key: &Key) {
+        let before = self.withdraw(key).map(|(_, report)| report);
+        self.followers.replace(key, before.as_ref(), None, true);
+    }
+
+    fn withdraw(&mut self, key: &Key) -> Option<(Arc<Entry>, Report)> {
         self.stale.insert(key.clone());
-        let (_, report) = self.reports.remove(key)?;
-        self.count_uses(&report, -1);
-        Some(report)
+        self.reports.remove(key).inspect(|(_, report)| self.count_uses(report, -1))
+    }
+
+    /// The fleets whose proxies may have, unknown to us, routes that wait for them.
+    pub fn take_fleets_to_ask(&mut self) -> BTreeSet<Name> {
+        std::mem::take(&mut self.followers.to_ask)
+    }
+
+    /// Records that a proxy has all of a port's current routes.
+    pub fn confirm(&mut self, fleet: &Name, port: crate::ir::Port) {
+        self.stale.extend(self.followers.confirm(fleet, port));
     }
 
     pub fn verdict(&self, slot: &Slot) -> Option<&Verdict> {
@@ -103,7 +120,7 @@ impl Board {
     /// Records the verdict on the listener that `owner` has at `slot`, or that it has gone.
     pub fn set_verdict(&mut self, slot: &Slot, owner: &Key, verdict: Option<Verdict>) {
         if self.verdicts.get(slot) != verdict.as_ref() {
-            self.stale.insert(owner.clone());
+            self.stale.extend(self.followers.on(slot).chain([owner]).cloned());
             match verdict {
                 Some(verdict) => self.verdicts.insert(slot.clone(), verdict),
                 None => self.verdicts.remove(slot),
@@ -183,6 +200,9 @@ impl Board {
         self.complete_listeners(&entry.key, &mut status);
         for parent in &mut status.parents {
             self.complete_parent(&entry.key, parent);
+            parent.conditions.extend(
+                report.follows_proxies.then(|| self.programmed(&entry.key, &parent.attached)),
+            );
         }
         let gateways = self.ancestors.get(&entry.key).into_iter().flat_map(BTreeMap::keys);
         status.ancestors.extend(gateways.take(MAX_ANCESTORS).map(|gateway| AncestorStatus {
@@ -203,14 +223,10 @@ impl Board {
         for listener in &mut status.listeners {
             let id = (owner.clone(), listener.name.clone());
             listener.attached_routes = self.attached_routes.get(&id).copied().unwrap_or(0);
-            let programmed = match listener.outcome.as_ref().map(|slot| self.verdicts.get(slot)) {
-                Ok(Some(Verdict::Programmed)) => Condition::unless(PROGRAMMED, None),
-                Ok(Some(Verdict::Failed(refusal))) | Err(refusal) => {
-                    Condition::unless(PROGRAMMED, Some(refusal))
-                }
-                Ok(Some(Verdict::Unknown(why))) => unknown(why),
-                Ok(None) => unknown("It would be served; no proxy was asked"),
-            };
+            let programmed = listener.outcome.as_ref().map_or_else(
+                |refusal| Condition::unless(PROGRAMMED, Some(refusal)),
+                |slot| self.verdict_on(slot),
+            );
             if programmed.status != Truth::True {
                 unprogrammed.push((
                     listener.name.clone(),
@@ -223,6 +239,28 @@ impl Board {
         if !status.listeners.is_empty() && status.condition(Subject::Whole, PROGRAMMED).is_none() {
             status.conditions.push(summarise(status.listeners.len(), &unprogrammed));
         }
+    }
+
+    fn verdict_on(&self, slot: &Slot) -> Condition {
+        match self.verdicts.get(slot) {
+            Some(Verdict::Programmed) => Condition::unless(PROGRAMMED, None),
+            Some(Verdict::Failed(refusal)) => Condition::unless(PROGRAMMED, Some(refusal)),
+            Some(Verdict::Unknown(why)) => unknown(why),
+            None => unknown("It would be served; no proxy was asked"),
+        }
+    }
+
+    /// A route is programmed when it is on each of its listeners that is served.
+    fn programmed(&self, route: &Key, attached: &[Attachment]) -> Condition {
+        let each =
+            attached.iter().flat_map(|it| &it.slot).map(|slot| match self.verdict_on(slot) {
+                it if it.status == Truth::True && !self.followers.is_confirmed(route, slot) => {
+                    unknown("No proxy has accepted it yet")
+                }
+                it => it,
+            });
+        let worst = each.min_by_key(|it| (it.status != Truth::False, it.status == Truth::True));
+        worst.unwrap_or_else(|| Condition::new(PROGRAMMED, Truth::False, "Invalid", ""))
     }
 
     fn complete_parent(&self, route: &Key, parent: &mut ParentStatus) {

@@ -5,6 +5,7 @@
 
 mod board;
 mod condition;
+mod followers;
 
 use jiff::Timestamp;
 use serde::Serialize;
@@ -28,6 +29,8 @@ pub(crate) struct Report {
     /// What is worth knowing and has no condition.
     pub notes: Vec<String>,
     pub ownership: Ownership,
+    /// Whether each parent states `Programmed` too: that a proxy has this version of the object.
+    pub follows_proxies: bool,
 }
 
 /// Who answers for an object's own conditions, where several controllers could.

@@ -8,7 +8,7 @@ use super::{
 };
 use crate::{
     ir::Item,
-    resource::{Entry, Key, Object, Resource},
+    resource::{Entry, Key, Kind, Name, Object, Resource},
     status::Report,
 };
 
@@ -53,6 +53,28 @@ impl<'a> Context<'a> {
             self.world.store.filed(T::KIND, key).filter_map(Entry::typed).collect();
         objects.sort_by_cached_key(|object| object.seniority());
         objects
+    }
+
+    /// The keys of the objects of `kind` that are filed under `key`.
+    pub(super) fn filed_keys(
+        &mut self,
+        kind: Kind,
+        key: &Key,
+    ) -> impl Iterator<Item = &'a Key> + use<'a> {
+        self.nodes.record(self.running, Input::filed(kind, key));
+        self.world.store.filed(kind, key).map(|entry| &entry.key)
+    }
+
+    pub(super) fn has_passed(&mut self, time: jiff::Timestamp) -> bool {
+        if self.world.now < time {
+            self.nodes.record(self.running, Input::Time(time));
+        }
+        time <= self.world.now
+    }
+
+    /// Keeps `text` out of whatever is shown of the configuration.
+    pub(super) fn conceal(&mut self, text: &Name) {
+        self.emit(Item::Confidential(text.clone()));
     }
 
     pub(super) fn ask<Q: Query>(&mut self, query: Q) -> Arc<Q::Answer> {

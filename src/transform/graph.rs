@@ -11,6 +11,8 @@ use std::{
     sync::Arc,
 };
 
+use jiff::Timestamp;
+
 use super::{Context, Registry, Settings, context::Query};
 use crate::{
     ir::{Changes, Item},
@@ -27,6 +29,8 @@ type Answer = Arc<dyn Any + Send + Sync>;
 pub(super) enum Input {
     Store(u64),
     Node(NodeId),
+    /// Whether this time has come.
+    Time(Timestamp),
 }
 
 impl Input {
@@ -50,6 +54,7 @@ fn hash(value: &impl Hash) -> u64 {
 pub(super) struct World<'a> {
     pub store: &'a Store,
     pub settings: &'a Settings,
+    pub now: Timestamp,
     registry: &'a Registry,
 }
 
@@ -75,9 +80,17 @@ impl Graph {
         self.nodes.ids.len() + self.nodes.nodes.len() + self.nodes.readers.len()
     }
 
-    /// Catches up with `changes`, which `store` holds already.
-    pub fn update(&mut self, store: &Store, changes: &[Change]) -> Output {
+    /// When something will change of itself.
+    pub fn next_deadline(&self) -> Option<Timestamp> {
+        self.nodes.deadlines().next().map(|(at, _)| at)
+    }
+
+    /// Catches up with `changes`, which `store` holds already, and with the time.
+    pub fn update(&mut self, store: &Store, changes: &[Change], now: Timestamp) -> Output {
         let nodes = &mut self.nodes;
+        let due: Vec<_> =
+            nodes.deadlines().take_while(|(at, _)| *at <= now).map(|(_, id)| id).collect();
+        nodes.dirty.extend(due);
         for change in changes.iter().filter(|change| change.is_material()) {
             nodes.invalidate(Input::object(&change.key));
             for key in change.filings() {
@@ -85,14 +98,14 @@ impl Graph {
             }
             if self.registry.transformer(change.key.kind).is_some() {
                 let id = nodes.find_or_add(Task::Object(change.key.clone()));
-                match change.after {
+                match store.get(&change.key) {
                     Some(_) => drop(nodes.dirty.insert(id)),
                     None => nodes.remove(id),
                 }
             }
         }
 
-        let world = World { store, settings: &self.settings, registry: &self.registry };
+        let world = World { store, settings: &self.settings, now, registry: &self.registry };
         while let Some(id) = nodes.dirty.pop_first() {
             nodes.run(id, world);
         }
@@ -163,6 +176,15 @@ impl Nodes {
 
     fn readers_of(&self, input: Input) -> impl Iterator<Item = NodeId> + '_ {
         self.readers.range((input, 0)..=(input, NodeId::MAX)).map(|&(_, reader)| reader)
+    }
+
+    fn deadlines(&self) -> impl Iterator<Item = (Timestamp, NodeId)> + '_ {
+        self.readers.range((Input::Time(Timestamp::MIN), 0)..).filter_map(
+            |&(input, id)| match input {
+                Input::Time(at) => Some((at, id)),
+                _ => None,
+            },
+        )
     }
 
     fn invalidate(&mut self, input: Input) {

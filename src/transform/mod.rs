@@ -8,16 +8,21 @@
 //! ```
 //!
 //! Both are pure functions of what they read through a [`Context`]. The [`Graph`] records those
-//! reads and redoes only the runs whose input changed. Nothing here does I/O or reads a clock.
+//! reads and redoes only the runs whose input changed. Nothing here does I/O, and the time is
+//! an input like any other.
 
+mod api;
 mod backend;
 mod context;
 mod credentials;
 mod gateway;
 mod graph;
 mod permission;
+mod policy;
 mod registry;
 mod route;
+
+use std::collections::BTreeMap;
 
 pub use context::Context;
 pub(crate) use graph::Graph;
@@ -36,6 +41,21 @@ pub(crate) struct Settings {
     pub allows_external_names: bool,
     /// Whether a Backend in a cluster may have loopback and link-local addresses.
     pub allows_local_backends: bool,
+    pub implied_gateway: Implied,
+    /// The environment, which templates in files can read.
+    pub environment: BTreeMap<String, String>,
+    /// The variables that templates from other sources can read too.
+    pub shared_variables: Vec<String>,
+}
+
+/// When the Gateway `default/default` exists although no source has it.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub(crate) enum Implied {
+    /// While an API names no other.
+    #[default]
+    OnDemand,
+    Always,
+    Never,
 }
 
 /// Lowers objects of one kind. Register it with [`Registry::with`].

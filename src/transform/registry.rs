@@ -2,8 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use super::{Context, Transformer, backend, gateway, route};
-use crate::resource::{Catalog, Entry, Kind, Resource, gateway_api::*, kubernetes::*};
+use super::{Context, Transformer, api, backend, gateway, policy, route};
+use crate::resource::{
+    Catalog, Entry, Kind, Resource, api as kinds, gateway_api::*, kubernetes::*,
+};
 
 type Run = Box<dyn Fn(&Entry, &mut Context<'_>) + Send + Sync>;
 
@@ -33,6 +35,16 @@ impl Registry {
             .with(backend::XBackends)
             .with(backend::Slices)
             .with(backend::Backends)
+            .with(backend::Policies)
+            .with(policy::TrafficPolicies)
+            .with(api::Apis::<kinds::RestApi>::new())
+            .with(api::Apis::<kinds::LlmProvider>::new())
+            .with(api::Apis::<kinds::LlmProxy>::new())
+            .with(api::Apis::<kinds::Mcp>::new())
+            .with(api::Apis::<kinds::WebSubApi>::new())
+            .with(api::Templates)
+            .with(api::Keys)
+            .reading::<kinds::ManagedSecret>()
             .with(gateway::Parameters)
             .reading::<crate::resource::envoy_gateway::Backend>()
             .reading::<ReferenceGrant>()

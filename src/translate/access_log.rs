@@ -10,10 +10,10 @@ use envoy_types::pb::{
             StdoutAccessLog, stdout_access_log::AccessLogFormat,
         },
     },
-    google::protobuf::{Struct, Value, value::Kind},
+    google::protobuf::Struct,
 };
 
-use super::wire::any_sorting;
+use super::wire::{any_sorting, text};
 
 /// `StdoutAccessLog.log_format.json_format.fields`
 const FIELDS: &[u32] = &[1, 2, 1];
@@ -49,7 +49,6 @@ pub(super) fn stream() -> AccessLog {
 }
 
 fn log(fields: &[(&str, &str)]) -> AccessLog {
-    let text = |format: &str| Value { kind: Some(Kind::StringValue(format.into())) };
     let fields = OF_ALL.iter().chain(fields).map(|&(name, format)| (name.into(), text(format)));
     let format = Some(Format::JsonFormat(Struct { fields: fields.collect() }));
     let format =

@@ -37,7 +37,7 @@ fn id_of(item: &Item) -> Option<Id> {
         Item::Backend(backend) => Some(Id::new(Type::Cluster, backend.name.clone())),
         Item::Endpoints(endpoints) => Some(Id::new(Type::Endpoints, endpoints.name.clone())),
         Item::Secret(secret) => Some(Id::new(Type::Secret, secret.name.clone())),
-        Item::Hold(_) | Item::Proxies(_) | Item::Listener(_) | Item::Route(_) => None,
+        _ => None,
     }
 }
 
@@ -78,7 +78,7 @@ impl Pool {
                 Item::Backend(backend) => Some(cluster::cluster(backend)),
                 Item::Endpoints(endpoints) => Some(cluster::endpoints(endpoints)),
                 Item::Secret(secret) => Some(tls::secret(secret)),
-                Item::Hold(_) | Item::Proxies(_) | Item::Listener(_) | Item::Route(_) => None,
+                _ => None,
             };
         }
         entry.encoded.clone()

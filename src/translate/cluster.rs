@@ -5,8 +5,7 @@ use std::sync::Arc;
 use envoy_types::pb::envoy::{
     config::{
         cluster::v3::{
-            CircuitBreakers, Cluster,
-            circuit_breakers::Thresholds,
+            Cluster,
             cluster::{self, ClusterDiscoveryType, DiscoveryType, common_lb_config},
         },
         core::v3::{HealthStatus, Http2ProtocolOptions, Locality, socket_address::Protocol::Tcp},
@@ -22,25 +21,18 @@ use envoy_types::pb::envoy::{
 };
 use prost::{Message, Name as _};
 
-use super::{tls, wire::*};
+use super::{tls, tuning, wire::*};
 use crate::{
     ir::{Backend, Discovery, Endpoints, Name, Protocol},
     snapshot::{Id, Resource, Type},
 };
-
-/// The limit on a cluster's connections, pending requests and requests. Envoy's own, 1,024,
-/// trips under loads that are ordinary for a gateway.
-const MAX_IN_FLIGHT: u32 = 16_384;
-const MAX_RETRIES: u32 = 1_024;
 
 pub(super) fn cluster(backend: &Backend) -> Arc<Resource> {
     let name = &backend.name;
     let mut needs: Vec<_> = backend.tls.iter().flat_map(tls::secrets_for).collect();
     let mut cluster = Cluster {
         name: name.to_string(),
-        connect_timeout: seconds(5),
         per_connection_buffer_limit_bytes: number(super::listener::BUFFER_LIMIT),
-        circuit_breakers: Some(circuit_breakers()),
         common_lb_config: Some(cluster::CommonLbConfig {
             // Never fall back on endpoints that are draining.
             healthy_panic_threshold: Some(Percent { value: 0.0 }),
@@ -49,8 +41,14 @@ pub(super) fn cluster(backend: &Backend) -> Arc<Resource> {
         transport_socket: backend.tls.as_ref().map(|it| tls::upstream(it, backend.protocol)),
         ..Default::default()
     };
-    let options =
-        http_options(backend.protocol).map(|it| (HttpProtocolOptions::full_name(), any(&it)));
+    let tuning = backend.tuning.as_deref().cloned().unwrap_or_default();
+    tuning::apply(&tuning, backend.protocol, &mut cluster);
+    let options = HttpProtocolOptions {
+        hash_policy: tuning::hash_policy(&tuning),
+        ..http_options(backend.protocol)
+    };
+    let options = (options != http_options(Protocol::Plain))
+        .then(|| (HttpProtocolOptions::full_name(), any(&options)));
     cluster.typed_extension_protocol_options.extend(options);
 
     cluster.cluster_discovery_type = Some(match &backend.discovery {
@@ -59,10 +57,11 @@ pub(super) fn cluster(backend: &Backend) -> Arc<Resource> {
             needs.push(Id::new(Type::Endpoints, name.clone()));
             cluster.eds_cluster_config =
                 Some(cluster::EdsClusterConfig { eds_config: ads(), ..Default::default() });
+            let weighted = common_lb_config::LocalityConfigSpecifier::LocalityWeightedLbConfig(
+                Default::default(),
+            );
             cluster.common_lb_config.get_or_insert_default().locality_config_specifier =
-                Some(common_lb_config::LocalityConfigSpecifier::LocalityWeightedLbConfig(
-                    Default::default(),
-                ));
+                Some(weighted);
             ClusterDiscoveryType::Type(DiscoveryType::Eds.into())
         }
         Discovery::Dns(hosts) => {
@@ -72,18 +71,10 @@ pub(super) fn cluster(backend: &Backend) -> Arc<Resource> {
             dns()
         }
     });
-    Resource::new(name.clone(), cluster.encode_to_vec(), needs)
-}
-
-fn circuit_breakers() -> CircuitBreakers {
-    let thresholds = Thresholds {
-        max_connections: number(MAX_IN_FLIGHT),
-        max_pending_requests: number(MAX_IN_FLIGHT),
-        max_requests: number(MAX_IN_FLIGHT),
-        max_retries: number(MAX_RETRIES),
-        ..Default::default()
-    };
-    CircuitBreakers { thresholds: vec![thresholds], ..Default::default() }
+    let waits_for_endpoints_only = needs.len() == 1
+        && backend.discovery == Discovery::Endpoints
+        && tuning.health_check.is_none();
+    Resource::cluster(name.clone(), cluster.encode_to_vec(), needs, waits_for_endpoints_only)
 }
 
 fn dns() -> ClusterDiscoveryType {
@@ -96,10 +87,14 @@ fn dns() -> ClusterDiscoveryType {
     ClusterDiscoveryType::ClusterType(cluster::CustomClusterType { name, typed_config })
 }
 
-fn http_options(protocol: Protocol) -> Option<HttpProtocolOptions> {
+fn http_options(protocol: Protocol) -> HttpProtocolOptions {
     let http2 = Http2ProtocolOptions { allow_connect: true, ..Default::default() };
     let options = match protocol {
-        Protocol::Plain => return None,
+        Protocol::Plain => UpstreamProtocolOptions::ExplicitHttpConfig(ExplicitHttpConfig {
+            protocol_config: Some(explicit_http_config::ProtocolConfig::HttpProtocolOptions(
+                Default::default(),
+            )),
+        }),
         Protocol::Http2 => UpstreamProtocolOptions::ExplicitHttpConfig(ExplicitHttpConfig {
             protocol_config: Some(explicit_http_config::ProtocolConfig::Http2ProtocolOptions(
                 http2,
@@ -110,7 +105,7 @@ fn http_options(protocol: Protocol) -> Option<HttpProtocolOptions> {
             ..Default::default()
         }),
     };
-    Some(HttpProtocolOptions { upstream_protocol_options: Some(options), ..Default::default() })
+    HttpProtocolOptions { upstream_protocol_options: Some(options), ..Default::default() }
 }
 
 pub(super) fn endpoints(endpoints: &Endpoints) -> Arc<Resource> {

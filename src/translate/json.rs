@@ -5,20 +5,34 @@ use std::sync::LazyLock;
 use prost_reflect::{DescriptorPool, DynamicMessage, SerializeOptions};
 use serde_json::{Map, Value};
 
-use crate::snapshot::{Resource, Snapshot, Type};
+use crate::snapshot::{Name, Resource, Snapshot, Type};
 
 static DESCRIPTORS: LazyLock<DescriptorPool> = LazyLock::new(|| {
     let bytes: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/envoy.bin"));
     DescriptorPool::decode(bytes).expect("the build script wrote valid descriptors")
 });
 
-/// The resources by type. Secrets are listed by name, without their content.
-pub(crate) fn snapshot(snapshot: &Snapshot) -> Value {
+/// The resources by type. Secrets are listed by name, without their content, and each of
+/// `confidential` is blanked wherever it stands.
+pub(crate) fn snapshot(snapshot: &Snapshot, confidential: &[Name]) -> Value {
     let lists = Type::ALL.into_iter().map(|kind| {
         let resources = snapshot.of(kind).values().map(|it| resource(kind, it));
         (kind.plural().to_owned(), resources.collect())
     });
-    Value::Object(lists.collect::<Map<_, _>>())
+    let mut all = Value::Object(lists.collect::<Map<_, _>>());
+    // In a header, `%` is doubled.
+    let escaped = confidential.iter().map(|it| it.replace('%', "%%").into());
+    redact(&mut all, &Vec::from_iter(confidential.iter().cloned().chain(escaped)));
+    all
+}
+
+fn redact(value: &mut Value, confidential: &[Name]) {
+    match value {
+        Value::String(text) => *text = crate::ir::redact(text, confidential),
+        Value::Array(items) => items.iter_mut().for_each(|it| redact(it, confidential)),
+        Value::Object(fields) => fields.values_mut().for_each(|it| redact(it, confidential)),
+        _ => {}
+    }
 }
 
 fn resource(kind: Type, resource: &Resource) -> Value {

@@ -31,7 +31,12 @@ use envoy_types::pb::envoy::{
 };
 use prost::Message;
 
-use super::{access_log, filter::http_filters, id_of, stream, table, tls, wire::*};
+use super::{
+    access_log,
+    filter::{discovered, http_filters, refusal},
+    id_of, stream, table, tls,
+    wire::*,
+};
 use crate::{
     ir::{self, Host, Name, Port, Transport},
     snapshot::{Resource, Type},
@@ -51,7 +56,7 @@ pub(super) fn tcp<'l>(
     for listener in http.take(if is_tls { usize::MAX } else { 1 }) {
         let host = if is_tls { listener.slot.host.clone() } else { Host::any() };
         filter_chains.push(chain(&host, listener, https(listener), &["h2", "http/1.1"]));
-        needs.push(id_of(Type::Routes, port));
+        needs.extend(discovered(port).chain([id_of(Type::Routes, port)]));
         needs.extend(listener.tls.iter().flat_map(tls::secrets_of));
     }
     for (host, listener) in streams {
@@ -79,8 +84,7 @@ pub(super) fn tcp<'l>(
 
 /// A listener that holds `routes` and binds no port. Envoy checks it as it would any other.
 pub(super) fn trial(name: &Name, routes: &[Arc<ir::Route>]) -> Arc<Resource> {
-    let manager =
-        connection_manager("trial".into(), RouteSpecifier::RouteConfig(table::trial(routes)));
+    let manager = connection_manager(None, RouteSpecifier::RouteConfig(table::trial(routes)));
     let pipe = core::Pipe { path: format!("/{name}"), mode: 0 };
     let listener = Listener {
         name: name.to_string(),
@@ -119,9 +123,8 @@ fn tls_inspector() -> ListenerFilter {
 
 /// The filter of an HTTP or HTTPS chain.
 fn https(listener: &ir::Listener) -> Filter {
-    let name = listener.slot.port.to_string();
-    let rds = Rds { config_source: ads(), route_config_name: name.clone() };
-    let mut manager = connection_manager(name, RouteSpecifier::Rds(rds));
+    let rds = Rds { config_source: ads(), route_config_name: listener.slot.port.to_string() };
+    let mut manager = connection_manager(Some(listener.slot.port), RouteSpecifier::Rds(rds));
     if let Some(tls) = &listener.tls {
         let stamp =
             header(table::LISTENER_HEADER, listener.slot.host.as_str(), OverwriteIfExistsOrAdd);
@@ -145,12 +148,14 @@ fn https(listener: &ir::Listener) -> Filter {
     network_filter(&manager)
 }
 
-fn connection_manager(stat_prefix: String, routes: RouteSpecifier) -> HttpConnectionManager {
+/// A trial has no port.
+fn connection_manager(port: Option<Port>, routes: RouteSpecifier) -> HttpConnectionManager {
     HttpConnectionManager {
-        stat_prefix,
+        stat_prefix: port.map_or("trial".into(), |port| port.to_string()),
         route_specifier: Some(routes),
-        http_filters: http_filters(),
+        http_filters: http_filters(port),
         access_log: vec![access_log::http()],
+        local_reply_config: Some(refusal::mappers()),
         use_remote_address: flag(true),
         server_header_transformation: ServerHeaderTransformation::PassThrough.into(),
         // A route and its backend must agree on what a path and a host mean.

@@ -21,6 +21,7 @@ mod shadow;
 mod stream;
 mod table;
 mod tls;
+mod tuning;
 mod wire;
 
 use std::{
@@ -30,6 +31,7 @@ use std::{
 
 use assembly::{Assembly, Pool};
 pub(crate) use cluster::{empty_endpoints, recall_cluster};
+pub(crate) use filter::bridge as bridge_extension;
 use port::Port;
 
 use crate::{
@@ -43,6 +45,7 @@ pub(crate) struct Translator {
     pool: Pool,
     fleets: HashMap<Name, Fleet>,
     holds: HashMap<Name, usize>,
+    confidential: HashMap<Name, usize>,
     /// The fleets that have changed since the last call of `publish`.
     touched: BTreeSet<Name>,
     published: Fleets,
@@ -61,6 +64,7 @@ impl Translator {
                 Item::Hold(fleet) => self.hold(fleet, -1),
                 Item::Listener(listener) => self.port(&listener.slot).remove_listener(listener),
                 Item::Route(route) => self.port(&route.slot).remove_route(route),
+                Item::Confidential(text) => count(&mut self.confidential, text, -1),
                 _ => self.pool.remove(item),
             }
         }
@@ -69,6 +73,7 @@ impl Translator {
                 Item::Hold(fleet) => self.hold(fleet, 1),
                 Item::Listener(listener) => self.port(&listener.slot).add_listener(listener),
                 Item::Route(route) => self.port(&route.slot).add_route(route),
+                Item::Confidential(text) => count(&mut self.confidential, text, 1),
                 _ => self.pool.add(item),
             }
         }
@@ -134,6 +139,11 @@ impl Translator {
         self.port(&route.slot).add_route(route);
     }
 
+    /// The texts in the snapshots that must not be shown.
+    pub fn confidential(&self) -> impl Iterator<Item = &Name> {
+        self.confidential.keys()
+    }
+
     /// The rules that are accepted and that no request can reach, with the reason.
     pub fn shadowed(&self) -> BTreeSet<(Key, String)> {
         self.fleets.values().flat_map(|fleet| fleet.ports.values()).flat_map(shadow::find).collect()
@@ -141,7 +151,7 @@ impl Translator {
 
     #[cfg(test)]
     pub fn retained(&self) -> usize {
-        self.fleets.len() + self.holds.len() + self.pool.retained()
+        self.fleets.len() + self.holds.len() + self.confidential.len() + self.pool.retained()
     }
 
     fn ports(&self, fleet: &str) -> impl Iterator<Item = &Port> {
@@ -156,9 +166,13 @@ impl Translator {
 
     fn hold(&mut self, fleet: &Name, step: isize) {
         self.touched.insert(fleet.clone());
-        let count = self.holds.remove(fleet).unwrap_or(0).saturating_add_signed(step);
-        self.holds.extend((count > 0).then(|| (fleet.clone(), count)));
+        count(&mut self.holds, fleet, step);
     }
+}
+
+fn count(counts: &mut HashMap<Name, usize>, name: &Name, step: isize) {
+    let count = counts.remove(name).unwrap_or(0).saturating_add_signed(step);
+    counts.extend((count > 0).then(|| (name.clone(), count)));
 }
 
 /// The resource of this type that a port has: its listener, or its route table.
@@ -170,11 +184,11 @@ pub(crate) fn id_of(kind: Type, port: ir::Port) -> Id {
 pub(crate) fn resources_of(listener: &ir::Listener) -> Vec<Id> {
     let Slot { port, host, .. } = &listener.slot;
     let own = match listener.traffic {
-        ir::Traffic::Stream => stream::filter_id(*port, host),
-        _ => id_of(Type::Routes, *port),
+        ir::Traffic::Stream => vec![stream::filter_id(*port, host)],
+        _ => filter::discovered(*port).chain([id_of(Type::Routes, *port)]).collect(),
     };
     let secrets = listener.tls.iter().flat_map(tls::secrets_of);
-    [id_of(Type::Listener, *port), own].into_iter().chain(secrets).collect()
+    [id_of(Type::Listener, *port)].into_iter().chain(own).chain(secrets).collect()
 }
 
 /// The resources that hold `route`, other than a table.

@@ -5,7 +5,10 @@ use std::{
     sync::Arc,
 };
 
-use super::{id_of, listener, stream, table};
+use super::{
+    filter::{self, Shared},
+    id_of, listener, stream, table,
+};
 use crate::{
     ir::{self, Host, Listener, Route, Traffic, Transport},
     resource::Seniority,
@@ -20,6 +23,7 @@ pub(super) struct Port {
     /// By the listener's hostname, then by the route's own.
     routes: HashMap<Host, HashMap<Host, Routes>>,
     virtual_hosts: BTreeMap<Host, table::EncodedHost>,
+    shared: Shared,
     /// The hostnames that have a chain of their own for a stream.
     streams: BTreeSet<Host>,
     /// Every hostname that one of these covers has to be redone.
@@ -42,6 +46,7 @@ impl Port {
             listeners: BTreeMap::new(),
             routes: HashMap::new(),
             virtual_hosts: BTreeMap::new(),
+            shared: Shared::default(),
             streams: BTreeSet::new(),
             stale: HashSet::new(),
             listeners_changed: false,
@@ -123,7 +128,8 @@ impl Port {
     /// Returns the resources that changed; `None` for one that is gone.
     pub fn rebuild(&mut self) -> Vec<(Id, Option<Arc<Resource>>)> {
         let mut listener_changed = std::mem::take(&mut self.listeners_changed);
-        let (mut table_changed, mut changed) = (listener_changed, Vec::new());
+        let (mut table_changed, mut shared_changed, mut changed) =
+            (listener_changed, listener_changed, Vec::new());
         for host in self.take_stale() {
             let site = self.site(&host);
             let is_stream = site.as_ref().is_some_and(|it| it.listener.traffic == Traffic::Stream);
@@ -148,7 +154,12 @@ impl Port {
             } else {
                 self.streams.remove(&host)
             };
-            table_changed |= self.virtual_hosts.remove(&host).is_some() || virtual_host.is_some();
+            let before = self.virtual_hosts.remove(&host);
+            for (encoded, step) in [(&virtual_host, 1), (&before, -1)] {
+                table_changed |= encoded.is_some();
+                shared_changed |=
+                    encoded.as_ref().is_some_and(|it| self.shared.count(&it.shared, step));
+            }
             self.virtual_hosts.extend(virtual_host.map(|encoded| (host, encoded)));
         }
 
@@ -156,6 +167,10 @@ impl Port {
             let has_table = self.listeners().any(|listener| listener.traffic != Traffic::Stream);
             let table = has_table.then(|| table::table(self.id, self.virtual_hosts.values()));
             changed.push((id_of(Type::Routes, self.id), table));
+            if shared_changed {
+                let resources = self.shared.resources(self.id).map(|it| has_table.then_some(it));
+                changed.extend(filter::discovered(self.id).zip(resources));
+            }
         }
         if listener_changed && self.id.transport != Transport::Udp {
             changed.push((id_of(Type::Listener, self.id), self.tcp_listener()));
@@ -194,7 +209,7 @@ impl Site<'_> {
                 all.extend(matches.map(|(rule, it)| (*route, rule, it)));
             }
             // A stable sort: ties stay in the order of seniority, and then of the rules.
-            all[start..].sort_by_key(|(_, _, it)| it.precedence());
+            all[start..].sort_by_cached_key(|(_, _, it)| it.precedence());
         }
         all
     }

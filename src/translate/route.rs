@@ -5,7 +5,7 @@ use std::time::Duration;
 use envoy_types::pb::envoy::{
     config::{
         core::v3::{
-            DataSource, HeaderValueOption, data_source,
+            HeaderValueOption,
             header_value_option::HeaderAppendAction::{
                 AppendIfExistsOrAdd, OverwriteIfExistsOrAdd,
             },
@@ -47,14 +47,19 @@ pub(super) fn routes(source: &ir::Route, rule: &Rule, wanted: &Match, host: &Hos
     }
     let total: u64 = rule.shares.iter().map(|share| u64::from(share.weight)).sum();
     let mut so_far = 0;
-    let routes = rule.shares.iter().map(|share| {
+    let routes = rule.shares.iter().flat_map(|share| {
         so_far += u64::from(share.weight);
         let mut route = place.route(share);
         if so_far < total {
             let below = (so_far * 1_000_000).div_ceil(total) as u32;
             route.r#match.get_or_insert_default().runtime_fraction = fraction(below, Million);
         }
-        route
+        let mut routes = filter::cors::stand_ins(
+            &route,
+            &Vec::from_iter(rule.filters.iter().chain(&share.filters)),
+        );
+        routes.push(route);
+        routes
     });
     routes.collect()
 }
@@ -102,10 +107,13 @@ impl Place<'_> {
         let filters: Vec<_> = self.rule.filters.iter().chain(&share.filters).collect();
         let key = &self.source.source;
         let checks = filters.iter().filter_map(|filter| filter.check());
+        let (typed_per_filter_config, metadata) =
+            filter::for_route(&filters, self.source.slot.port);
         let mut route = Route {
             name: format!("{}/{}/{}", key.kind.name, key.path(), self.rule.name),
             r#match: Some(matcher(self.wanted)),
-            typed_per_filter_config: filter::for_route(&filters),
+            typed_per_filter_config,
+            metadata,
             request_body_buffer_limit: body_limit(self.rule.retry.is_some(), checks),
             ..Default::default()
         };
@@ -145,11 +153,8 @@ impl Place<'_> {
             // Envoy's default of 15 seconds would cut streams.
             timeout: duration(self.rule.timeout.unwrap_or_default()),
             // Nor may the idle timeout cut short a longer one that was asked for.
-            idle_timeout: self
-                .rule
-                .timeout
-                .max(attempt_timeout)
-                .filter(|it| it.as_secs() >= 300)
+            idle_timeout: (self.rule.idle_timeout)
+                .or(self.rule.timeout.max(attempt_timeout).filter(|it| it.as_secs() >= 300))
                 .and_then(duration),
             retry_policy: self.rule.retry.as_ref().map(retry),
             ..Default::default()
@@ -171,19 +176,23 @@ impl Place<'_> {
     }
 
     fn rewrite(&self, change: &PathChange) -> RegexMatchAndSubstitute {
-        let prefix = match &self.wanted.path {
-            PathMatch::Prefix(prefix) => Regex::escape(prefix),
-            _ => String::new(),
+        let matched = match &self.wanted.path {
+            PathMatch::Prefix(prefix) => prefix,
+            _ => "",
         };
-        let (pattern, path) = match change {
-            PathChange::Full(path) => ("^.*$".into(), &**path),
-            PathChange::Prefix(path) if path.is_empty() => (format!("^{prefix}/*"), "/"),
-            PathChange::Prefix(path) => (format!("^{prefix}"), &**path),
+        let rebase = |from: &str, to: &str| match to {
+            "" => (format!("^{}/*", Regex::escape(from)), "/".into()),
+            _ => (format!("^{}", Regex::escape(from)), to.replace('\\', r"\\")),
         };
-        RegexMatchAndSubstitute {
-            pattern: Some(regex(pattern)),
-            substitution: path.replace('\\', r"\\"),
-        }
+        let (pattern, substitution) = match change {
+            PathChange::Full(path) => ("^.*$".into(), path.replace('\\', r"\\")),
+            PathChange::Prefix(path) => rebase(matched, path),
+            PathChange::Rebase { from, to } => rebase(from, to),
+            PathChange::Regex { pattern, substitution } => {
+                (pattern.as_str().into(), substitution.to_string())
+            }
+        };
+        RegexMatchAndSubstitute { pattern: Some(regex(pattern)), substitution }
     }
 
     fn redirect(
@@ -223,7 +232,7 @@ impl Place<'_> {
             response_code: code.into(),
             path_rewrite_specifier: redirect.path.as_ref().map(|change| match change {
                 PathChange::Full(path) => PathRewriteSpecifier::PathRedirect(path.to_string()),
-                PathChange::Prefix(_) => PathRewriteSpecifier::RegexRewrite(self.rewrite(change)),
+                _ => PathRewriteSpecifier::RegexRewrite(self.rewrite(change)),
             }),
             strip_query: false,
         }
@@ -263,10 +272,7 @@ pub(super) fn header_matcher(name: &str, value: &ValueMatch) -> HeaderMatcher {
 }
 
 fn respond(status: u16, body: Option<&str>) -> route::Action {
-    let body = body.map(|text| DataSource {
-        specifier: Some(data_source::Specifier::InlineString(text.into())),
-        ..Default::default()
-    });
+    let body = body.and_then(inline);
     route::Action::DirectResponse(DirectResponseAction {
         status: status.into(),
         body,

@@ -5,7 +5,12 @@ use std::sync::Arc;
 use envoy_types::pb::envoy::config::route::v3::{Route, RouteConfiguration, VirtualHost};
 use prost::{Message, encoding};
 
-use super::{filter, port::Site, route, wire::*};
+use super::{
+    filter::{self, Shared},
+    port::Site,
+    route,
+    wire::*,
+};
 use crate::{
     ir::{self, Host, Name, Port, Traffic, Transport, ValueMatch},
     snapshot::{Id, Resource, Type},
@@ -17,13 +22,14 @@ pub(super) const LISTENER_HEADER: &str = "x-chancery-listener";
 
 /// `RouteConfiguration.virtual_hosts`
 const VIRTUAL_HOSTS: u32 = 2;
-/// `VirtualHost.typed_per_filter_config`, and the same of each of its routes.
-const MAPS: &[&[u32]] = &[&[15], &[3, 13]];
+/// `VirtualHost.typed_per_filter_config`, and of each of its routes the same and the metadata.
+const MAPS: &[&[u32]] = &[&[15], &[3, 13], &[3, 4, 1, 2, 1]];
 
 /// A virtual host as it stands in a table, so that a change to one encodes no other.
 pub(super) struct EncodedHost {
     bytes: Box<[u8]>,
     clusters: Vec<Name>,
+    pub shared: Shared,
 }
 
 pub(super) fn table<'h>(
@@ -41,8 +47,11 @@ pub(super) fn table<'h>(
     let encoded = head.encode_to_vec();
     let parts: Vec<&[u8]> =
         [&*encoded].into_iter().chain(hosts.clone().map(|it| &*it.bytes)).collect();
+    let discovered =
+        hosts.clone().any(|host| !host.shared.is_empty()).then(|| filter::discovered(port));
     let needs =
         hosts.flat_map(|host| &host.clusters).map(|name| Id::new(Type::Cluster, name.clone()));
+    let needs = needs.chain(discovered.into_iter().flatten());
     Resource::new(head.name.into(), parts.concat(), needs.collect())
 }
 
@@ -64,12 +73,16 @@ pub(super) fn virtual_host(site: &Site<'_>) -> EncodedHost {
         return encode(&host, clusters);
     };
 
+    let mut shared = Shared::default();
     for (source, rule, wanted) in site.matches() {
+        rule.shares.iter().for_each(|share| {
+            shared.note(&Vec::from_iter(rule.filters.iter().chain(&share.filters)))
+        });
         host.routes.extend(route::routes(source, rule, wanted, site.host));
     }
     clusters.extend(site.routes.iter().flatten().flat_map(|route| route.backends()).cloned());
     if !checks.is_empty() {
-        host.typed_per_filter_config = filter::for_listener(checks);
+        host.typed_per_filter_config = filter::for_listener(checks, slot.port);
         host.request_body_buffer_limit = route::body_limit(false, checks.iter());
         // A route's own limit replaces the host's.
         for limit in host.routes.iter_mut().flat_map(|it| &mut it.request_body_buffer_limit) {
@@ -79,7 +92,7 @@ pub(super) fn virtual_host(site: &Site<'_>) -> EncodedHost {
         host.routes.push(route::answer("not-found", 404));
         clusters.extend(checks.iter().map(|check| check.backend.clone()));
     }
-    encode(&host, clusters)
+    EncodedHost { shared, ..encode(&host, clusters) }
 }
 
 /// For a hostname that belongs to a listener which takes no requests.
@@ -113,5 +126,5 @@ fn encode(host: &VirtualHost, mut clusters: Vec<Name>) -> EncodedHost {
     encoding::bytes::encode(VIRTUAL_HOSTS, &encode_sorting(host, MAPS), &mut bytes);
     clusters.sort();
     clusters.dedup();
-    EncodedHost { bytes: bytes.into(), clusters }
+    EncodedHost { bytes: bytes.into(), clusters, shared: Shared::default() }
 }

@@ -88,6 +88,9 @@ pub(super) fn upstream(tls: &ClientTls, protocol: Protocol) -> TransportSocket {
 
 fn identity(identity: &Identity) -> SubjectAltNameMatcher {
     let (kind, pattern) = match identity {
+        Identity::Address(address) => {
+            (SanType::IpAddress, MatchPattern::Exact(address.to_string()))
+        }
         Identity::Uri(uri) => (SanType::Uri, MatchPattern::Exact(uri.to_string())),
         Identity::Host(host) => match host.as_str().strip_prefix('*') {
             Some(suffix) => (SanType::Dns, MatchPattern::Suffix(suffix.into())),

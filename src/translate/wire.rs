@@ -72,10 +72,21 @@ pub(super) fn any_sorting<M: Name>(message: &M, maps: &[&[u32]]) -> Any {
 }
 
 pub(super) fn extension(name: &str, config: &impl Name) -> TypedExtensionConfig {
-    TypedExtensionConfig { name: name.into(), typed_config: Some(any(config)) }
+    packed(name, any(config))
 }
 
-/// The same, in the `xds` package that matchers use.
+pub(super) fn packed(name: &str, config: Any) -> TypedExtensionConfig {
+    TypedExtensionConfig { name: name.into(), typed_config: Some(config) }
+}
+
+pub(super) fn inline(text: &str) -> Option<DataSource> {
+    Some(DataSource {
+        specifier: Some(data_source::Specifier::InlineString(text.into())),
+        ..Default::default()
+    })
+}
+
+/// An extension in the `xds` package that matchers use.
 pub(super) fn xds_extension(name: &str, config: &impl Name) -> xds::core::v3::TypedExtensionConfig {
     xds::core::v3::TypedExtensionConfig { name: name.into(), typed_config: Some(any(config)) }
 }
@@ -125,6 +136,10 @@ pub(super) fn duration(duration: Duration) -> Option<protobuf::Duration> {
 
 pub(super) fn seconds(count: u64) -> Option<protobuf::Duration> {
     duration(Duration::from_secs(count))
+}
+
+pub(super) fn text(text: &str) -> protobuf::Value {
+    protobuf::Value { kind: Some(protobuf::value::Kind::StringValue(text.into())) }
 }
 
 pub(super) fn flag(value: bool) -> Option<BoolValue> {

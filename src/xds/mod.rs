@@ -40,6 +40,8 @@ pub(crate) struct StandIns {
     pub empty_endpoints: fn(&Name) -> Arc<Resource>,
     /// A cluster that a proxy has from before a restart, where its name is enough to rebuild it.
     pub recalled_cluster: fn(&Name) -> Option<Arc<Resource>>,
+    /// An extension that serves the routes of two versions, where the later alone would not.
+    pub bridge: fn(&Resource, &Resource) -> Option<Arc<Resource>>,
 }
 
 /// The snapshots being served, and the proxies they are served to. It cannot exist without a

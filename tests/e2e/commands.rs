@@ -49,6 +49,10 @@ async fn every_example_is_accepted_whole_by_chancery_and_by_envoy() {
                 .replace("hostname: green", "hostname: localhost");
             rig.write_text(file.file_stem().unwrap().to_str().unwrap(), &text);
         }
+        // The implied Gateway has a fixed port.
+        if folder.ends_with("apis") {
+            rig.write("gateway", &HTTP_GATEWAY.replace("gw", "default"));
+        }
         rig.secret("shop", &Authority::new().issue(&["shop.example.com"]));
         let report = rig.check();
         assert_eq!(report.code, 0, "{folder:?}: {:#}", report.list);
@@ -68,7 +72,7 @@ async fn every_example_is_accepted_whole_by_chancery_and_by_envoy() {
         assert_eq!((rig.status().code, envoy.rejections().await), (0, 0), "{folder:?}");
         count += 1;
     }
-    assert_eq!(count, 8);
+    assert_eq!(count, 9);
 }
 
 #[tokio::test(flavor = "multi_thread")]

@@ -1,6 +1,7 @@
 //! The `chancery` binary, driven as a user would, with a real Envoy.
 
 mod ads;
+mod apis;
 mod backend_tls;
 mod bodies;
 mod changes;
@@ -13,8 +14,10 @@ mod generate;
 mod isolation;
 mod kubernetes;
 mod listeners;
+mod management;
 mod manifests;
 mod merged;
+mod policies;
 mod restart;
 mod rig;
 mod routing;

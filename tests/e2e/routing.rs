@@ -326,10 +326,18 @@ async fn a_default_gateway_takes_the_routes_that_ask_for_one() {
     eventually!(rig.get("/").outcome().await == "a");
 }
 
-#[test]
-fn cors_on_a_redirect_is_refused_by_name() {
-    let rig = Rig::new();
-    let filters = "{type: CORS, cors: {allowOrigins: ['*']}}, {type: RequestRedirect, requestRedirect: {scheme: https}}";
-    rig.write("all", &format!("{HTTP_GATEWAY}\nHTTPRoute web: {{rules: [filters: [{filters}]]}}"));
-    assert_eq!(rig.check().object("HTTPRoute web").is("Accepted"), "False IncompatibleFilters");
+#[tokio::test(flavor = "multi_thread")]
+async fn cors_applies_to_a_redirect() {
+    let filters = "{type: CORS, cors: {allowOrigins: ['*'], allowMethods: ['*']}}, {type: RequestRedirect, requestRedirect: {scheme: https}}";
+    let (rig, _envoy, _) =
+        serving(&format!("HTTPRoute web: {{rules: [filters: [{filters}]]}}")).await;
+    let request = rig.get("/").header("origin", "https://a.test");
+    let reply = request.send().await;
+    assert_eq!(
+        (reply.status, reply.header("access-control-allow-origin")),
+        (302, "https://a.test")
+    );
+    let reply =
+        request.method("OPTIONS").header("access-control-request-method", "PUT").send().await;
+    assert_eq!((reply.status, reply.header("access-control-allow-methods")), (200, "PUT"));
 }

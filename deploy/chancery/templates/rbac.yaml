@@ -29,7 +29,9 @@ rules:
     resources: [envoyproxies, backends]
     verbs: [list, watch]
   - apiGroups: [chancery.dev]
-    resources: [gatewayparameters, backends]
+    resources:
+      [gatewayparameters, backends, trafficpolicies, backendpolicies, restapis, llmproviders,
+       llmproxies, llmprovidertemplates, mcps, websubapis, apikeys]
     verbs: [list, watch]
   # Which of those the cluster has, and in which versions.
   - apiGroups: [apiextensions.k8s.io]
@@ -46,7 +48,10 @@ rules:
     resources: [xbackends/status]
     verbs: [update]
   - apiGroups: [chancery.dev]
-    resources: [gatewayparameters/status, backends/status]
+    resources:
+      [gatewayparameters/status, backends/status, trafficpolicies/status, backendpolicies/status,
+       restapis/status, llmproviders/status, llmproxies/status, llmprovidertemplates/status,
+       mcps/status, websubapis/status, apikeys/status]
     verbs: [update]
   # The proxies, in their Gateways' namespaces.
   - apiGroups: [""]

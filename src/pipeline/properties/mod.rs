@@ -156,7 +156,7 @@ proptest! {
     fn a_snapshot_holds_exactly_the_names_that_it_refers_to(objects in world()) {
         for snapshot in Subject::of(&objects).fleets.0.values().flatten() {
             let mut named = BTreeSet::new();
-            collect_names(&translate::json::snapshot(snapshot), "", &mut named);
+            collect_names(&translate::json::snapshot(snapshot, &[]), "", &mut named);
             let kinds = Type::ALL.into_iter().filter(|kind| *kind != Type::Listener);
             let held = kinds.flat_map(|kind| snapshot.of(kind).keys().map(move |name| Id::new(kind, name.clone())));
             prop_assert_eq!(named, held.collect::<BTreeSet<_>>());

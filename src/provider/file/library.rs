@@ -113,7 +113,11 @@ impl Library {
         let problems =
             of_tree.iter().chain(of_files).chain(self.duplicates.values()).cloned().collect();
         let passed_over = self.passed_over.clone();
-        Update { objects, survey: Survey { is_listed: self.is_listed, problems, passed_over } }
+        Update {
+            objects,
+            survey: Survey { is_listed: self.is_listed, problems, passed_over },
+            questions: Vec::new(),
+        }
     }
 
     /// Picks among several definitions by their content, so neither order nor layout matters.

@@ -128,7 +128,7 @@ impl Follower {
                 let update = self.library.take_update(&self.tree.problems);
                 if !update.objects.is_empty() || reported.as_ref() != Some(&update.survey) {
                     reported = Some(update.survey.clone());
-                    feed.put(update);
+                    feed.put(update.objects, update.survey);
                 }
             }
 

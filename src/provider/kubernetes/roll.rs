@@ -6,7 +6,7 @@ use std::{
 };
 
 use crate::{
-    provider::{Feed, Survey, Update},
+    provider::{Feed, Survey},
     resource::{Origin, Problem, Severity},
     store::Batch,
 };
@@ -55,7 +55,7 @@ impl Roll {
         if state.awaited.is_empty()
             && let Some(objects) = state.held.take()
         {
-            self.feed.put(Update { objects, survey: state.survey() });
+            self.feed.put(objects, state.survey());
         }
     }
 
@@ -75,7 +75,7 @@ impl Roll {
         if state.problems.get(name) != problem.as_ref() {
             state.problems.remove(name);
             state.problems.extend(problem.map(|it| (name.into(), it)));
-            self.feed.put(Update { objects: Batch::new(), survey: state.survey() });
+            self.feed.put(Batch::new(), state.survey());
         }
     }
 

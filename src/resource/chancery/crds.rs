@@ -4,10 +4,13 @@ use schemars::{JsonSchema, generate::SchemaSettings};
 use serde_json::{Map, Value, json};
 
 use super::*;
-use crate::resource::Resource;
+use crate::resource::{
+    Resource,
+    api::{Api, ApiKey, LlmProvider, LlmProviderTemplate, LlmProxy, Mcp, RestApi, WebSubApi},
+};
 
 /// The schema of `T`, in the form that an API server takes.
-fn structural<T: JsonSchema>() -> Value {
+pub(crate) fn structural<T: JsonSchema>() -> Value {
     let settings = SchemaSettings::openapi3().with(|it| it.inline_subschemas = true);
     let mut schema = settings.into_generator().into_root_schema_for::<T>().to_value();
     restructure(&mut schema);
@@ -22,7 +25,11 @@ fn restructure(schema: &mut Value) {
     for noise in ["$schema", "title", "nullable", "default", "format"] {
         fields.remove(noise);
     }
-    fields.retain(|key, value| !(key == "additionalProperties" && *value == false));
+    if fields.get("additionalProperties").is_some_and(Value::is_boolean)
+        && fields.remove("additionalProperties") == Some(true.into())
+    {
+        fields.insert("x-kubernetes-preserve-unknown-fields".into(), true.into());
+    }
     if let Some(Value::Array(choices)) = fields.get_mut("enum") {
         choices.retain(|it| !it.is_null());
     }
@@ -98,15 +105,46 @@ fn conditions() -> Value {
     })
 }
 
-/// Where a kind states its conditions.
-enum Place {
-    Whole,
+fn entries(reference: &str) -> Value {
+    let open = json!({ "type": "object", "x-kubernetes-preserve-unknown-fields": true });
+    let fields = json!({ reference: open, "controllerName": { "type": "string" }, "conditions": conditions() });
+    json!({ "type": "array", "items": { "type": "object", "properties": fields } })
 }
 
-fn crd<T: Resource + JsonSchema>(plural: &str, place: Place) -> String {
-    let (status, path) = match place {
-        Place::Whole => (json!({ "conditions": conditions() }), ".status"),
+/// Has an API server keep unknown fields, which Chancery then refuses. It would otherwise drop
+/// them, and a policy with a misspelt field would check nothing.
+fn open(schema: &mut Value) {
+    if let Some(fields) = schema.get_mut("properties").and_then(Value::as_object_mut) {
+        fields.values_mut().for_each(open);
+        schema["x-kubernetes-preserve-unknown-fields"] = true.into();
+    }
+    schema.get_mut("items").into_iter().for_each(open);
+    schema.get_mut("additionalProperties").filter(|it| it.is_object()).into_iter().for_each(open);
+}
+
+/// Where a kind states its conditions.
+#[derive(PartialEq)]
+enum Place {
+    Whole,
+    Parents,
+    Ancestors,
+}
+
+fn crd<T: Resource, Spec: JsonSchema>(plural: &str, place: Place) -> String {
+    let (mut spec, mut status) = (structural::<Spec>(), json!({ "conditions": conditions() }));
+    let path = match place {
+        Place::Whole => ".status",
+        Place::Parents => ".status.parents[0]",
+        Place::Ancestors => ".status.ancestors[0]",
     };
+    match place {
+        Place::Whole => {}
+        Place::Parents => status["parents"] = entries("parentRef"),
+        Place::Ancestors => status["ancestors"] = entries("ancestorRef"),
+    }
+    if place != Place::Whole {
+        open(&mut spec);
+    }
     let column = |kind: &str| {
         json!({
             "name": kind, "type": "string", "jsonPath": format!("{path}.conditions[?(@.type==\"{kind}\")].status"),
@@ -126,12 +164,12 @@ fn crd<T: Resource + JsonSchema>(plural: &str, place: Place) -> String {
                 "served": true,
                 "storage": true,
                 "subresources": { "status": {} },
-                "additionalPrinterColumns": [column("Accepted"), age],
+                "additionalPrinterColumns": if place == Place::Parents { vec![column("Accepted"), column("Programmed"), age] } else { vec![column("Accepted"), age] },
                 "schema": { "openAPIV3Schema": {
                     "type": "object",
                     "required": ["spec"],
                     "properties": {
-                        "spec": structural::<T>(),
+                        "spec": spec,
                         "status": { "type": "object", "properties": status },
                     },
                 } },
@@ -147,13 +185,27 @@ fn the_chart_has_the_crds_of_our_types() {
     let wanted = [
         "# Generated from src/resource/chancery. `INSTA_UPDATE=always cargo test` rewrites it.\n"
             .into(),
-        crd::<GatewayParameters>("gatewayparameters", Place::Whole),
-        crd::<Backend>("backends", Place::Whole),
+        crd::<GatewayParameters, GatewayParameters>("gatewayparameters", Place::Whole),
+        crd::<Backend, Backend>("backends", Place::Whole),
+        crd::<TrafficPolicy, TrafficPolicy>("trafficpolicies", Place::Ancestors),
+        crd::<BackendPolicy, BackendPolicy>("backendpolicies", Place::Ancestors),
+        crd::<Api<RestApi>, RestApi>("restapis", Place::Parents),
+        crd::<Api<LlmProvider>, LlmProvider>("llmproviders", Place::Parents),
+        crd::<Api<LlmProxy>, LlmProxy>("llmproxies", Place::Parents),
+        crd::<Api<Mcp>, Mcp>("mcps", Place::Parents),
+        crd::<Api<WebSubApi>, WebSubApi>("websubapis", Place::Parents),
+        crd::<LlmProviderTemplate, LlmProviderTemplate>("llmprovidertemplates", Place::Whole),
+        crd::<ApiKey, ApiKey>("apikeys", Place::Whole),
     ]
     .concat();
-    let path = concat!(env!("CARGO_MANIFEST_DIR"), "/deploy/chancery/crds/chancery.dev.yaml");
+    assert_generated("deploy/chancery/crds/chancery.dev.yaml", &wanted);
+}
+
+/// Requires that a file of the project has this text, or rewrites it if that is asked for.
+pub(crate) fn assert_generated(file: &str, wanted: &str) {
+    let path = format!("{}/{file}", env!("CARGO_MANIFEST_DIR"));
     if std::env::var("INSTA_UPDATE").is_ok_and(|it| it == "always") {
-        std::fs::write(path, &wanted).unwrap();
+        std::fs::write(&path, wanted).unwrap();
     }
-    assert!(std::fs::read_to_string(path).unwrap() == wanted, "{path} is out of date");
+    assert!(std::fs::read_to_string(path).unwrap() == wanted, "{file} is out of date");
 }

@@ -2,12 +2,16 @@
 //! the comments on their fields as descriptions.
 
 mod backend;
+mod backend_policy;
 #[cfg(test)]
-mod crds;
+pub(crate) mod crds;
 mod parameters;
+mod traffic_policy;
 
 pub(crate) use backend::*;
+pub(crate) use backend_policy::*;
 pub(crate) use parameters::*;
+pub(crate) use traffic_policy::*;
 
 pub(crate) const GROUP: &str = "chancery.dev";
-const VERSIONS: &[&str] = &["v1alpha1"];
+pub(super) const VERSIONS: &[&str] = &["v1alpha1"];

@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 
 use serde::Deserialize;
 
-use crate::resource::{Kind, Resource, field::*};
+use super::Jwks;
+use crate::resource::{Kind, Resource, address::Url, field::*, gateway_api::LocalRef};
 
 /// Settings of a fleet, named by a class's or a Gateway's `parametersRef`. A field that the
 /// Gateway's parameters set replaces that of the class's.
@@ -28,6 +29,8 @@ pub(crate) struct GatewayParameters {
     pub labels: Option<BTreeMap<LabelKey, LabelValue>>,
     /// Annotations for all of the fleet's objects.
     pub annotations: Option<BTreeMap<LabelKey, Text<0, 4096>>>,
+    /// What the API kinds on these Gateways refer to.
+    pub apis: Option<ApiSettings>,
 }
 
 impl Resource for GatewayParameters {
@@ -55,6 +58,7 @@ impl GatewayParameters {
             service_type: self.service_type.or(base.service_type),
             labels: self.labels.or(base.labels),
             annotations: self.annotations.or(base.annotations),
+            apis: self.apis.or(base.apis),
         }
     }
 }
@@ -76,4 +80,28 @@ pub(crate) enum ServiceType {
     LoadBalancer,
     NodePort,
     ClusterIP,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[serde(default, rename_all = "camelCase", deny_unknown_fields)]
+pub(crate) struct ApiSettings {
+    /// The issuers that `jwt-auth` can name.
+    pub key_managers: List<KeyManager, 0, 32>,
+    /// Where the requests of a WebSubApi go.
+    pub web_sub_hub: Option<Url>,
+    /// The authorities for `https` URLs, in place of the system's.
+    pub ca_certificate_refs: List<LocalRef, 0, 8>,
+    /// The parameters that these are part of.
+    #[serde(skip)]
+    pub source: Option<crate::resource::Key>,
+}
+
+#[derive(Debug, Clone, PartialEq, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub(crate) struct KeyManager {
+    pub name: ObjectName,
+    pub issuer: Text<1, 1024>,
+    pub jwks: Jwks,
 }

@@ -35,6 +35,12 @@ impl BackendTlsPolicy {
     }
 }
 
+impl super::Targeting for BackendTlsPolicy {
+    fn targets(&self) -> &[TargetRef] {
+        &self.target_refs
+    }
+}
+
 impl Resource for BackendTlsPolicy {
     const KIND: Kind = Kind::new(GROUP, "BackendTLSPolicy");
     const VERSIONS: &'static [&'static str] = &["v1", "v1alpha3"];

@@ -102,6 +102,7 @@ impl Filter {
 }
 
 #[derive(Debug, Default, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(remote = "Self", default, deny_unknown_fields)]
 pub(crate) struct HeaderModifier {
     pub set: List<Header, 0, 16>,
@@ -119,6 +120,7 @@ impl HeaderModifier {
 }
 
 #[derive(Debug, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Header {
     pub name: HeaderName,
@@ -162,18 +164,19 @@ impl Mirror {
 }
 
 #[derive(Debug, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(remote = "Self", rename_all = "camelCase", deny_unknown_fields)]
 pub(crate) struct Redirect {
     pub scheme: Option<Scheme>,
     pub hostname: Option<Subdomain>,
     pub path: Option<PathModifier>,
     pub port: Option<Port>,
-    #[serde(default = "int::<302, _, _>")]
+    #[serde(default = "int::<302, 0, { i32::MAX as u32 }>")]
     pub status_code: Int<0>,
 }
 
 impl Redirect {
-    fn check(&self) -> Result<(), String> {
+    pub fn check(&self) -> Result<(), String> {
         require(
             matches!(self.status_code.0, 301..=303 | 307 | 308),
             || "statusCode must be 301, 302, 303, 307 or 308",
@@ -182,6 +185,7 @@ impl Redirect {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "lowercase")]
 pub(crate) enum Scheme {
     Http,
@@ -189,6 +193,7 @@ pub(crate) enum Scheme {
 }
 
 #[derive(Debug, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Rewrite {
     pub hostname: Option<Subdomain>,
@@ -196,6 +201,7 @@ pub(crate) struct Rewrite {
 }
 
 #[derive(Debug, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(try_from = "PathModifierFields")]
 pub(crate) enum PathModifier {
     Full(Text<0, 1024>),
@@ -203,6 +209,7 @@ pub(crate) enum PathModifier {
 }
 
 #[derive(Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 struct PathModifierFields {
     #[serde(rename = "type")]
@@ -212,6 +219,7 @@ struct PathModifierFields {
 }
 
 #[derive(Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 enum PathModifierType {
     ReplaceFullPath,
     ReplacePrefixMatch,
@@ -232,6 +240,7 @@ impl TryFrom<PathModifierFields> for PathModifier {
 }
 
 #[derive(Debug, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(remote = "Self", rename_all = "camelCase", deny_unknown_fields)]
 pub(crate) struct Cors {
     #[serde(default)]
@@ -244,12 +253,12 @@ pub(crate) struct Cors {
     pub expose_headers: List<HeaderName, 0, 64>,
     #[serde(default)]
     pub allow_credentials: Flag,
-    #[serde(default = "int::<5, _, _>")]
+    #[serde(default = "int::<5, 1, { i32::MAX as u32 }>")]
     pub max_age: Int<1>,
 }
 
 impl Cors {
-    fn check(&self) -> Result<(), String> {
+    pub fn check(&self) -> Result<(), String> {
         fn check_set(
             field: &str,
             items: &[impl std::ops::Deref<Target = str>],
@@ -270,9 +279,11 @@ impl Cors {
 }
 
 #[derive(Debug, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(remote = "Self", rename_all = "camelCase", deny_unknown_fields)]
 pub(crate) struct ExternalAuth {
     protocol: AuthProtocol,
+    #[cfg_attr(test, schemars(with = "crate::resource::schema::BackendName"))]
     pub backend_ref: PlainBackendRef,
     pub grpc: Option<GrpcAuth>,
     pub http: Option<HttpAuth>,
@@ -289,6 +300,7 @@ impl ExternalAuth {
 }
 
 #[derive(Debug, PartialEq, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "UPPERCASE")]
 enum AuthProtocol {
     Http,
@@ -296,12 +308,14 @@ enum AuthProtocol {
 }
 
 #[derive(Debug, Default, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default, rename_all = "camelCase", deny_unknown_fields)]
 pub(crate) struct GrpcAuth {
     pub allowed_headers: List<String, 0, 64>,
 }
 
 #[derive(Debug, Default, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default, rename_all = "camelCase", deny_unknown_fields)]
 pub(crate) struct HttpAuth {
     pub path: Option<UrlPath>,
@@ -310,6 +324,7 @@ pub(crate) struct HttpAuth {
 }
 
 #[derive(Debug, Default, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub(crate) struct ForwardBody {
     pub max_size: Option<Int<0>>,

@@ -74,6 +74,7 @@ pub(crate) struct ValueMatch<const MAX: usize> {
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub(crate) enum MatchType {
     #[default]
     Exact,

@@ -83,6 +83,7 @@ references!(ParentRef, GatewayRef, ObjectRef, SecretRef, BackendRefFields; local
 
 /// An entry of `parentRefs`: the Gateway, ListenerSet or listener that a route attaches to.
 #[derive(Clone, Debug, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct ParentRef {
     #[serde(default = "gateway_group")]
@@ -128,7 +129,8 @@ pub(crate) struct ObjectRef {
     name: ObjectName,
 }
 
-#[derive(Debug, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 pub(crate) struct LocalRef {
     group: Group,
@@ -149,6 +151,7 @@ pub(crate) struct SecretRef {
 
 /// What a policy applies to.
 #[derive(Debug, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub(crate) struct TargetRef {
     group: Group,
@@ -157,7 +160,23 @@ pub(crate) struct TargetRef {
     pub section_name: Option<Subdomain>,
 }
 
+/// A policy's `spec`.
+pub(crate) trait Targeting: Resource {
+    fn targets(&self) -> &[TargetRef];
+}
+
 impl TargetRef {
+    /// Those targets of an invalid policy that can be read.
+    pub fn salvage(spec: &serde_json::Value) -> List<Self, 1, 16> {
+        let listed = spec["targetRefs"].as_array().into_iter().flatten();
+        let all = listed.chain([&spec["targetRefs"], &spec["targetRef"]]).filter_map(|it| {
+            let group = it.get("group").cloned().unwrap_or(GROUP.into());
+            let known = serde_json::json!({ "group": group, "kind": it["kind"], "name": it["name"], "sectionName": it["sectionName"] });
+            Self::deserialize(known).ok()
+        });
+        List(all.collect())
+    }
+
     /// The backend that this names, or that it comes close to naming, as with the group `core`.
     pub fn meant(&self, home: &Name) -> Option<Key> {
         let is_near =

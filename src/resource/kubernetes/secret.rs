@@ -8,14 +8,9 @@ use serde_json::Value;
 
 use crate::resource::{Body, Kind, Resource, field::foreign};
 
-/// The entries of a Secret that we can use. No other is kept.
 #[derive(Deserialize)]
 #[serde(try_from = "SecretFields")]
-pub(crate) struct Secret {
-    pub certificate: Option<Vec<u8>>,
-    pub key: Option<Vec<u8>>,
-    pub authority: Option<Vec<u8>>,
-}
+pub(crate) struct Secret(pub BTreeMap<String, Vec<u8>>);
 
 impl Resource for Secret {
     const KIND: Kind = Kind::new("", "Secret");
@@ -47,16 +42,12 @@ impl TryFrom<SecretFields> for Secret {
             let bytes = BASE64_STANDARD
                 .decode(text.replace(['\r', '\n'], ""))
                 .map_err(|_| format!("data.{key} is not base64; plain text goes in stringData"))?;
-            entries.insert(key, bytes);
+            entries.insert(key.into(), bytes);
         }
         for (key, text) in texts("stringData", &fields.string_data)? {
-            entries.insert(key, text.into());
+            entries.insert(key.into(), text.into());
         }
-        Ok(Self {
-            certificate: entries.remove("tls.crt"),
-            key: entries.remove("tls.key"),
-            authority: entries.remove("ca.crt"),
-        })
+        Ok(Self(entries))
     }
 }
 

@@ -20,6 +20,7 @@ pub(super) enum Source {
     Addresses(Key),
     /// The Pods that an XBackend selects.
     Pods(Key),
+    Fixed(SocketAddr),
 }
 
 /// Emits a backend's endpoints. The answer never differs, so a change in them redoes no route.
@@ -46,6 +47,7 @@ impl Source {
         let is_ready: BTreeMap<SocketAddr, bool> = match self {
             Self::Slices(service, port) => of_slices(cx, service, port),
             Self::Addresses(backend) => ready(of_list(cx, backend).unwrap_or_default()),
+            Self::Fixed(address) => ready(vec![*address]),
             Self::Pods(backend) => ready(of_pods(cx, backend).unwrap_or_default()),
         };
         // Endpoints that are winding down take new requests only if nothing else can.

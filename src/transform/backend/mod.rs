@@ -2,7 +2,10 @@
 
 mod endpoints;
 mod list;
+pub(super) mod targets;
 mod tls;
+mod tuning;
+mod url;
 
 use std::sync::Arc;
 
@@ -11,10 +14,12 @@ use endpoints::{Published, Source};
 pub(super) use list::Backends;
 use list::address_list;
 pub(super) use tls::{TlsPolicies, XBackends};
+pub(super) use tuning::Policies;
+pub(super) use url::Approach;
 
 use super::{Context, permission};
 use crate::{
-    ir::{self, ClientTls, Discovery, Item, Protocol},
+    ir::{self, ClientTls, Discovery, Item, Protocol, Tuning},
     resource::{
         Key, Name, Resource, chancery,
         gateway_api::{BackendProtocol, BackendRef, SessionPersistence, XBackend},
@@ -40,7 +45,7 @@ pub(super) type ClientCertificate = Result<Option<Name>, Refusal>;
 
 /// Resolves the backends of one object on one Gateway, and collects what its status needs.
 pub(super) struct Resolver<'r, 'a> {
-    cx: &'r mut Context<'a>,
+    pub cx: &'r mut Context<'a>,
     from: &'r Key,
     client_certificate: &'r ClientCertificate,
     pub unresolved: Vec<Refusal>,
@@ -55,6 +60,7 @@ pub(super) struct Target<'a> {
     place: Place,
     protocol: Protocol,
     tls: Option<ClientTls>,
+    tuning: Option<Arc<Tuning>>,
     pub session: Option<&'a SessionPersistence>,
 }
 
@@ -65,7 +71,7 @@ enum Place {
 
 impl<'a> Target<'a> {
     fn new(address: String, place: Place, protocol: Protocol) -> Self {
-        Self { address, place, protocol, tls: None, session: None }
+        Self { address, place, protocol, tls: None, tuning: None, session: None }
     }
 
     /// One backend over the endpoints of several, if they are all reached the same way.
@@ -74,12 +80,15 @@ impl<'a> Target<'a> {
         let mut sources = Vec::new();
         for (weight, member) in &members {
             let Place::Listed(listed) = &member.place else { return None };
-            ((member.protocol, &member.tls) == (first.protocol, &first.tls)).then_some(())?;
+            ((member.protocol, &member.tls, &member.tuning)
+                == (first.protocol, &first.tls, &first.tuning))
+                .then_some(())?;
             sources.extend(listed.iter().map(|(_, source)| (*weight, source.clone())));
         }
         let address = format!("{}/pool-{}", first.address, ir::digest(&sources));
         Some(Self {
             tls: first.tls.clone(),
+            tuning: first.tuning.clone(),
             ..Self::new(address, Place::Listed(sources), first.protocol)
         })
     }
@@ -115,7 +124,8 @@ impl<'r, 'a> Resolver<'r, 'a> {
             Place::Listed(sources) => (Discovery::Endpoints, Some(sources)),
             Place::Dns(hosts) => (Discovery::Dns(hosts), None),
         };
-        let backend = ir::Backend::new(&target.address, discovery, target.protocol, target.tls);
+        let backend = ir::Backend::new(&target.address, discovery, target.protocol, target.tls)
+            .tuned(target.tuning);
         if let Some(sources) = sources {
             self.cx.ask(Published { name: backend.name.clone(), sources });
         }
@@ -138,6 +148,9 @@ impl<'r, 'a> Resolver<'r, 'a> {
             (XBackend::KIND, _) => self.x_backend(&key, usage)?,
             _ => self.address_list(&key, usage)?,
         };
+        if key.kind != Service::KIND {
+            target.tuning = tuning::of(self.cx, &key, None, &mut self.used);
+        }
         target.protocol = match usage {
             Usage::Http => target.protocol,
             Usage::Grpc => Protocol::Http2,
@@ -186,6 +199,7 @@ impl<'r, 'a> Resolver<'r, 'a> {
         };
         Ok(Target {
             tls,
+            tuning: tuning::of(self.cx, key, port.map(|port| &port.name), &mut self.used),
             ..Target::new(format!("{}:{number}{suffix}", key.path()), place, protocol)
         })
     }

@@ -1,13 +1,14 @@
 //! TLS towards backends, as a BackendTLSPolicy or an XBackend asks for it.
 
+use super::targets;
 use crate::{
     ir::{ClientTls, Host, Identity},
     resource::{
         Key, Name, Object, Resource,
-        gateway_api::{BackendTlsPolicy, ServerValidation, SubjectAltName, TargetRef, XBackend},
-        kubernetes::{Namespace, Service},
+        gateway_api::{BackendTlsPolicy, ServerValidation, SubjectAltName, XBackend},
+        kubernetes::Namespace,
     },
-    status::{ACCEPTED, Condition, PARTIALLY_INVALID, RESOLVED_REFS, Refusal},
+    status::Refusal,
     transform::{Context, Transformer, credentials},
 };
 
@@ -23,27 +24,13 @@ pub(super) fn of_policies(
     let policies = cx.filed::<BackendTlsPolicy>(backend);
     used.extend(policies.iter().map(|policy| policy.key().clone()));
     let unreadable = cx.filed(&Key::cluster_scoped(Namespace::KIND, &backend.namespace));
-    let policy = (winner(&policies, backend, port).or_else(|| winner(&policies, backend, None)))
-        .or(unreadable.first().copied())?;
+    let policy = targets::applying(&policies, backend, port).or(unreadable.first().copied())?;
     Some(of_policy(cx, policy).0.map_err(|refusal| unusable(policy.key(), &refusal)))
 }
 
 /// The refusal of a route's backend, whose TLS settings in `source` are refused.
 pub(super) fn unusable(source: &Key, refusal: &Refusal) -> Refusal {
     Refusal::new("InvalidBackendTLS", &refusal.message).at(source)
-}
-
-/// The most senior of the policies that target exactly this section of `backend`.
-fn winner<'a>(
-    policies: &[Policy<'a>],
-    backend: &Key,
-    section: Option<&Name>,
-) -> Option<Policy<'a>> {
-    let is_meant = |target: &TargetRef| {
-        target.meant(&backend.namespace).as_ref() == Some(backend)
-            && target.section_name.as_ref().map(|name| &name.0) == section
-    };
-    policies.iter().copied().find(|policy| policy.spec().target_refs.iter().any(is_meant))
 }
 
 /// Returns the settings, and the references that could not be resolved.
@@ -105,13 +92,6 @@ fn validate(
     (tls, unresolved)
 }
 
-fn report(cx: &mut Context<'_>, refusal: Option<Refusal>, unresolved: &[Refusal]) {
-    cx.report.for_ancestors = vec![
-        Condition::unless(ACCEPTED, refusal.as_ref()),
-        Condition::unless(RESOLVED_REFS, Refusal::join(unresolved).as_ref()),
-    ];
-}
-
 pub(in crate::transform) struct TlsPolicies;
 
 impl Transformer for TlsPolicies {
@@ -119,39 +99,7 @@ impl Transformer for TlsPolicies {
 
     fn transform(&self, policy: Policy<'_>, cx: &mut Context<'_>) {
         let (tls, unresolved) = of_policy(cx, policy);
-        let targets = &policy.spec().target_refs;
-        let missed: Vec<_> =
-            targets.iter().filter_map(|it| check_target(cx, policy, it).err()).collect();
-        let (why, applies) = (Refusal::join(&missed), missed.len() < targets.len());
-        report(cx, why.clone().filter(|_| !applies).or(tls.err()), &unresolved);
-        let partly = why.filter(|_| applies).map(|it| Condition::raised(PARTIALLY_INVALID, &it));
-        cx.report.for_ancestors.extend(partly);
-    }
-}
-
-fn check_target(
-    cx: &mut Context<'_>,
-    policy: Policy<'_>,
-    target: &TargetRef,
-) -> Result<(), Refusal> {
-    let missing = |message| Refusal::new("TargetNotFound", message);
-    let key = target.reference().backend(policy.namespace()).ok_or_else(|| {
-        Refusal::new("Invalid", format!("a {} cannot be a target", target.reference().full_kind()))
-    })?;
-    let entry = cx.entry(&key).ok_or_else(|| missing(format!("{key} does not exist")))?;
-    let section = target.section_name.as_ref().map(|name| &name.0);
-    if let Some(name) = section
-        && !entry
-            .typed::<Service>()
-            .is_some_and(|it| it.spec().ports.iter().any(|it| it.name == *name))
-    {
-        return Err(missing(format!("{key} has no port named {name}")));
-    }
-    match winner(&cx.filed(&key), &key, section).filter(|winner| winner.key() != policy.key()) {
-        Some(winner) => {
-            Err(Refusal::new("Conflicted", format!("{} applies to {key}", winner.key())))
-        }
-        None => Ok(()),
+        targets::report(cx, policy, targets::check, tls.err(), &unresolved);
     }
 }
 
@@ -164,6 +112,6 @@ impl Transformer for XBackends {
         let (tls, unresolved) = of_x_backend(cx, backend.key(), backend.spec());
         let portless = backend.spec().port.number.is_none();
         let refusal = portless.then(|| Refusal::new("Invalid", "port.number is required"));
-        report(cx, refusal.or(tls.and_then(Result::err)), &unresolved);
+        targets::state(cx, refusal.or(tls.and_then(Result::err)), &unresolved);
     }
 }

@@ -44,7 +44,7 @@ impl Query for KeyPair {
 
     fn answer(&self, cx: &mut Context<'_>) -> Self::Answer {
         let secret = cx.get::<Secret>(&self.0)?.spec();
-        let (Some(chain), Some(key)) = (&secret.certificate, &secret.key) else {
+        let (Some(chain), Some(key)) = (secret.0.get("tls.crt"), secret.0.get("tls.key")) else {
             return Err(format!("{} needs both tls.crt and tls.key", self.0));
         };
         let hosts = pem::check_key_pair(chain, key).map_err(|why| format!("{}: {why}", self.0))?;
@@ -100,7 +100,7 @@ fn authority(
 
 fn read_authorities<'a>(cx: &mut Context<'a>, key: &Key) -> Result<&'a [u8], String> {
     let pem = match key.kind {
-        Secret::KIND => cx.get::<Secret>(key)?.spec().authority.as_deref(),
+        Secret::KIND => cx.get::<Secret>(key)?.spec().0.get("ca.crt").map(Vec::as_slice),
         ConfigMap::KIND => {
             cx.get::<ConfigMap>(key)?.spec().data.authority.as_deref().map(str::as_bytes)
         }

@@ -63,7 +63,11 @@ pub(super) fn parameters(
 ) -> Result<GatewayParameters, Refusal> {
     let Some(reference) = reference else { return Ok(GatewayParameters::default()) };
     let parameters = if let Some(key) = reference.key::<GatewayParameters>(home) {
-        cx.get::<GatewayParameters>(&key).map(|it| it.spec().clone())
+        cx.get::<GatewayParameters>(&key).map(|it| {
+            let mut parameters = it.spec().clone();
+            parameters.apis.iter_mut().for_each(|apis| apis.source = Some(key.clone()));
+            parameters
+        })
     } else if let Some(key) = reference.key::<EnvoyProxy>(home) {
         let merges = cx.get::<EnvoyProxy>(&key).map(|it| Some(it.spec().merge_gateways));
         merges.map(|merge_gateways| GatewayParameters { merge_gateways, ..Default::default() })

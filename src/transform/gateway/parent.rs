@@ -3,15 +3,20 @@
 use super::fleet::Home;
 use crate::{
     ir::{Host, Slot},
-    resource::{Key, Kind, Name, gateway_api::Namespaces},
-    transform::{Context, backend::ClientCertificate, context::Query},
+    resource::{Key, Kind, Name, chancery::ApiSettings, gateway_api::Namespaces},
+    transform::{Context, backend::ClientCertificate, context::Query, policy},
 };
 
 #[derive(PartialEq)]
 pub(in crate::transform) enum Parent {
     Missing(String),
     Foreign,
-    Ours { gateway: Key, client_certificate: ClientCertificate, listeners: Vec<Attachable> },
+    Ours {
+        gateway: Key,
+        client_certificate: ClientCertificate,
+        apis: Box<ApiSettings>,
+        listeners: Vec<Attachable>,
+    },
 }
 
 #[derive(PartialEq)]
@@ -24,6 +29,8 @@ pub(in crate::transform) struct Attachable {
     /// Unset if the listener is refused.
     pub slot: Option<Slot>,
     pub ends_tls: bool,
+    /// The TrafficPolicies for all of its requests, the most general first.
+    pub policies: Vec<Key>,
 }
 
 #[derive(PartialEq, Eq, Hash)]
@@ -48,9 +55,16 @@ impl Query for FindParent {
             kinds: listener.kinds.clone(),
             namespaces: listener.namespaces.clone(),
             slot: listener.slot(&fleet.name).ok(),
+            policies: policy::of_listener(cx, &gateway, &self.0, &listener.name),
             ends_tls: listener.outcome.as_ref().is_ok_and(|served| served.tls.is_some()),
         });
-        let client_certificate = family.client_certificate.clone();
-        Parent::Ours { client_certificate, listeners: listeners.collect(), gateway }
+        let (listeners, client_certificate) =
+            (listeners.collect(), family.client_certificate.clone());
+        Parent::Ours {
+            client_certificate,
+            apis: family.parameters.apis.clone().unwrap_or_default().into(),
+            listeners,
+            gateway,
+        }
     }
 }

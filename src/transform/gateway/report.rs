@@ -9,10 +9,11 @@ use super::{
 use crate::{
     resource::{
         Entry, Name, Object,
+        chancery::TrafficPolicy,
         gateway_api::{Gateway, ListenerSet},
     },
     status::*,
-    transform::{Context, Transformer},
+    transform::{Context, Transformer, api},
 };
 
 pub(in crate::transform) struct Gateways;
@@ -33,6 +34,12 @@ impl Transformer for Gateways {
             if spec.tls.frontend.as_ref().is_some_and(|tls| tls.allows_insecure_fallback()) {
                 let why = Refusal::new("ConfigurationChanged", "Clients need no valid certificate");
                 status.conditions.push(Condition::raised(INSECURE_FRONTEND, &why));
+            }
+            if gateway.entry.is_implied() {
+                own.listeners
+                    .iter()
+                    .flat_map(|it| it.slot(&fleet.name))
+                    .for_each(|slot| api::reserve(cx, &slot));
             }
             if own.refusal.is_none() {
                 infrastructure(cx, spec, fleet, family);
@@ -103,6 +110,10 @@ fn report(
                 member.listeners.iter().map(|it| listener(it, &fleet.name)).collect();
             let used = member.listeners.iter().flat_map(|listener| &listener.used);
             report.uses = used.map(|used| (used.clone(), gateway.clone())).collect();
+            let policies = cx.filed::<TrafficPolicy>(&object.key);
+            cx.report
+                .uses
+                .extend(policies.iter().map(|policy| (policy.key().clone(), gateway.clone())));
             more(cx, fleet, family);
         }
     }

@@ -6,6 +6,7 @@ use crate::{
     ir::{self, Host, Item, Slot},
     resource::{
         Entry, Key, Kind, Seniority,
+        chancery::ApiSettings,
         field::Hostname,
         gateway_api::{Gateway, ListenerSet, ParentRef},
     },
@@ -14,26 +15,36 @@ use crate::{
         Context,
         backend::{ClientCertificate, Resolver},
         gateway::{Attachable, FindParent, Parent},
-        permission,
+        permission, policy,
     },
 };
 
 /// A route's rules, as they are on one listener.
+#[derive(Default)]
 pub(in crate::transform) struct Lowered {
     /// Unset if the route is refused as a whole.
     pub rules: Option<ir::Rules>,
     pub dropped: Vec<Refusal>,
+    /// Whether the rules do nothing but turn requests away.
+    pub is_refused: bool,
 }
 
-pub(super) struct Attachment<'r> {
+/// What a route's rules may depend on, of the listener that they are for.
+#[derive(Clone, Copy, Default)]
+pub(in crate::transform) struct On<'o> {
+    pub ends_tls: bool,
+    /// Unset if the route is attached to nothing.
+    pub apis: Option<&'o ApiSettings>,
+}
+
+pub(in crate::transform) struct Attachment<'r> {
     pub route: &'r Entry,
     /// The kind that a listener must allow.
     pub kind: Kind,
     pub parents: &'r [ParentRef],
     pub to_defaults: bool,
     pub hostnames: &'r [Hostname],
-    /// Lowers the rules for a listener, given whether TLS ends on it.
-    pub lower: &'r dyn Fn(&mut Resolver<'_, '_>, bool) -> Lowered,
+    pub lower: &'r dyn Fn(&mut Resolver<'_, '_>, On<'_>) -> Lowered,
 }
 
 impl Attachment<'_> {
@@ -59,11 +70,11 @@ impl Attachment<'_> {
                 Parent::Missing(why) => {
                     self.refuse(cx, &Refusal::new("NoMatchingParent", why), &Ok(None))
                 }
-                Parent::Ours { gateway, client_certificate, listeners } => {
+                Parent::Ours { gateway, client_certificate, apis, listeners } => {
                     match self.select(cx, &reference, &key, listeners) {
                         Err(refusal) => self.refuse(cx, &refusal, client_certificate),
                         Ok(listeners) => {
-                            let parent = Target { key: &key, gateway, client_certificate };
+                            let parent = Target { key: &key, gateway, client_certificate, apis };
                             self.serve(cx, &parent, &listeners, &mut taken)
                         }
                     }
@@ -139,7 +150,7 @@ impl Attachment<'_> {
         certificate: &ClientCertificate,
     ) -> (Vec<Condition>, Vec<status::Attachment>) {
         let mut resolver = Resolver::new(cx, &self.route.key, certificate);
-        (self.lower)(&mut resolver, false);
+        (self.lower)(&mut resolver, On::default());
         (vec![Condition::unless(ACCEPTED, Some(refusal)), resolved_refs(&resolver)], Vec::new())
     }
 
@@ -155,8 +166,9 @@ impl Attachment<'_> {
         let mut resolver = Resolver::new(cx, key, parent.client_certificate);
         let (mut lowered, mut routes, mut attached) = ([None, None], Vec::new(), Vec::new());
         for listener in listeners {
-            let Lowered { rules, .. } = lowered[usize::from(listener.ends_tls)]
-                .get_or_insert_with(|| (self.lower)(&mut resolver, listener.ends_tls));
+            let on = On { ends_tls: listener.ends_tls, apis: Some(parent.apis) };
+            let Lowered { rules, is_refused, .. } = lowered[usize::from(on.ends_tls)]
+                .get_or_insert_with(|| (self.lower)(&mut resolver, on));
             // What was salvaged of an invalid route only turns requests away.
             let counts =
                 |it: &&_| self.route.sound || matches!(it, ir::Rules::Http(it) if !it.is_empty());
@@ -168,11 +180,11 @@ impl Attachment<'_> {
                     seniority: Seniority::new(key, self.route.created),
                     slot,
                     hosts: self.hosts_on(listener),
-                    rules: rules.clone(),
+                    rules: policy::apply(&mut resolver, &listener.policies, rules),
                 }
             }));
             let attachment = status::Attachment { owner, listener: listener.name.clone(), slot };
-            attached.extend(self.route.sound.then_some(attachment));
+            attached.extend((self.route.sound && !*is_refused).then_some(attachment));
         }
 
         let dropped = lowered.iter().flatten().find_map(|it| Refusal::join(&it.dropped));
@@ -199,6 +211,7 @@ struct Target<'p> {
     key: &'p Key,
     gateway: &'p Key,
     client_certificate: &'p ClientCertificate,
+    apis: &'p ApiSettings,
 }
 
 fn resolved_refs(resolver: &Resolver<'_, '_>) -> Condition {

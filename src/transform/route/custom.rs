@@ -8,14 +8,11 @@ use crate::{
     ir::{Action, PathMatch},
     resource::{
         Object, Resource,
-        field::{Hostname, require},
+        field::Hostname,
         gateway_api::{BackendRef, HttpRoute, ParentRef, check_path},
     },
-    transform::{Context, backend::Usage},
+    transform::{Context, backend::Usage, policy::checks},
 };
-
-/// The most bytes that Envoy takes as the body of a fixed response.
-const MAX_BODY: usize = 4096;
 
 /// One rule for [`Context::serve_http`].
 ///
@@ -47,16 +44,8 @@ impl<'a> HttpRule<'a> {
     /// Has Envoy answer by itself, with a status from 200 to 599 and at most 4,096 bytes.
     #[must_use]
     pub fn respond(self, status: u16, body: &str) -> Self {
-        let is_valid =
-            require((200..600).contains(&status), || "the status must be from 200 to 599").and(
-                require(body.len() <= MAX_BODY, || format!("the body is over {MAX_BODY} bytes")),
-            );
-        let body = (!body.is_empty()).then(|| body.into());
-        Self {
-            path: is_valid.and(self.path),
-            backends: &[],
-            response: Some(Action::Respond { status, body }),
-        }
+        let response = checks::respond(status, body);
+        Self { path: response.clone().and(self.path), backends: &[], response: response.ok() }
     }
 
     fn new(path: Result<PathMatch, String>) -> Self {

@@ -30,35 +30,17 @@ pub(super) fn lower(
     for filter in filters {
         let lowered = &mut chain.filters;
         match filter {
-            api::Filter::RequestHeaderModifier(modifier) => {
-                let mut changes = headers(modifier)?;
-                let host = changes.set.extract_if(.., |(name, _)| &**name == "host").next();
-                lowered.extend(host.map(|(_, host)| host_rewrite(host)).transpose()?);
-                lowered.push(Filter::RequestHeaders(without_host(changes)?));
-            }
-            api::Filter::ResponseHeaderModifier(modifier) => {
-                lowered.push(Filter::ResponseHeaders(without_host(headers(modifier)?)?));
-            }
-            api::Filter::UrlRewrite(rewrite) => {
-                lowered.extend(rewrite.hostname.iter().map(|it| Filter::HostRewrite(it.0.clone())));
-                lowered.extend(path(rewrite.path.as_ref(), false)?.map(Filter::PathRewrite));
-            }
-            api::Filter::RequestRedirect(it) => {
-                chain.redirect = Some(Action::Redirect(Box::new(ir::Redirect {
-                    status: it.status_code.0 as u16,
-                    secure: it.scheme.map(|scheme| scheme == Scheme::Https),
-                    host: it.hostname.as_ref().map(|hostname| hostname.0.clone()),
-                    port: it.port.map(|port| port.0),
-                    path: path(it.path.as_ref(), true)?,
-                })));
-            }
+            api::Filter::RequestHeaderModifier(it) => lowered.extend(request_headers(it)?),
+            api::Filter::ResponseHeaderModifier(it) => lowered.push(response_headers(it)?),
+            api::Filter::UrlRewrite(it) => lowered.extend(rewrite(it)?),
+            api::Filter::RequestRedirect(it) => chain.redirect = Some(redirect(it)?),
             api::Filter::RequestMirror(mirror) => {
                 let (part, whole) = mirror.share();
                 let per_million = (u64::from(part) * 1_000_000 / u64::from(whole)) as u32;
                 let backend = resolver.backend(&mirror.backend_ref.0, usage);
                 lowered.extend(backend.map(|backend| Filter::Mirror { backend, per_million }));
             }
-            api::Filter::Cors(it) => lowered.push(Filter::Cors(Box::new(cors(it)?))),
+            api::Filter::Cors(it) => lowered.push(cors(it)?),
             api::Filter::ExternalAuth(_) | api::Filter::ExtensionRef(_) => {
                 match guard(resolver, filter) {
                     Some(auth) => lowered.push(Filter::ExternalAuth(auth)),
@@ -68,6 +50,34 @@ pub(super) fn lower(
         }
     }
     Ok(chain)
+}
+
+pub(in crate::transform) fn request_headers(
+    modifier: &HeaderModifier,
+) -> Result<Vec<Filter>, String> {
+    let mut changes = headers(modifier)?;
+    let host = changes.set.extract_if(.., |(name, _)| &**name == "host").next();
+    let host = host.map(|(_, host)| host_rewrite(host)).transpose()?;
+    Ok(host.into_iter().chain([Filter::RequestHeaders(without_host(changes)?)]).collect())
+}
+
+pub(in crate::transform) fn response_headers(modifier: &HeaderModifier) -> Result<Filter, String> {
+    Ok(Filter::ResponseHeaders(without_host(headers(modifier)?)?))
+}
+
+pub(in crate::transform) fn rewrite(rewrite: &api::Rewrite) -> Result<Vec<Filter>, String> {
+    let host = rewrite.hostname.iter().map(|it| Filter::HostRewrite(it.0.clone()));
+    Ok(host.chain(path(rewrite.path.as_ref(), false)?.map(Filter::PathRewrite)).collect())
+}
+
+pub(in crate::transform) fn redirect(redirect: &api::Redirect) -> Result<Action, String> {
+    Ok(Action::Redirect(Box::new(ir::Redirect {
+        status: redirect.status_code.0 as u16,
+        secure: redirect.scheme.map(|scheme| scheme == Scheme::Https),
+        host: redirect.hostname.as_ref().map(|hostname| hostname.0.clone()),
+        port: redirect.port.map(|port| port.0),
+        path: path(redirect.path.as_ref(), true)?,
+    })))
 }
 
 /// Whether a filter decides who may pass. An extension might, so it counts as one that does.
@@ -88,16 +98,22 @@ pub(in crate::transform) fn guard(
     resolver: &mut Resolver<'_, '_>,
     filter: &api::Filter,
 ) -> Option<ir::ExternalAuth> {
-    let auth = match filter {
-        api::Filter::ExternalAuth(auth) => auth,
+    match filter {
+        api::Filter::ExternalAuth(auth) => external_auth(resolver, auth),
         api::Filter::ExtensionRef(extension) => {
             let message =
                 format!("the filter kind {} is not supported", extension.reference().full_kind());
             resolver.note(Refusal::new("InvalidKind", message));
-            return None;
+            None
         }
-        _ => return None,
-    };
+        _ => None,
+    }
+}
+
+pub(in crate::transform) fn external_auth(
+    resolver: &mut Resolver<'_, '_>,
+    auth: &api::ExternalAuth,
+) -> Option<ir::ExternalAuth> {
     let lowered = match &auth.http {
         Some(http) => header_names(&http.allowed_response_headers).and_then(|passed_on| {
             let path_prefix = http.path.as_deref().unwrap_or("").trim_matches('/');
@@ -146,21 +162,23 @@ fn without_host(changes: HeaderChanges) -> Result<HeaderChanges, String> {
     Ok(changes)
 }
 
-fn host_rewrite(host: Name) -> Result<Filter, String> {
+pub(in crate::transform) fn host_rewrite(host: Name) -> Result<Filter, String> {
     let is_valid = host.parse::<http::uri::Authority>().is_ok() && !host.contains(['@', '%']);
     require(is_valid, || format!("{host:?} is not a valid Host"))
         .map(|()| Filter::HostRewrite(host))
 }
 
+/// A path that can be sent as it is.
+pub(in crate::transform) fn rooted(text: &str, allows_query: bool) -> Result<String, String> {
+    let is_allowed = |c: char| c.is_ascii_graphic() && c != '#' && (allows_query || c != '?');
+    match text.chars().find(|&c| !is_allowed(c)) {
+        Some(c) => Err(format!("the path {text:?} must have {c:?} percent-encoded")),
+        None => Ok(format!("/{}", text.strip_prefix('/').unwrap_or(text))),
+    }
+}
+
 /// Only a redirect's full path may bring a query.
 fn path(modifier: Option<&PathModifier>, redirects: bool) -> Result<Option<PathChange>, String> {
-    let rooted = |text: &str, allows_query: bool| {
-        let is_allowed = |c: char| c.is_ascii_graphic() && c != '#' && (allows_query || c != '?');
-        match text.chars().find(|&c| !is_allowed(c)) {
-            Some(c) => Err(format!("the path {text:?} must have {c:?} percent-encoded")),
-            None => Ok(format!("/{}", text.strip_prefix('/').unwrap_or(text))),
-        }
-    };
     Ok(match modifier {
         None => None,
         Some(PathModifier::Full(text)) => Some(PathChange::Full(rooted(text, redirects)?.into())),
@@ -170,16 +188,16 @@ fn path(modifier: Option<&PathModifier>, redirects: bool) -> Result<Option<PathC
     })
 }
 
-fn cors(cors: &api::Cors) -> Result<ir::Cors, String> {
+pub(in crate::transform) fn cors(cors: &api::Cors) -> Result<Filter, String> {
     let names = |names: &[HeaderName]| names.iter().map(|name| name.0.clone()).collect();
-    Ok(ir::Cors {
+    Ok(Filter::Cors(Box::new(ir::Cors {
         origins: cors.allow_origins.iter().map(|it| origin(it)).collect::<Result<_, _>>()?,
         methods: cors.allow_methods.iter().map(|method| method.as_str().into()).collect(),
         headers: names(&cors.allow_headers),
         exposed: names(&cors.expose_headers),
         credentials: cors.allow_credentials.0,
         max_age_seconds: cors.max_age.0,
-    })
+    })))
 }
 
 /// Browsers send an origin in lower case, and without its scheme's default port.

@@ -2,13 +2,13 @@
 
 mod attach;
 mod custom;
-mod filter;
+pub(super) mod filter;
 mod matches;
 mod rule;
 
 use std::marker::PhantomData;
 
-use attach::{Attachment, Lowered};
+pub(super) use attach::{Attachment, Lowered, On};
 pub use custom::HttpRule;
 pub(super) use filter::{guard, limit_checks};
 use matches::Matches;
@@ -50,7 +50,7 @@ impl<R: Lower> Transformer for Routes<R> {
             parents: &spec.parent_refs,
             to_defaults: spec.use_default_gateways == DefaultScope::All,
             hostnames: &spec.hostnames,
-            lower: &|resolver, ends_tls| R::lower(&spec.rules, resolver, ends_tls),
+            lower: &|resolver, on| R::lower(&spec.rules, resolver, on.ends_tls),
         };
         attachment.attach(cx);
     }
@@ -97,6 +97,6 @@ impl<P: StreamProtocol> Lower for StreamRule<P> {
             let name = resolver.backend(backend, usage).unwrap_or(ir::Backend::nowhere().name);
             shares.extend((backend.weight.0 > 0).then_some((backend.weight.0, name)));
         }
-        Lowered { rules: Some(ir::Rules::Stream(shares.into())), dropped: Vec::new() }
+        Lowered { rules: Some(ir::Rules::Stream(shares.into())), ..Lowered::default() }
     }
 }

@@ -61,25 +61,18 @@ pub(super) fn lower_rules<'r>(
         let failing =
             Rule::answering(name.as_str().into(), draft.matches.all.clone(), failure(usage));
         let filled = fill(failing.clone(), resolver, &draft, usage);
-        match draft.matches.fault.clone().map_or(filled, |cause| Err(cause.into())) {
+        match draft.matches.fault.clone().map_or(filled, Err) {
             Ok(rule) => rules.push(rule),
-            Err(Invalid(refusal)) => {
-                dropped.push(refusal.at(format_args!("Dropped Rule {name}")));
+            Err(cause) => {
+                dropped.push(
+                    Refusal::new("UnsupportedValue", cause).at(format_args!("Dropped Rule {name}")),
+                );
                 rules.extend(draft.is_guarded().then_some(failing));
             }
         }
     }
     let is_served = !rules.is_empty() || dropped.is_empty();
-    Lowered { rules: is_served.then(|| ir::Rules::Http(rules.into())), dropped }
-}
-
-/// Why a rule is dropped.
-struct Invalid(Refusal);
-
-impl From<String> for Invalid {
-    fn from(cause: String) -> Self {
-        Self(Refusal::new("UnsupportedValue", cause))
-    }
+    Lowered { rules: is_served.then(|| ir::Rules::Http(rules.into())), dropped, is_refused: false }
 }
 
 /// A gRPC client reads 503 as `UNAVAILABLE`.
@@ -97,7 +90,7 @@ fn fill(
     resolver: &mut Resolver<'_, '_>,
     draft: &Draft<'_>,
     usage: Usage,
-) -> Result<Rule, Invalid> {
+) -> Result<Rule, String> {
     let mut chain = filter::lower(resolver, draft.filters, usage)?;
     let mut shares = lower_backends(resolver, draft, &rule.name, usage)?;
     for own in draft.backends.iter().map(|backend| &*backend.filters).chain([&[][..]]) {
@@ -112,13 +105,6 @@ fn fill(
     if shares.is_empty() {
         let action = chain.redirect.or(draft.fallback.clone());
         shares.push(share(1, action.unwrap_or(failure(usage))));
-    }
-    // Envoy's CORS filter passes over what it redirects.
-    let has_cors = |filters: &[Filter]| filters.iter().any(|it| matches!(it, Filter::Cors(_)));
-    let mut redirects = shares.iter().filter(|it| matches!(it.action, Action::Redirect(_)));
-    if redirects.any(|it| has_cors(&chain.filters) || has_cors(&it.filters)) {
-        let message = "CORS is not supported together with RequestRedirect";
-        return Err(Invalid(Refusal::new("IncompatibleFilters", message)));
     }
     (rule.timeout, rule.retry) = timing(draft);
     Ok(Rule { shares, filters: chain.filters, ..rule })

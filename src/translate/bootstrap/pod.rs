@@ -19,7 +19,7 @@ function envoy_on_request(handle)
     return body or ""
   end
   call("chancery-admin", "POST", "/healthcheck/fail")
-  for second = 1, 55 do
+  for second = 1, 25 do
     call("chancery-probes", "GET", "/second")
     local open = "/stats?usedonly&filter=^listener[.]0[.]0[.]0[.]0_[0-9]*[.]downstream_cx_active"
     if second >= 10 and not call("chancery-admin", "GET", open):find(": [1-9]") then break end

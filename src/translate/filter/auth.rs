@@ -1,57 +1,33 @@
 //! External authorization.
-//!
-//! Envoy's filter cannot take all its settings from a route. A composite filter can, so the
-//! listener holds an empty one of those for each check. One composite could run several filters,
-//! but in Envoy 1.40 it skips all that follow one which waits for an answer.
 
 use envoy_types::pb::{
     envoy::{
-        config::core::v3::{ApiVersion, GrpcService, HttpUri, grpc_service, http_uri},
-        extensions::filters::http::{
-            composite::v3::{Composite, CompositePerRoute, ExecuteFilterAction},
-            ext_authz::v3::{
-                AuthorizationResponse, BufferSettings, ExtAuthz, HttpService, ext_authz::Services,
-            },
+        config::core::v3::{
+            ApiVersion, GrpcService, HttpUri, TypedExtensionConfig, grpc_service, http_uri,
+        },
+        extensions::filters::http::ext_authz::v3::{
+            AuthorizationResponse, BufferSettings, ExtAuthz, HttpService, ext_authz::Services,
         },
         r#type::matcher::v3::{ListStringMatcher, StringMatcher},
     },
     google::protobuf::Any,
-    xds::r#type::matcher::v3::Matcher,
 };
 
-use super::PerRoute;
 use crate::{
-    ir::{AuthProtocol, ExternalAuth, Filter, Name, ValueMatch},
+    ir::{AuthProtocol, ExternalAuth, Name, ValueMatch},
     translate::wire::*,
 };
 
+const NAME: &str = "envoy.filters.http.ext_authz";
 const TIMEOUT_SECONDS: u64 = 10;
 
-pub(super) fn idle() -> Any {
-    any(&Composite::default())
-}
-
-/// The filter that runs a route's check number `N`, if it has as many.
-pub(super) const fn filter<const N: usize>(name: &'static str) -> PerRoute {
-    let standby = || any(&CompositePerRoute { matcher: Some(Matcher::default()) });
-    PerRoute { name, idle, standby, configure: for_route::<N> }
-}
-
-fn for_route<const N: usize>(filters: &[&Filter]) -> Option<Any> {
-    filters.iter().filter_map(|filter| filter.check()).nth(N).map(|auth| running(&check(auth)))
+pub(super) fn for_route(auth: &ExternalAuth) -> TypedExtensionConfig {
+    extension(NAME, &check(auth))
 }
 
 /// Routes are matched on what this check leaves behind.
 pub(super) fn for_listener(auth: &ExternalAuth) -> Any {
-    running(&ExtAuthz { clear_route_cache: true, ..check(auth) })
-}
-
-fn running(check: &ExtAuthz) -> Any {
-    let typed_config = Some(extension("envoy.filters.http.ext_authz", check));
-    let action = ExecuteFilterAction { typed_config, ..Default::default() };
-    let always =
-        Matcher { on_no_match: Some(Box::new(on_match("check", &action))), matcher_type: None };
-    any(&CompositePerRoute { matcher: Some(always) })
+    super::step::running(extension(NAME, &ExtAuthz { clear_route_cache: true, ..check(auth) }))
 }
 
 fn check(auth: &ExternalAuth) -> ExtAuthz {

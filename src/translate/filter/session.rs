@@ -15,7 +15,7 @@ use envoy_types::pb::{
     google::protobuf::Any,
 };
 
-use super::PerRoute;
+use super::{PerRoute, Settings};
 use crate::{
     ir::{Filter, Session},
     translate::wire::*,
@@ -23,7 +23,7 @@ use crate::{
 
 pub(super) const FILTER: PerRoute = PerRoute {
     name: "session",
-    idle: || any(&StatefulSession::default()),
+    settings: Settings::Fixed(|| any(&StatefulSession::default())),
     standby: || any(&StatefulSessionPerRoute { r#override: Some(Override::Disabled(true)) }),
     configure: for_route,
 };

@@ -13,6 +13,7 @@ use std::{
     time::Duration,
 };
 
+use imbl::ordmap::DiffItem;
 use tokio::time::Instant;
 
 use super::{
@@ -20,7 +21,7 @@ use super::{
     message::{Request, Response},
     subscription::{Outbox, Subscription},
 };
-use crate::snapshot::{Name, Resource, Snapshot, Type};
+use crate::snapshot::{Name, Resource, Resources, Snapshot, Type};
 
 /// How long a cluster may take to warm before routes are sent regardless. The ACK that would
 /// tell is withheld for as long as any cluster warms, and so may never come.
@@ -39,6 +40,9 @@ pub(super) struct Session {
     /// The clusters of the first response, for as long as the proxy seems to be starting. It then
     /// warms them before it asks for listeners, and nothing has to wait here.
     first_clusters: Vec<Arc<Resource>>,
+    /// The snapshot's extensions, and what stands in for some until the routes have changed too.
+    extensions: Resources,
+    bridges: Resources,
     reported: Verdicts,
 }
 
@@ -59,14 +63,40 @@ impl Session {
             last_nonce: 0,
             warming: BTreeMap::new(),
             first_clusters: Vec::new(),
+            extensions: snapshot.of(Type::Extension).clone(),
+            bridges: Resources::new(),
             reported: Verdicts::default(),
         }
     }
 
     pub fn update(&mut self, snapshot: &Snapshot) {
-        for kind in Type::ALL {
+        for kind in Type::ALL.into_iter().filter(|kind| *kind != Type::Extension) {
             self.of_mut(kind).update(snapshot.of(kind));
         }
+        let before = std::mem::replace(&mut self.extensions, snapshot.of(Type::Extension).clone());
+        let mut has_changed = false;
+        for difference in before.diff(snapshot.of(Type::Extension)) {
+            has_changed = true;
+            match difference {
+                DiffItem::Update { old: (name, old), new: (_, new) } => {
+                    let old = self.bridges.remove(name).unwrap_or_else(|| old.clone());
+                    self.bridges
+                        .extend((self.stand_ins.bridge)(&old, new).map(|it| (name.clone(), it)));
+                }
+                DiffItem::Add(name, _) | DiffItem::Remove(name, _) => {
+                    drop(self.bridges.remove(name))
+                }
+            }
+        }
+        if has_changed {
+            self.offer_extensions();
+        }
+    }
+
+    fn offer_extensions(&mut self) {
+        let mut offered = self.extensions.clone();
+        offered.extend(self.bridges.clone());
+        self.of_mut(Type::Extension).update(&offered);
     }
 
     pub fn handle(&mut self, request: Request, now: Instant) {
@@ -107,6 +137,10 @@ impl Session {
         let is_resuming =
             now < self.started + RESUME_WAIT && self.subscriptions.iter().any(|it| it.is_resumed);
         outbox.wake(is_resuming.then_some(self.started + RESUME_WAIT));
+        if !self.bridges.is_empty() && self.of(Type::Routes).is_in_step() {
+            self.bridges.clear();
+            self.offer_extensions();
+        }
         self.release(&mut outbox);
         self.send_clusters(&mut outbox, is_resuming);
         self.send_endpoints(&mut outbox);
@@ -115,15 +149,20 @@ impl Session {
         let clusters_unknown = clusters.owes_any() || (is_resuming && !clusters.is_open);
         let warming = &self.warming;
         for kind in [Type::Secret, Type::Listener, Type::Extension, Type::Routes] {
+            // A table names only what its filters have been told of.
+            let untold: Vec<_> =
+                self.of(Type::Extension).owed().filter(|_| kind == Type::Routes).cloned().collect();
             let subscription = &mut self.subscriptions[kind as usize];
             let next_retry = subscription.retry(now);
             outbox.wake(next_retry);
-            subscription.send(&mut outbox, |resource| match clusters_unknown {
-                true => resource.needs.iter().all(|id| id.kind != Type::Cluster),
-                false => !warming.keys().any(|cluster| resource.names(Type::Cluster, cluster)),
+            subscription.send(&mut outbox, |resource| {
+                let has_clusters = match clusters_unknown {
+                    true => resource.needs.iter().all(|id| id.kind != Type::Cluster),
+                    false => !warming.keys().any(|cluster| resource.names(Type::Cluster, cluster)),
+                };
+                has_clusters && !untold.iter().any(|name| resource.names(Type::Extension, name))
             });
         }
-
         let Outbox { responses, wake_at, .. } = outbox;
         self.last_nonce = last_nonce;
         (responses, wake_at)
@@ -177,9 +216,9 @@ impl Session {
         endpoints.send(outbox, |_| true);
 
         // Envoy takes responses in order, so a route may follow right behind the endpoints, if
-        // they are all that its cluster waits for. For DNS or a secret, only the ACK tells.
+        // they are all that its cluster waits for. For DNS, a secret or a health check, only the ACK tells.
         self.warming.retain(|name, it| {
-            let is_warm = it.has_endpoints && it.cluster.needs.len() == 1;
+            let is_warm = it.has_endpoints && it.cluster.warms_at_once;
             !is_warm && clusters.is_unanswered(name) && outbox.now < it.until
         });
         outbox.wake(self.warming.values().map(|warming| warming.until).min());

@@ -10,8 +10,9 @@ use crate::{
 type Spec<'a> = (Type, &'a str, &'a str, &'a [(Type, &'a str)]);
 
 fn resource((_, name, content, needs): Spec<'_>) -> Arc<Resource> {
+    let warms_at_once = matches!(needs, [(Endpoints, _)]);
     let needs = needs.iter().map(|&(kind, name)| Id::new(kind, name)).collect();
-    Resource::new(name.into(), format!("{name} {content}").into(), needs)
+    Resource::cluster(name.into(), format!("{name} {content}").into(), needs, warms_at_once)
 }
 
 fn snapshot(specs: &[Spec<'_>]) -> Snapshot {
@@ -50,7 +51,7 @@ impl Client {
         let session = Session::new(
             snapshot,
             is_delta,
-            StandIns { empty_endpoints, recalled_cluster: |_| None },
+            StandIns { empty_endpoints, recalled_cluster: |_| None, bridge: |_, _| None },
             now,
         );
         Self { session, is_delta, now, state: BTreeMap::new() }

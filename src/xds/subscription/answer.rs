@@ -55,12 +55,13 @@ impl Subscription {
             *at = Some(now + FIRST_RETRY.saturating_mul(1 << (*tries).min(8)).min(LONGEST_RETRY));
             *tries += 1;
         }
-        // For a broken constraint Envoy prints the resource, and a secret's holds its key.
-        let shown = if self.kind == Type::Secret {
-            words.split(['{', '\n']).next().unwrap_or("")
-        } else {
-            words
+        // For a broken constraint Envoy prints the resource, which may hold keys and credentials.
+        let shown = match words.find("Proto constraint validation failed") {
+            _ if self.kind == Type::Secret => words.split(['{', '\n']).next(),
+            Some(at) => words[at..].split("): ").next(),
+            None => words.split(" {\n").next(),
         };
+        let shown = shown.unwrap_or_default();
         let refused = Refused { version: resource.version, words: shown.trim().into() };
         if self.ledger.refused.get(name) != Some(&refused) {
             let resource = Id::new(self.kind, name.clone());

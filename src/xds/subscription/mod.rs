@@ -99,6 +99,15 @@ impl Subscription {
         !self.owed.is_empty() || self.owes_response
     }
 
+    pub fn owed(&self) -> impl Iterator<Item = &Name> {
+        self.owed.keys()
+    }
+
+    /// Whether the client has accepted all that it wants.
+    pub fn is_in_step(&self) -> bool {
+        self.owed.is_empty() && self.unanswered.is_empty() && self.ledger.refused.is_empty()
+    }
+
     pub fn is_unanswered(&self, name: &str) -> bool {
         self.unanswered.contains_key(name)
     }

@@ -1,6 +1,7 @@
 //! `serve --kubernetes`, against a real API server.
 
 mod addresses;
+mod apis;
 mod proxies;
 mod replicas;
 mod source;

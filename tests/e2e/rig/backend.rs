@@ -28,6 +28,8 @@ pub struct Backend {
     pub port: u16,
     name: String,
     seen: Arc<Mutex<Vec<Value>>>,
+    /// While it is set, the status and body of every answer.
+    fixed: Arc<Mutex<Option<(u16, String)>>>,
 }
 
 impl Backend {
@@ -38,6 +40,7 @@ impl Backend {
             port: listener.local_addr().unwrap().port(),
             name: name.into(),
             seen: Arc::default(),
+            fixed: Arc::default(),
         };
         let serving = backend.clone();
         tokio::spawn(async move {
@@ -59,6 +62,14 @@ impl Backend {
             }
         });
         port
+    }
+
+    pub fn url(&self) -> String {
+        format!("http://127.0.0.1:{}", self.port)
+    }
+
+    pub fn fix(&self, answer: Option<(u16, String)>) {
+        *self.fixed.lock().unwrap() = answer;
     }
 
     /// The requests so far whose path starts with `prefix`.
@@ -122,11 +133,14 @@ impl Backend {
             .extend(head.uri.authority().map(|authority| ("host".into(), authority.to_string())));
         let path = head.uri.path_and_query().unwrap().as_str();
         let seen = json!({
-            "backend": self.name, "path": path, "headers": headers, "sni": sni,
+            "backend": self.name, "method": head.method.as_str(), "path": path, "headers": headers, "sni": sni,
             "version": format!("{:?}", head.version), "body": String::from_utf8_lossy(&body),
         });
         self.seen.lock().unwrap().push(seen.clone());
 
+        if let Some((status, body)) = self.fixed.lock().unwrap().clone() {
+            return Ok(response.status(status).body(Full::new(body.into())).unwrap());
+        }
         let number = |name: &str| headers.get(name).map(|value| value.parse::<u64>().unwrap());
         let is_steered =
             number("x-fail-first").is_none_or(|count| self.seen(path).len() as u64 <= count);

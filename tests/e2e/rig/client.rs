@@ -17,7 +17,7 @@ use rustls::{ClientConfig, pki_types::CertificateDer};
 use serde_json::Value;
 use tokio::{
     io::{AsyncRead, AsyncWrite},
-    net::TcpStream,
+    net::TcpSocket,
     task::JoinSet,
 };
 
@@ -36,6 +36,7 @@ pub struct Request {
     body: Bytes,
     tls: Option<(String, Arc<ClientConfig>)>,
     is_grpc: bool,
+    source: [u8; 4],
 }
 
 #[derive(Debug)]
@@ -70,6 +71,7 @@ impl Request {
             body: Bytes::new(),
             tls: None,
             is_grpc: false,
+            source: [0; 4],
         }
     }
 
@@ -79,6 +81,21 @@ impl Request {
 
     pub fn method(self, method: &str) -> Self {
         Self { method: method.into(), ..self }
+    }
+
+    pub fn bearer(self, token: &str) -> Self {
+        self.header("authorization", &format!("Bearer {token}"))
+    }
+
+    pub fn basic(self, user: &str, password: &str) -> Self {
+        let encoded =
+            base64::Engine::encode(&base64::prelude::BASE64_STANDARD, format!("{user}:{password}"));
+        self.header("authorization", &format!("Basic {encoded}"))
+    }
+
+    /// From this address of the loopback range.
+    pub fn from(self, source: [u8; 4]) -> Self {
+        Self { source, ..self }
     }
 
     pub fn header(mut self, name: &str, value: &str) -> Self {
@@ -101,7 +118,11 @@ impl Request {
     }
 
     pub async fn connect(&self) -> anyhow::Result<Connection> {
-        let socket = TcpStream::connect(("127.0.0.1", self.port)).await?;
+        let socket = TcpSocket::new_v4()?;
+        if self.source != [0; 4] {
+            socket.bind((self.source, 0).into())?;
+        }
+        let socket = socket.connect(([127, 0, 0, 1], self.port).into()).await?;
         socket.set_nodelay(true)?;
         let (io, certificate): (Box<dyn Io>, _) = match &self.tls {
             None => (Box::new(socket), None),

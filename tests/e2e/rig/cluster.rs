@@ -279,7 +279,9 @@ fn path_of(key: &str) -> String {
 fn path(api_version: &str, kind: &str, namespace: &str, name: &str) -> String {
     let plural = match kind.to_lowercase() {
         it if it.ends_with("ss") => it + "es",
-        it if it.ends_with("cy") => it.replace("cy", "cies"),
+        it if it.ends_with("cy") || it.ends_with("xy") => {
+            it.trim_end_matches('y').to_owned() + "ies"
+        }
         it if it.ends_with('s') => it,
         it => it + "s",
     };

@@ -2,14 +2,16 @@
 //!
 //! Manifests are written in short: each key is `Kind [namespace/]name` and its value the spec.
 //! A Gateway has the class `chancery` and a route the parent `gw`, unless they say otherwise.
-//! `$name` stands for a free port.
+//! So has an API, with the version `v2`. `$name` stands for a free port.
 
 mod backend;
 mod client;
 pub mod cluster;
 mod envoy;
 mod front;
+pub mod jwt;
 pub mod pki;
+pub mod postgres;
 mod report;
 pub mod xds;
 
@@ -180,8 +182,9 @@ impl Rig {
     /// Full manifests for the short form.
     pub fn expand(&self, short: &str) -> String {
         let placeholder = regex::Regex::new(r"\$([a-z]+[0-9]*)").unwrap();
-        let short = placeholder
-            .replace_all(short, |found: &regex::Captures| self.port(&found[1]).to_string());
+        let short = placeholder.replace_all(short, |found: &regex::Captures| {
+            if &found[1] == "version" { found[0].into() } else { self.port(&found[1]).to_string() }
+        });
         let options = serde_saphyr::options! { strict_booleans: true };
         let objects: serde_json::Map<String, Value> =
             serde_saphyr::from_str_with_options(&short, options).unwrap();
@@ -237,7 +240,7 @@ impl Rig {
     pub fn spawn(&mut self) {
         let mut command = Command::new(&self.program);
         command.arg("serve").arg(self.scratch("manifests")).args(&self.flags);
-        command.env("KUBECONFIG", self.scratch("kubeconfig"));
+        command.env("KUBECONFIG", self.scratch("kubeconfig")).env("TEST_VARIABLE", "from-env");
         command.args([
             "--xds-address",
             &self.address("xds"),
@@ -316,6 +319,11 @@ fn manifest(key: &str, mut spec: Value) -> Value {
     };
     match kind {
         "Gateway" => default("gatewayClassName", json!("chancery")),
+        _ if is_api(kind) => {
+            default("parentRefs", json!([{ "name": "gw" }]));
+            default("displayName", path.rsplit('/').next().into());
+            default("version", json!("v2"));
+        }
         _ if kind.ends_with("Route") => default("parentRefs", json!([{ "name": "gw" }])),
         _ => {}
     }
@@ -335,10 +343,16 @@ fn api_version(kind: &str) -> &'static str {
         "CustomResourceDefinition" => "apiextensions.k8s.io/v1",
         "EndpointSlice" => "discovery.k8s.io/v1",
         "ClusterTrustBundle" => "certificates.k8s.io/v1beta1",
-        "Backend" | "GatewayParameters" => "chancery.dev/v1alpha1",
+        "Backend" | "GatewayParameters" | "TrafficPolicy" | "BackendPolicy" | "ApiKey"
+        | "ManagedSecret" => "chancery.dev/v1alpha1",
+        _ if is_api(kind) || kind == "LlmProviderTemplate" => "chancery.dev/v1alpha1",
         "EnvoyProxy" | "EnvoyGateway.Backend" => "gateway.envoyproxy.io/v1alpha1",
         "XBackend" => "gateway.networking.x-k8s.io/v1alpha1",
         "Site" => "example.com/v1",
         _ => "gateway.networking.k8s.io/v1",
     }
+}
+
+fn is_api(kind: &str) -> bool {
+    ["RestApi", "LlmProvider", "LlmProxy", "Mcp", "WebSubApi"].contains(&kind)
 }

@@ -12,7 +12,7 @@ use crate::{
 /// A hash of what was applied. It shows that a field is no longer wanted, which no comparison does.
 const APPLIED: &str = "chancery.dev/applied";
 /// How long a proxy may take to drain.
-const GRACE_SECONDS: u32 = 60;
+const GRACE_SECONDS: u32 = 30;
 const NOT_ROOT: u32 = 65532;
 
 pub(super) struct Manifests<'m> {
@@ -141,7 +141,7 @@ impl Manifests<'_> {
             "command": ["/usr/local/bin/envoy"],
             "args": [
                 "--config-path", format!("{MOUNT}/bootstrap.json"), "--service-node", "$(POD_NAME)",
-                "--log-level", "warn", "--disable-hot-restart", "--file-flush-interval-msec", "1000",
+                "--log-level", "warn", "--component-log-level", "misc:error", "--disable-hot-restart", "--file-flush-interval-msec", "1000",
             ],
             "env": [{ "name": "POD_NAME", "valueFrom": { "fieldRef": { "fieldPath": "metadata.name" } } }],
             "resources": { "requests": workload.requests, "limits": workload.limits },

@@ -1,0 +1,65 @@
+//! The flags and the wiring of `serve --store`.
+
+use std::{path::PathBuf, sync::Arc};
+
+use anyhow::Context;
+use clap::Args;
+use tokio::net::TcpListener;
+
+use super::{address::HostPort, serve::bind};
+use crate::{
+    provider::{
+        Feed,
+        management::{self, Ledger, Users},
+    },
+    resource::Catalog,
+};
+
+#[derive(Args)]
+#[command(next_help_heading = "Management API")]
+pub(super) struct Store {
+    /// Serve the management API, and keep its objects in sqlite:PATH or postgres://...
+    #[arg(long = "store", env = "CHANCERY_STORE", hide_env_values = true, value_name = "URL")]
+    pub url: Option<String>,
+    /// The key that encrypts the store [default: PATH.key or chancery-store.key, made at first]
+    #[arg(long, env = "CHANCERY_STORE_KEY", value_name = "FILE", requires = "url")]
+    store_key: Option<PathBuf>,
+    /// Where to serve the management API
+    #[arg(
+        long,
+        env = "CHANCERY_API_ADDRESS",
+        default_value = "127.0.0.1:9090",
+        value_name = "HOST:PORT"
+    )]
+    api_address: HostPort,
+    /// The users of the management API. Without them it is open, and only on loopback
+    #[arg(long, env = "CHANCERY_API_USERS", value_name = "FILE", requires = "url")]
+    api_users: Option<PathBuf>,
+    /// A variable that templates from the management API or a cluster may read
+    #[arg(long, env = "CHANCERY_ALLOW_ENV", value_name = "NAME", value_delimiter = ',')]
+    pub allow_env: Vec<String>,
+}
+
+impl Store {
+    pub async fn open(
+        &self,
+        catalog: Catalog,
+        feed: Feed,
+    ) -> anyhow::Result<(TcpListener, Arc<Ledger>, Option<Users>)> {
+        let users = self.api_users.as_deref().map(Users::load).transpose()?;
+        let listener = bind(
+            "--api-address",
+            &self.api_address,
+            users.is_some(),
+            "has no users: give it --api-users",
+        )
+        .await?;
+        let opening = management::open(
+            self.url.as_deref().unwrap_or_default(),
+            self.store_key.as_deref(),
+            catalog,
+            feed,
+        );
+        Ok((listener, opening.await.context("cannot open the store")?, users))
+    }
+}

@@ -1,0 +1,237 @@
+//! What is done to a request on its way: one set, whichever kind asked for it.
+
+use std::{sync::Arc, time::Duration};
+
+use ipnet::IpNet;
+
+use super::{Name, Regex, ValueMatch};
+
+/// Filters in the order given. Most rules have none.
+pub(crate) type Filters = Vec<Filter>;
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Filter {
+    RequestHeaders(HeaderChanges),
+    ResponseHeaders(HeaderChanges),
+    HostRewrite(Name),
+    PathRewrite(PathChange),
+    Mirror {
+        backend: Name,
+        per_million: u32,
+    },
+    Cors(Box<Cors>),
+    ExternalAuth(ExternalAuth),
+    Session(Session),
+    /// The client must be in none of `deny`, and in one of `allow` if that is set.
+    Addresses {
+        allow: Option<Arc<[IpNet]>>,
+        deny: Arc<[IpNet]>,
+    },
+    Jwt(Arc<Jwt>),
+    /// The header must be one of the keys, with or without `Bearer` before it.
+    ApiKey {
+        header: Name,
+        keys: Arc<[Name]>,
+    },
+    /// `users` are in the form of an htpasswd file.
+    BasicAuth {
+        users: Name,
+        realm: Name,
+    },
+    RateLimit(Arc<RateLimit>),
+    /// Sets a header at once, so that the checks after it see it.
+    Present {
+        header: Name,
+        value: Name,
+    },
+    QueryRewrite(Arc<[QueryChange]>),
+    MethodRewrite(&'static str),
+}
+
+/// The most filters for which [`Filter::is_step`] holds, on the way of one request.
+pub(crate) const MAX_STEPS: usize = 8;
+
+impl Filter {
+    /// Whether it keeps some requests out.
+    pub fn is_guard(&self) -> bool {
+        matches!(
+            self,
+            Self::Addresses { .. }
+                | Self::Jwt(_)
+                | Self::ApiKey { .. }
+                | Self::BasicAuth { .. }
+                | Self::ExternalAuth(_)
+        )
+    }
+
+    /// Whether it runs in its place among the others of this sort. The rest have fixed places.
+    pub fn is_step(&self) -> bool {
+        let changes =
+            matches!(self, Self::Present { .. } | Self::QueryRewrite(_) | Self::MethodRewrite(_));
+        changes
+            || matches!(self, Self::ApiKey { .. } | Self::BasicAuth { .. } | Self::ExternalAuth(_))
+    }
+
+    pub fn check(&self) -> Option<&ExternalAuth> {
+        match self {
+            Self::ExternalAuth(auth) => Some(auth),
+            _ => None,
+        }
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub(crate) struct HeaderChanges {
+    pub set: Vec<(Name, Name)>,
+    pub add: Vec<(Name, Name)>,
+    pub remove: Vec<Name>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum PathChange {
+    Full(Name),
+    /// Replaces the matched prefix. It has no trailing slash: the root is empty.
+    Prefix(Name),
+    /// Replaces `from` at the start. Neither has a trailing slash.
+    Rebase {
+        from: Name,
+        to: Name,
+    },
+    /// Replaces the first match. `\1` stands for its first group.
+    Regex {
+        pattern: Regex,
+        substitution: Name,
+    },
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum QueryChange {
+    Add(Name, Name),
+    Set(Name, Name),
+    Remove(Name),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Redirect {
+    pub status: u16,
+    /// Whether to redirect to HTTPS or to HTTP; unset keeps the scheme.
+    pub secure: Option<bool>,
+    pub host: Option<Name>,
+    pub port: Option<u16>,
+    pub path: Option<PathChange>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Retry {
+    pub attempts: u32,
+    pub codes: Vec<u32>,
+    pub backoff: Option<Duration>,
+    pub attempt_timeout: Option<Duration>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Cors {
+    pub origins: Vec<ValueMatch>,
+    pub methods: Vec<Name>,
+    pub headers: Vec<Name>,
+    pub exposed: Vec<Name>,
+    pub credentials: bool,
+    pub max_age_seconds: u32,
+}
+
+/// The most [`ExternalAuth`] checks of a listener, and of a rule together with one backend.
+pub(crate) const MAX_CHECKS: usize = 4;
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct ExternalAuth {
+    pub backend: Name,
+    pub protocol: AuthProtocol,
+    /// The request headers that the server sees. If empty, the protocol's default.
+    pub headers: Vec<Name>,
+    /// How many bytes of the body it sees.
+    pub body_limit: u32,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum AuthProtocol {
+    Grpc,
+    /// `passed_on` are the headers of its answer that the backend sees; all if empty.
+    Http {
+        path_prefix: Name,
+        passed_on: Vec<Name>,
+    },
+}
+
+/// How a client is tied to one endpoint.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Session {
+    Cookie { name: Name, path: Name, lifetime: Option<Duration> },
+    Header(Name),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Jwt {
+    pub verifier: Verifier,
+    /// Of each of these lists, a token must have one claim.
+    pub required: Vec<Vec<Claim>>,
+}
+
+/// Takes the tokens of any of its providers.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Verifier {
+    pub providers: Vec<JwtProvider>,
+    pub header: Name,
+    pub prefix: Name,
+    /// Claims, each with the header in which it is passed on.
+    pub claim_headers: Vec<(Name, Name)>,
+}
+
+impl Jwt {
+    pub fn backends(&self) -> impl Iterator<Item = &Name> {
+        self.verifier.providers.iter().filter_map(|provider| match &provider.keys {
+            Jwks::Remote { backend, .. } => Some(backend),
+            Jwks::Local(_) => None,
+        })
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct JwtProvider {
+    pub issuer: Name,
+    pub audiences: Vec<Name>,
+    pub keys: Jwks,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Jwks {
+    Local(Name),
+    Remote { uri: Name, backend: Name },
+}
+
+/// A claim that is `value`, or a list with it. Each word of a scope counts as an item.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Claim {
+    pub name: Name,
+    pub value: Name,
+}
+
+/// The claims in which providers put scopes.
+pub(crate) const SCOPE_CLAIMS: [&str; 2] = ["scope", "scp"];
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct RateLimit {
+    /// Rules whose limits have one name share a count.
+    pub name: Name,
+    pub requests: u32,
+    pub period: Duration,
+    pub per: Counter,
+    /// Whether requests are counted before they are authenticated.
+    pub is_early: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) enum Counter {
+    All,
+    ClientAddress,
+    Header(Name),
+}

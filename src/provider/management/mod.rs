@@ -1,0 +1,145 @@
+//! The management API, and the store that keeps what it is given.
+//!
+//! ```text
+//! access ─► objects, keys ─► ledger ─► database (sealed by the vault)
+//!                              │ ▲
+//!                              ▼ │ what would this change? has it arrived?
+//!                             inbox
+//! ```
+
+mod access;
+mod collection;
+mod database;
+mod keys;
+mod ledger;
+mod objects;
+#[cfg(test)]
+mod openapi;
+mod reply;
+mod vault;
+
+use std::{path::Path, sync::Arc};
+
+pub(crate) use access::Users;
+use axum::{
+    Router,
+    extract::{DefaultBodyLimit, Request},
+    http::{HeaderValue, StatusCode, header::CONTENT_TYPE},
+    middleware::{self, Next},
+    response::Response,
+    routing::{get, post, put},
+};
+pub(crate) use ledger::Ledger;
+use reply::Failure;
+use tokio::{net::TcpListener, sync::watch};
+use tokio_util::sync::CancellationToken;
+
+use super::{Feed, Outcome};
+use crate::resource::Catalog;
+
+const PREFIX: &str = "/api/management/v1";
+const MAX_BODY: usize = 1 << 20;
+
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum Error {
+    #[error("--store must be sqlite:PATH or postgres://...")]
+    Scheme,
+    #[error("the store does not answer")]
+    Database(#[from] sqlx::Error),
+    #[error(
+        "the store has schema version {0}, which only a newer Chancery knows; it is left as it is"
+    )]
+    Newer(i64),
+    #[error("cannot bring the store's schema up to date")]
+    Migration(#[source] sqlx::migrate::MigrateError),
+    #[error("cannot use the key in {}: {cause}", file.display())]
+    Key { file: std::path::PathBuf, cause: String },
+    #[error("{0} in the store is damaged")]
+    Damaged(String),
+    #[error("cannot use the users in {}: {cause}", file.display())]
+    Users { file: std::path::PathBuf, cause: String },
+}
+
+impl Error {
+    fn in_full(&self) -> String {
+        std::error::Error::source(self).map_or(self.to_string(), |cause| format!("{self}: {cause}"))
+    }
+}
+
+/// Opens the store, and feeds all that it holds.
+pub(crate) async fn open(
+    url: &str,
+    key: Option<&Path>,
+    catalog: Catalog,
+    feed: Feed,
+) -> Result<Arc<Ledger>, Error> {
+    Ledger::open(database::Database::open(url, key).await?, catalog, feed).await
+}
+
+/// What each request can reach.
+#[derive(Clone)]
+struct Service {
+    ledger: Arc<Ledger>,
+    /// Without any, everyone who can connect is an admin.
+    users: Option<Arc<Users>>,
+    outcome: watch::Receiver<Option<Outcome>>,
+}
+
+pub(crate) async fn serve(
+    listener: TcpListener,
+    ledger: Arc<Ledger>,
+    users: Option<Users>,
+    outcome: watch::Receiver<Option<Outcome>>,
+    stop: CancellationToken,
+) -> std::io::Result<()> {
+    tokio::spawn(stop.clone().run_until_cancelled_owned(ledger.clone().follow()));
+    let service = Service { ledger, users: users.map(Arc::new), outcome };
+    let routes = Router::new()
+        .route("/{collection}", get(objects::list).post(objects::create))
+        .route(
+            "/{collection}/{name}",
+            get(objects::read).put(objects::replace).delete(objects::delete),
+        )
+        .route("/{collection}/{name}/api-keys", get(keys::list).post(keys::create))
+        .route("/{collection}/{name}/api-keys/{key}", put(keys::replace).delete(keys::revoke))
+        .route("/{collection}/{name}/api-keys/{key}/regenerate", post(keys::regenerate))
+        .route_layer(middleware::from_fn_with_state(service.clone(), access::admit))
+        .route(
+            "/openapi.json",
+            get(async || ([(CONTENT_TYPE, "application/json")], include_str!("openapi.json"))),
+        );
+    let router = Router::new()
+        .nest(PREFIX, routes.clone())
+        .merge(routes)
+        .fallback(async || Failure::new(StatusCode::NOT_FOUND, "there is no such path"))
+        .method_not_allowed_fallback(async || {
+            Failure::new(StatusCode::METHOD_NOT_ALLOWED, "the path does not take this method")
+        })
+        .layer(DefaultBodyLimit::max(MAX_BODY))
+        .layer(middleware::from_fn(wrap));
+    let listener =
+        axum::serve::ListenerExt::tap_io(listener, |socket| drop(socket.set_nodelay(true)));
+    axum::serve(listener, router.with_state(service))
+        .with_graceful_shutdown(stop.cancelled_owned())
+        .await
+}
+
+/// Gives each answer its headers. A request runs to its end even if its caller hangs up, so that
+/// no write is left half way between the store and the proxies.
+async fn wrap(request: Request, next: Next) -> Response {
+    let given = request.headers().get("x-correlation-id").cloned();
+    let id = given.or(HeaderValue::try_from(&vault::random_hex()[..32]).ok());
+    let (method, path) = (request.method().clone(), request.uri().path().to_owned());
+    let mut response = tokio::spawn(next.run(request)).await.expect("no handler panics");
+    if !method.is_safe() {
+        let user = response.extensions().get::<access::Caller>().map(|it| it.name.as_str());
+        tracing::info!(%method, path, status = response.status().as_u16(), user, "management API");
+    }
+    let headers = response.headers_mut();
+    headers.extend(id.map(|id| (axum::http::HeaderName::from_static("x-correlation-id"), id)));
+    headers.insert("cache-control", HeaderValue::from_static("no-store"));
+    if !path.starts_with(PREFIX) {
+        headers.insert("deprecation", HeaderValue::from_static("true"));
+    }
+    response
+}

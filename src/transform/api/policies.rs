@@ -1,0 +1,334 @@
+//! The policies that the API kinds name.
+
+use std::sync::Arc;
+
+use serde::de::DeserializeOwned;
+use serde_json::{Map, Value};
+
+use super::{Builder, keys, upstream::Target};
+use crate::{
+    ir::{Action, Counter, Filter, HeaderChanges, QueryChange},
+    resource::{
+        api::{Policy, UpstreamDefinition, policies::*},
+        chancery::{Claim, Needed},
+        decode,
+        field::{Flag, Int, List, Port, Text, require},
+        gateway_api::{self as api, HeaderModifier, PathModifier},
+    },
+    transform::{policy::checks, route::filter},
+};
+
+/// What some policies do, in their order.
+#[derive(Clone, Default)]
+pub(super) struct Chain {
+    pub filters: Vec<Filter>,
+    /// A response passes the policies backwards.
+    pub responses: Vec<Filter>,
+    pub action: Option<Action>,
+    pub host: Option<Filter>,
+    pub path: Option<Arc<PathRewrite>>,
+    pub endpoint: Option<Target>,
+    /// Whether one of them cannot be applied, so that nothing may pass.
+    pub is_broken: bool,
+}
+
+impl Chain {
+    pub fn of(filters: impl IntoIterator<Item = Filter>) -> Self {
+        Self { filters: filters.into_iter().collect(), ..Self::default() }
+    }
+
+    /// These policies and then `next`, of one API.
+    pub fn then(&self, next: &Self) -> Self {
+        let mut next = next.clone();
+        for filter in next.filters.iter_mut().filter(|_| self.filters.iter().any(Filter::is_guard))
+        {
+            if let Filter::RateLimit(limit) = filter {
+                Arc::make_mut(limit).is_early = false;
+            }
+        }
+        self.before(next)
+    }
+
+    /// These policies and then those of another API, whose limits count where they always do.
+    pub fn before(&self, next: Self) -> Self {
+        Self {
+            filters: [self.filters.clone(), next.filters].concat(),
+            responses: [next.responses, self.responses.clone()].concat(),
+            action: self.action.clone().or(next.action),
+            host: next.host.or(self.host.clone()),
+            path: next.path.or(self.path.clone()),
+            endpoint: next.endpoint.or(self.endpoint.clone()),
+            is_broken: self.is_broken || next.is_broken,
+        }
+    }
+
+    pub fn broken() -> Self {
+        Self { is_broken: true, ..Self::default() }
+    }
+}
+
+/// One use of a policy.
+pub(super) struct Use<'u> {
+    /// Where the policy stands, and where its parameters do.
+    pub fields: (&'u str, &'u str),
+    pub name: &'u str,
+    pub version: &'u str,
+    pub condition: &'u str,
+    pub params: &'u Map<String, Value>,
+}
+
+impl Use<'_> {
+    fn read<T: DeserializeOwned>(&self) -> Result<T, Fault> {
+        decode(&[self.fields.1, "params"], &self.params.clone().into())
+            .map_err(|it| Fault::At(it.field(), it.cause))
+    }
+}
+
+enum Fault {
+    At(String, String),
+    OfParams(String),
+}
+
+impl From<String> for Fault {
+    fn from(cause: String) -> Self {
+        Self::OfParams(cause)
+    }
+}
+
+impl Builder<'_, '_, '_> {
+    pub(super) fn chain(
+        &mut self,
+        field: &str,
+        policies: &[Policy],
+        definitions: &[UpstreamDefinition],
+    ) -> Chain {
+        policies.iter().enumerate().fold(Chain::default(), |chain, (index, it)| {
+            let field = &format!("{field}[{index}]");
+            let used = Use {
+                fields: (field, field),
+                name: &it.name,
+                version: &it.version,
+                condition: &it.execution_condition,
+                params: &it.params,
+            };
+            chain.then(&self.policy(&used, definitions))
+        })
+    }
+
+    pub(super) fn policy(&mut self, used: &Use<'_>, definitions: &[UpstreamDefinition]) -> Chain {
+        let noted = match self.try_policy(used, definitions) {
+            Ok(chain) => Some(chain),
+            Err(Fault::At(field, cause)) => self.fault(&field, cause),
+            Err(Fault::OfParams(cause)) => self.fault(&format!("{}.params", used.fields.1), cause),
+        };
+        noted.unwrap_or_else(Chain::broken)
+    }
+
+    fn try_policy(
+        &mut self,
+        used: &Use<'_>,
+        definitions: &[UpstreamDefinition],
+    ) -> Result<Chain, Fault> {
+        let (name, at) = (used.name, |field| format!("{}.{field}", used.fields.0));
+        let chain = match name {
+            "api-key-auth" => {
+                let (params, keys): (ApiKeyAuth, _) =
+                    (used.read()?, keys::valid(self.resolver.cx, &self.api.key));
+                Chain::of(checks::api_key(
+                    self.resolver.cx,
+                    params.key.as_ref(),
+                    &params.value_prefix,
+                    keys,
+                ))
+            }
+            "jwt-auth" => self.jwt(used.read()?)?,
+            "basic-auth" => {
+                let BasicAuth { username, password, realm, allow_unauthenticated } = used.read()?;
+                let check =
+                    checks::basic(self.resolver.cx, &[(username.0, password.0)], realm.as_deref())?;
+                Chain::of((!allow_unauthenticated.0).then_some(check))
+            }
+            "basic-ratelimit" => {
+                let limits = used.read::<BasicRatelimit>()?.limits;
+                let limits = limits.iter().enumerate().map(|(index, it)| {
+                    checks::limit(
+                        &(&self.api.key, used.fields.1, index),
+                        it.requests.0.get(),
+                        it.duration.0,
+                        Counter::All,
+                        true,
+                    )
+                });
+                Chain::of(limits.collect::<Result<Vec<_>, _>>()?)
+            }
+            "cors" => cors(used.read()?)?,
+            "set-headers" => headers(used.read()?, |headers, is_added| match is_added {
+                true => HeaderModifier { add: List(headers), ..HeaderModifier::default() },
+                false => HeaderModifier { set: List(headers), ..HeaderModifier::default() },
+            })?,
+            "remove-headers" => headers(used.read()?, |names: Box<[Named]>, _| HeaderModifier {
+                remove: List(names.iter().map(|it| it.name.to_string()).collect()),
+                ..HeaderModifier::default()
+            })?,
+            "host-rewrite" => Chain {
+                host: Some(filter::host_rewrite(used.read::<HostRewrite>()?.host.0)?),
+                ..Chain::default()
+            },
+            "request-rewrite" => rewrite(used.read()?)?,
+            "respond" => respond(used.read()?)?,
+            "redirect" => Chain { action: Some(redirect(used.read()?)?), ..Chain::default() },
+            "dynamic-endpoint" => {
+                let target = self
+                    .definition(&used.read::<DynamicEndpoint>()?.target_upstream.0, definitions)?;
+                Chain { endpoint: Some(target), ..Chain::default() }
+            }
+            _ => {
+                return Err(Fault::At(at("name"), format!("the policy {name:?} is not supported")));
+            }
+        };
+        let newest = if name == "redirect" { "v0" } else { "v1" };
+        if !["", newest, "v1"].contains(&used.version) {
+            return Err(Fault::At(
+                at("version"),
+                format!("{name} has no version {:?}; use {newest}", used.version),
+            ));
+        }
+        if !used.condition.trim().is_empty() {
+            return Err(Fault::At(
+                at("executionCondition"),
+                format!("a condition on {name} is not supported"),
+            ));
+        }
+        Ok(chain)
+    }
+
+    fn jwt(&mut self, params: JwtAuth) -> Result<Chain, String> {
+        // With no Gateway, there is nothing to hold the issuers against.
+        let Some(settings) = self.settings else { return Ok(Chain::default()) };
+        let (known, hint) =
+            (&settings.key_managers, "apis.keyManagers of the Gateway's parameters");
+        if let Some(unknown) =
+            params.issuers.iter().find(|name| known.iter().all(|it| *it.name != ***name))
+        {
+            return Err(format!("the issuer {unknown:?} is not among the {hint}"));
+        }
+        let named = known.iter().filter(|it| {
+            params.issuers.is_empty() || params.issuers.iter().any(|name| **name == *it.name)
+        });
+        let issuers: Vec<_> = named
+            .map(|it| checks::Issuer {
+                issuer: &it.issuer.0,
+                audiences: &params.audiences,
+                jwks: &it.jwks,
+            })
+            .collect();
+        let author = settings
+            .source
+            .as_ref()
+            .and_then(|key| self.resolver.cx.entry(key))
+            .filter(|_| !issuers.is_empty());
+        let author = author.ok_or_else(|| format!("there are no {hint}"))?;
+
+        let older = params.required_claims.iter().map(|(claim, value)| {
+            Ok(Claim { claim: claim.clone().try_into()?, values: List([value.clone()].into()) })
+        });
+        let older =
+            Needed { all_of: List(older.collect::<Result<_, String>>()?), any_of: List::default() };
+        let token = checks::Token {
+            header: params.header_name.as_ref(),
+            prefix: Some(params.auth_header_prefix.as_deref().unwrap_or("Bearer")),
+            scopes: &params
+                .scopes
+                .unwrap_or(Needed { all_of: params.required_scopes, any_of: List::default() }),
+            claims: &params.claims.unwrap_or(older),
+            claim_headers: &params.claim_mappings,
+        };
+        let (hidden, authority) = (
+            params.forward_token.filter(|it| !it.0).map(|_| checks::hide(token.header())),
+            self.authority()?,
+        );
+        Ok(Chain::of(
+            [checks::jwt(self.resolver, author, authority, issuers, token)?]
+                .into_iter()
+                .chain(hidden),
+        ))
+    }
+}
+
+fn cors(params: Cors) -> Result<Chain, String> {
+    require(!params.forward_preflight.0, || "forwardPreflight is not supported")?;
+    let usual = || List(["GET", "POST", "PUT", "DELETE", "OPTIONS"].map(String::from).into());
+    let cors = api::Cors {
+        allow_origins: List(params.allowed_origins.0),
+        allow_methods: params.allowed_methods.unwrap_or_else(usual),
+        allow_headers: params.allowed_headers,
+        expose_headers: params.exposed_headers,
+        allow_credentials: Flag(params.allow_credentials.0),
+        max_age: Int(params.max_age.map_or(3600, |it| it.0)),
+    };
+    cors.check()?;
+    // What the backend allows must not count for an origin that the policy refuses.
+    let remove =
+        ["access-control-allow-origin", "access-control-allow-credentials"].map(Into::into).into();
+    let responses =
+        vec![Filter::ResponseHeaders(HeaderChanges { remove, ..HeaderChanges::default() })];
+    Ok(Chain { responses, ..Chain::of([filter::cors(&cors)?]) })
+}
+
+fn headers<H>(
+    params: HeaderPolicy<H>,
+    modifier: impl Fn(Box<[H]>, bool) -> HeaderModifier,
+) -> Result<Chain, String> {
+    require(
+        params.request.is_some() || params.response.is_some(),
+        || "request or response must be given",
+    )?;
+    let modifier = |it: Headers<H>| modifier(it.headers.0, params.mode == Some(HeaderMode::Append));
+    let request = params.request.map(|it| filter::request_headers(&modifier(it))).transpose()?;
+    let response = params.response.map(|it| filter::response_headers(&modifier(it))).transpose()?;
+    Ok(Chain { responses: Vec::from_iter(response), ..Chain::of(request.into_iter().flatten()) })
+}
+
+fn rewrite(params: RequestRewrite) -> Result<Chain, String> {
+    let changes = params.query_rewrite.iter().flat_map(|it| it.rules.iter()).map(|rule| {
+        let is_plain = rule.name.chars().all(|c| c.is_ascii_alphanumeric() || "-._~[]".contains(c));
+        require(is_plain, || format!("{:?} cannot be the name of a query parameter", &*rule.name))?;
+        match (&rule.action, rule.name.0.clone(), rule.value.clone()) {
+            (QueryAction::Remove, name, _) => Ok(QueryChange::Remove(name)),
+            (QueryAction::Add, name, Some(Text(value))) => Ok(QueryChange::Add(name, value)),
+            (QueryAction::Replace, name, Some(Text(value))) => Ok(QueryChange::Set(name, value)),
+            (_, name, None) => Err(format!("the query parameter {name} needs a value")),
+        }
+    });
+    let query = Some(changes.collect::<Result<Arc<[_]>, _>>()?)
+        .filter(|it| !it.is_empty())
+        .map(Filter::QueryRewrite);
+    let filters =
+        query.into_iter().chain(params.method_rewrite.map(|it| Filter::MethodRewrite(it.0)));
+    Ok(Chain { path: params.path_rewrite.map(Arc::new), ..Chain::of(filters) })
+}
+
+fn respond(params: Respond) -> Result<Chain, String> {
+    let action = Some(checks::respond(params.status_code.map_or(200, |it| it.0), &params.body)?);
+    let set = params.headers;
+    Ok(Chain {
+        action,
+        responses: vec![filter::response_headers(&HeaderModifier {
+            set,
+            ..HeaderModifier::default()
+        })?],
+        ..Chain::default()
+    })
+}
+
+fn redirect(params: Redirect) -> Result<Action, String> {
+    let redirect = api::Redirect {
+        scheme: params.scheme,
+        hostname: params.hostname,
+        path: params.path.map(|RedirectPath::Full(path)| PathModifier::Full(path)),
+        port: params.port.map(|it| Port(it.0.get())),
+        status_code: Int(params.status_code.map_or(302, |it| it.0.into())),
+    };
+    redirect.check()?;
+    filter::redirect(&redirect)
+}

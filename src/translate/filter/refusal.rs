@@ -1,0 +1,75 @@
+//! Mends the answers with which filters turn a request away.
+
+use envoy_types::pb::{
+    envoy::{
+        config::{
+            accesslog::v3::{
+                AccessLogFilter, AndFilter, ComparisonFilter, MetadataFilter, StatusCodeFilter,
+                access_log_filter::FilterSpecifier,
+            },
+            core::v3::{RuntimeUInt32, header_value_option::HeaderAppendAction::OverwriteIfExists},
+        },
+        extensions::filters::network::http_connection_manager::v3::{
+            LocalReplyConfig, ResponseMapper,
+        },
+        r#type::matcher::v3::value_matcher::MatchPattern,
+    },
+    google::protobuf::Value,
+};
+
+use super::{NAMESPACE, jwt};
+use crate::{
+    ir::{Filter, ValueMatch},
+    translate::wire::*,
+};
+
+const CHALLENGE: &str = "challenge";
+
+/// The route's metadata for basic authentication. Envoy's own challenge has the URL as its realm.
+pub(super) fn challenge(filters: &[&Filter]) -> Option<(String, Value)> {
+    filters.iter().find_map(|filter| match filter {
+        Filter::BasicAuth { realm, .. } => {
+            Some((CHALLENGE.into(), text(&format!("Basic realm={realm:?}"))))
+        }
+        _ => None,
+    })
+}
+
+pub(in crate::translate) fn mappers() -> LocalReplyConfig {
+    let filter = |it| AccessLogFilter { filter_specifier: Some(it) };
+    let status = |default_value| {
+        let value = Some(RuntimeUInt32 { default_value, runtime_key: String::new() });
+        filter(FilterSpecifier::StatusCodeFilter(StatusCodeFilter {
+            comparison: Some(ComparisonFilter { op: 0, value }),
+        }))
+    };
+    let challenge = formatted_header(
+        "www-authenticate",
+        format!("%METADATA(ROUTE:{NAMESPACE}:{CHALLENGE})%"),
+        OverwriteIfExists,
+    );
+    // A token for another audience is as invalid as any, but Envoy answers it with 403.
+    let words = MatchPattern::StringMatch(string_matcher(&ValueMatch::Exact(
+        "Audiences in Jwt are not allowed".into(),
+    )));
+    let misdirected = MetadataFilter {
+        matcher: Some(jwt::metadata([jwt::FAILURE, "message"], words)),
+        match_if_key_not_found: flag(false),
+    };
+    let both = AndFilter {
+        filters: vec![status(403), filter(FilterSpecifier::MetadataFilter(misdirected))],
+    };
+    let mappers = vec![
+        ResponseMapper {
+            filter: Some(status(401)),
+            headers_to_add: vec![challenge],
+            ..Default::default()
+        },
+        ResponseMapper {
+            filter: Some(filter(FilterSpecifier::AndFilter(both))),
+            status_code: number(401),
+            ..Default::default()
+        },
+    ];
+    LocalReplyConfig { mappers, body_format: None }
+}
