@@ -123,10 +123,10 @@ fn summary(row: &Row, has_failures: bool) -> &'static str {
     let is_accepted = row.status.subjects().any(|(subject, _)| is_true(subject, ACCEPTED));
     match (is_accepted, has_failures) {
         (true, false)
-            if row
-                .status
-                .subjects()
-                .any(|(it, _)| !matches!(it, Subject::Listener(_)) && is_true(it, PROGRAMMED)) =>
+            if row.status.subjects().any(|(it, _)| {
+                !matches!(it, Subject::Listener(_) | Subject::Hostname(_))
+                    && is_true(it, PROGRAMMED)
+            }) =>
         {
             "Programmed"
         }

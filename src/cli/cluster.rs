@@ -20,6 +20,8 @@ use crate::{
 };
 
 const CONNECT_LIMIT: Duration = Duration::from_secs(5);
+/// Ends a request whose connection has died. It is longer than a watch may be silent.
+const SILENCE_LIMIT: Duration = Duration::from_secs(75);
 
 #[derive(Args)]
 #[command(next_help_heading = "Kubernetes")]
@@ -77,6 +79,7 @@ impl Cluster {
         let mut config = kube::Config::infer().await.context("--kubernetes finds no cluster")?;
         // Watches and writers retry by themselves, and say why.
         (config.connect_timeout, config.default_retry) = (Some(CONNECT_LIMIT), false);
+        config.read_timeout = Some(SILENCE_LIMIT);
         settings.namespace =
             self.namespace.map_or_else(|| config.default_namespace.as_str().into(), |it| it.0);
         settings.implied_gateway = Implied::Never;

@@ -4,7 +4,7 @@ use std::{io::IsTerminal, path::PathBuf, sync::Arc, time::Duration};
 
 use anyhow::{Context, ensure};
 use clap::{Args, ValueEnum, builder::BoolishValueParser};
-use futures_util::TryFutureExt;
+use futures_util::{FutureExt, TryFutureExt};
 use tokio::{
     net::TcpListener,
     signal::unix::{SignalKind, signal},
@@ -20,7 +20,7 @@ use super::{
 use crate::{
     admin,
     pipeline::{self, Model, Outlets},
-    provider::{Inbox, file, management},
+    provider::{Inbox, domains, file, management},
     transform::{Implied, Registry},
     xds::{self, ServerTls, TlsFiles},
 };
@@ -148,8 +148,10 @@ impl Serve {
             }
             None => None,
         };
-        let api =
-            store.as_ref().map(|it| it.0.local_addr().map(tracing::field::display)).transpose()?;
+        let api_address = store.as_ref().map(|it| it.0.local_addr()).transpose()?;
+        settings.own_ports =
+            [xds_address, admin_address].iter().chain(&api_address).map(|it| it.port()).collect();
+        let api = api_address.map(tracing::field::display);
         tracing::info!(xds = %xds_address, admin = %admin_address, api, tls = tls.is_some(), "listening");
 
         let (outlets, stop) = (Outlets::default(), CancellationToken::new());
@@ -181,6 +183,10 @@ impl Serve {
         }
         // These have something to finish when they are stopped.
         let mut workers = JoinSet::new();
+        let checking = stop
+            .clone()
+            .run_until_cancelled_owned(domains::run(inbox.clone(), outlets.checks.subscribe()));
+        workers.spawn(checking.map(drop));
         supervisor.map(|it| workers.spawn(it.run(outlets.fleets.subscribe(), stop.clone())));
         cluster.map(|(it, feed)| {
             workers.spawn(it.run(

@@ -6,7 +6,7 @@ use std::{
     time::Duration,
 };
 
-use super::{Host, Name, digest};
+use super::{Fence, Host, Name, digest};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Backend {
@@ -17,6 +17,8 @@ pub(crate) struct Backend {
     pub protocol: Protocol,
     pub tls: Option<ClientTls>,
     pub tuning: Option<Arc<Tuning>>,
+    /// Set if it has names that a tenant controls.
+    pub fence: Option<Arc<Fence>>,
 }
 
 impl Backend {
@@ -25,6 +27,13 @@ impl Backend {
             .as_ref()
             .map_or(self.name.clone(), |it| format!("{}+tuned-{}", self.name, digest(it)).into());
         Self { name, tuning, ..self }
+    }
+
+    pub fn fenced(self, fence: Option<Arc<Fence>>) -> Self {
+        let name = fence
+            .as_ref()
+            .map_or(self.name.clone(), |it| format!("{}+fenced-{}", self.name, digest(it)).into());
+        Self { name, fence, ..self }
     }
 
     /// `address` names the object and port, as in `shop/cart:8080`.
@@ -46,7 +55,7 @@ impl Backend {
         if let Some(tls) = &tls {
             name.push_str(&format!("+tls-{}", digest(tls)));
         }
-        Self { name: name.into(), discovery, protocol, tls, tuning: None }
+        Self { name: name.into(), discovery, protocol, tls, tuning: None, fence: None }
     }
 
     /// The backend of this name, if the name alone says all about it.

@@ -1,6 +1,8 @@
 //! Hostnames and wildcards, and which of them cover which.
 
-use std::{borrow::Borrow, fmt};
+use std::{borrow::Borrow, fmt, net::IpAddr, sync::LazyLock};
+
+use ipnet::IpNet;
 
 use super::Name;
 
@@ -63,15 +65,15 @@ impl fmt::Display for Host {
     }
 }
 
-/// Whether an address is on the machine that uses it, or on that machine's own link, where
-/// clouds serve its credentials.
-pub(crate) fn is_local(address: std::net::IpAddr) -> bool {
-    match address.to_canonical() {
-        std::net::IpAddr::V4(it) => it.is_loopback() || it.is_link_local() || it.octets()[0] == 0,
-        std::net::IpAddr::V6(it) => {
-            it.is_loopback() || it.is_unicast_link_local() || it.is_unspecified()
-        }
-    }
+/// The addresses on the machine that uses them, and on that machine's own link, where clouds serve
+/// its credentials. The last are IPv4 addresses in IPv6's form, which nobody needs.
+pub(crate) static LOCAL: LazyLock<[IpNet; 6]> = LazyLock::new(|| {
+    ["0.0.0.0/8", "127.0.0.0/8", "169.254.0.0/16", "::/127", "fe80::/10", "::ffff:0:0/96"]
+        .map(|it| it.parse().expect("these are constants"))
+});
+
+pub(crate) fn is_local(address: IpAddr) -> bool {
+    LOCAL.iter().any(|it| it.contains(&address))
 }
 
 /// Whether a resolver could take `name` for a local address, without asking anyone.

@@ -66,6 +66,15 @@ pub(crate) enum Traffic {
 pub(crate) struct ServerTls {
     pub certificates: Vec<Name>,
     pub clients: Option<ClientValidation>,
+    /// A wildcard, if all listeners under it have these settings and may share their connections.
+    pub shared: Option<Host>,
+}
+
+impl Listener {
+    /// The server names whose connections may carry its requests.
+    pub fn server_name(&self) -> &Host {
+        self.tls.as_ref().and_then(|it| it.shared.as_ref()).unwrap_or(&self.slot.host)
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -82,6 +91,19 @@ pub(crate) struct Secret {
     pub certificates: Vec<u8>,
     /// Absent from a bundle of authorities.
     pub key: Option<PrivateKey>,
+}
+
+/// When all of some certificates are valid.
+pub(crate) fn validity(pem: &[u8]) -> Option<std::ops::Range<jiff::Timestamp>> {
+    let time = |it: x509_parser::time::ASN1Time| {
+        jiff::Timestamp::from_second(it.timestamp()).unwrap_or(jiff::Timestamp::MAX)
+    };
+    let each =
+        x509_parser::pem::Pem::iter_from_buffer(pem).map_while(Result::ok).filter_map(|pem| {
+            let validity = pem.parse_x509().ok()?.validity().clone();
+            Some(time(validity.not_before)..time(validity.not_after))
+        });
+    each.reduce(|a, b| a.start.max(b.start)..a.end.min(b.end))
 }
 
 /// PEM bytes that do not print.

@@ -4,6 +4,7 @@
 //! refer to each other by name, so an endpoint or a certificate changes without its users.
 
 mod backend;
+mod edge;
 mod host;
 mod listener;
 mod matches;
@@ -15,6 +16,7 @@ mod route;
 use std::sync::Arc;
 
 pub(crate) use backend::*;
+pub(crate) use edge::*;
 pub(crate) use host::*;
 pub(crate) use listener::*;
 pub(crate) use matches::*;
@@ -37,6 +39,11 @@ pub(crate) enum Item {
     Secret(Arc<Secret>),
     /// Text in other items that must not be shown.
     Confidential(Name),
+    /// With whether the first snapshot should wait for its result.
+    DomainCheck(Arc<DomainCheck>, bool),
+    Certificate(Arc<CertificateOrder>),
+    /// What the store is to record of an object that has no status to keep it in.
+    Record(Arc<(crate::resource::Key, crate::resource::edge::Record)>),
 }
 
 /// The difference between two passes. An item that changed is in both lists, and one that

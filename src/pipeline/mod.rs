@@ -27,13 +27,16 @@ use trials::Trials;
 
 use crate::{
     ir::Item,
-    provider::{Inbox, Outcome, Survey, Update, Wanted},
+    provider::{Inbox, Outcome, Survey, Update, Wanted, domains::Checks},
     resource::{Name, Severity},
     snapshot::Fleets,
     status::Rows,
     translate,
     xds::{Ads, Proxy, StandIns},
 };
+
+/// How long the first snapshot waits for Domains that nothing has a record of.
+const CHECK_WAIT: Duration = Duration::from_secs(5);
 
 /// What the loop shows to the rest of the process.
 #[derive(Clone, Default)]
@@ -50,6 +53,8 @@ pub(crate) struct Outlets {
     pub view: watch::Sender<View>,
     /// What providers are to write back. Unset until the first snapshot.
     pub outcome: watch::Sender<Option<Outcome>>,
+    /// The Domains to check. They are set before the first snapshot, which may wait for them.
+    pub checks: watch::Sender<Checks>,
     /// The fleets that need proxies, each with whether it has anything to serve to a new one.
     pub fleets: watch::Sender<Option<Vec<(Name, bool)>>>,
 }
@@ -69,11 +74,20 @@ pub(crate) async fn run(
         wanted: Wanted::default(),
         waiting: Waiting::default(),
     };
+    let mut patience = None;
     let ads = loop {
-        let update = inbox.take().await;
-        block_in_place(|| pipeline.take(update));
+        let update = tokio::select! {
+            update = inbox.take() => Some(update),
+            () = sleep_until(patience.unwrap_or_else(Instant::now)), if patience.is_some() => None,
+        };
+        block_in_place(|| update.into_iter().for_each(|update| pipeline.take(update)));
         if pipeline.survey.is_listed {
-            break block_in_place(|| pipeline.start(outlets));
+            pipeline.order_checks(outlets);
+            let until = *patience.get_or_insert_with(|| Instant::now() + CHECK_WAIT);
+            if pipeline.wanted.awaited == 0 || until <= Instant::now() {
+                break block_in_place(|| pipeline.start(outlets));
+            }
+            continue;
         }
         if pipeline.survey.problems.iter().any(|it| it.severity == Severity::Error) {
             tracing::error!("nothing is served until every source can be read");
@@ -203,11 +217,19 @@ impl Pipeline {
                 fleet: &fleet,
                 snapshot: &snapshot,
                 proxies: &proxies,
+                own,
                 trials: &trials,
             };
             self.judge.review(&hearing, &mut self.model, now);
             self.trials.extend((!trials.is_idle()).then_some((fleet, trials)));
         }
+    }
+
+    fn order_checks(&self, outlets: &Outlets) {
+        let checks = &self.wanted.checks;
+        outlets
+            .checks
+            .send_if_modified(|shown| !std::mem::replace(shown, checks.clone()).ptr_eq(checks));
     }
 
     fn report(&mut self, outlets: &Outlets) {
@@ -218,6 +240,7 @@ impl Pipeline {
             survey: self.survey.clone(),
         });
         if self.survey.is_listed {
+            self.order_checks(outlets);
             let (rows, wanted) = (self.model.board.rows().clone(), self.wanted.clone());
             outlets.outcome.send_replace(Some(Outcome { rows, wanted }));
         }

@@ -20,12 +20,17 @@ use crate::{
 /// How long a fleet may be without proxies before its listeners stop counting as programmed.
 const RECONNECT_WAIT: Duration = Duration::from_secs(10);
 
+/// How long another replica may take to find the route for which its proxy refuses a table.
+const SEARCH_WAIT: Duration = Duration::from_secs(5);
+
 #[derive(Default)]
 pub(super) struct Judge {
     /// The listeners that have a verdict, by fleet.
     judged: HashMap<Name, HashMap<Slot, Key>>,
     /// The fleets without proxies, each with the end of its wait; `None` once that has passed.
     deserted: HashMap<Name, Option<Instant>>,
+    /// Likewise, the fleets of which a proxy on another replica refuses a table.
+    searched: HashMap<Name, Option<Instant>>,
 }
 
 /// What is known of one fleet.
@@ -33,17 +38,19 @@ pub(super) struct Hearing<'h> {
     pub fleet: &'h Name,
     pub snapshot: &'h Snapshot,
     pub proxies: &'h [Verdicts],
+    /// How many of them, from the first, are connected to this replica.
+    pub own: usize,
     pub trials: &'h Trials,
 }
 
 impl Judge {
     pub fn next_deadline(&self) -> Option<Instant> {
-        self.deserted.values().flatten().min().copied()
+        self.deserted.values().chain(self.searched.values()).flatten().min().copied()
     }
 
     /// Ends the waits that are over, and returns their fleets.
     pub fn overdue(&mut self, now: Instant) -> Vec<Name> {
-        let waits = self.deserted.iter_mut();
+        let waits = self.deserted.iter_mut().chain(&mut self.searched);
         waits
             .filter_map(|(fleet, until)| until.take_if(|it| *it <= now).map(|_| fleet.clone()))
             .collect()
@@ -53,11 +60,17 @@ impl Judge {
         let (fleet, Model { translator, board, .. }) = (hearing.fleet, model);
         let mut before = self.judged.remove(fleet).unwrap_or_default();
         let wait = self.deserted.remove(fleet).unwrap_or(Some(now + RECONNECT_WAIT));
+        let search = self.searched.remove(fleet).unwrap_or(Some(now + SEARCH_WAIT));
+        let mut remote = hearing.proxies[hearing.own..].iter().flat_map(Verdicts::refusals);
+        let is_refused_elsewhere = remote.any(|(id, _)| id.kind == Type::Routes);
+        self.searched.extend(is_refused_elsewhere.then(|| (fleet.clone(), search)));
+        let is_searched = is_refused_elsewhere && search.is_some();
+
         let (mut judged, mut live_ports) = (HashMap::new(), HashMap::new());
 
         for listener in translator.listeners(fleet) {
             let slot = &listener.slot;
-            let verdict = if let Some(refusal) = hearing.refusal(listener) {
+            let verdict = if let Some(refusal) = hearing.refusal(listener, is_searched) {
                 Verdict::Failed(refusal)
             } else if *live_ports.entry(slot.port).or_insert_with(|| hearing.is_live(slot.port)) {
                 Verdict::Programmed
@@ -98,11 +111,11 @@ impl Hearing<'_> {
         self.proxies.iter().find_map(|proxy| proxy.refuses(id.kind, resource))
     }
 
-    fn refusal(&self, listener: &ir::Listener) -> Option<Refusal> {
+    fn refusal(&self, listener: &ir::Listener, is_searched_elsewhere: bool) -> Option<Refusal> {
         let mut resources = translate::resources_of(listener);
         // A refused table is likely the fault of one route, and then none of the listener's.
-        resources
-            .retain(|id| id.kind != Type::Routes || !self.trials.is_searching(listener.slot.port));
+        let is_searched = is_searched_elsewhere || self.trials.is_searching(listener.slot.port);
+        resources.retain(|id| id.kind != Type::Routes || !is_searched);
         let words = resources.iter().find_map(|id| self.words_on(id))?;
         let reason = if words.contains("cannot bind") { "PortUnavailable" } else { "Invalid" };
         Some(Refusal::new(reason, format!("Envoy refuses it: {words}")))

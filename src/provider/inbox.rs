@@ -67,6 +67,12 @@ impl Inbox {
         }
     }
 
+    /// Takes what was found out about an object. No source can have its key.
+    pub fn observe(&self, key: Key, entry: Option<Arc<Entry>>) {
+        self.state().pending.get_or_insert_default().insert(key, entry);
+        self.arrived.notify_one();
+    }
+
     fn state(&self) -> MutexGuard<'_, State> {
         self.state.lock().expect("no holder of this lock panics")
     }

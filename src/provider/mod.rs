@@ -1,6 +1,7 @@
 //! Sources of objects. Each feeds the [`Inbox`], says when it has listed everything, and may take
 //! an [`Outcome`] back.
 
+pub(crate) mod domains;
 pub(crate) mod file;
 mod inbox;
 pub(crate) mod kubernetes;
@@ -17,8 +18,8 @@ pub(crate) use inbox::{Feed, Inbox};
 use tokio::sync::oneshot;
 
 use crate::{
-    ir::{Changes, Item, Proxies},
-    resource::{Entry, Key, Name, Problem},
+    ir::{CertificateOrder, Changes, Item, Proxies},
+    resource::{Entry, Key, Name, Problem, edge::Record},
     status::{Report, Rows},
     store::Batch,
 };
@@ -64,24 +65,61 @@ pub(crate) struct Outcome {
     pub wanted: Wanted,
 }
 
-/// What has to exist outside this process, each with how many objects ask for it.
+/// What has to exist or be done outside the pipeline.
 #[derive(Clone, Default)]
 pub(crate) struct Wanted {
-    /// By namespace and name.
+    /// By namespace and name, each with how many objects ask for it.
     pub proxies: OrdMap<(Name, Name), (Arc<Proxies>, usize)>,
+    /// By namespace, name and label.
+    pub certificates: OrdMap<(Name, Name, Name), Arc<CertificateOrder>>,
+    pub records: OrdMap<Key, Record>,
+    pub checks: domains::Checks,
+    /// How many of those the first snapshot should wait for.
+    pub awaited: usize,
 }
 
 impl Wanted {
     pub fn apply(&mut self, changes: &Changes) {
+        fn set<K: Ord + Clone, V: Clone>(map: &mut OrdMap<K, V>, key: K, value: &V, step: isize) {
+            if step > 0 {
+                map.insert(key, value.clone())
+            } else {
+                map.remove(&key)
+            };
+        }
         for (items, step) in [(&changes.removed, -1), (&changes.added, 1)] {
             for item in items {
-                if let Item::Proxies(it) = item {
-                    let place = (it.namespace.clone(), it.name.clone());
-                    let count = self.proxies.remove(&place).map_or(0, |(_, count)| count);
-                    let count = count.saturating_add_signed(step);
-                    self.proxies.extend((count > 0).then(|| (place, (it.clone(), count))));
+                match item {
+                    Item::Proxies(it) => {
+                        let place = (it.namespace.clone(), it.name.clone());
+                        let count = self.proxies.remove(&place).map_or(0, |(_, count)| count);
+                        let count = count.saturating_add_signed(step);
+                        self.proxies.extend((count > 0).then(|| (place, (it.clone(), count))));
+                    }
+                    Item::Certificate(it) => set(
+                        &mut self.certificates,
+                        (it.namespace.clone(), it.name.clone(), it.label.clone()),
+                        it,
+                        step,
+                    ),
+                    Item::Record(it) => set(&mut self.records, it.0.clone(), &it.1, step),
+                    Item::DomainCheck(it, is_awaited) => {
+                        set(&mut self.checks, it.source.clone(), it, step);
+                        self.awaited =
+                            self.awaited.saturating_add_signed(step * isize::from(*is_awaited));
+                    }
+                    _ => {}
                 }
             }
         }
     }
+}
+
+/// The keys whose values differ between two versions of a map.
+fn changed<'m, K: Ord, V: PartialEq>(
+    before: &'m OrdMap<K, V>,
+    after: &'m OrdMap<K, V>,
+) -> impl Iterator<Item = &'m K> {
+    use imbl::ordmap::DiffItem::{Add, Remove, Update};
+    before.diff(after).map(|(Add(key, _) | Update { new: (key, _), .. } | Remove(key, _))| key)
 }

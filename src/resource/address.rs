@@ -1,6 +1,9 @@
 //! Field types for places on a network.
 
-use std::{fmt, net::IpAddr};
+use std::{
+    fmt,
+    net::{IpAddr, SocketAddr},
+};
 
 use ipnet::IpNet;
 use serde::Deserialize;
@@ -20,6 +23,22 @@ impl TryFrom<String> for Network {
         network
             .map(|it| Self(it.trunc()))
             .map_err(|_| format!("{text:?} is not an address or a range, such as 10.0.0.0/8"))
+    }
+}
+
+/// The address of a DNS server, with or without its port.
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+#[serde(try_from = "String")]
+pub(crate) struct NameServer(pub SocketAddr);
+
+impl TryFrom<String> for NameServer {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        let address = text.parse().or_else(|_| text.parse().map(|it| SocketAddr::new(it, 53)));
+        address
+            .map(Self)
+            .map_err(|_| format!("{text:?} is not an IP address, with or without a port"))
     }
 }
 
@@ -80,6 +99,11 @@ impl TryFrom<String> for Url {
 }
 
 impl Url {
+    /// Whether it has nothing after its host and port, but perhaps a slash.
+    pub fn is_bare(&self) -> bool {
+        self.path.is_empty() && !self.has_query
+    }
+
     pub fn address(&self) -> Option<IpAddr> {
         self.host.parse().ok()
     }

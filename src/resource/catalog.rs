@@ -9,6 +9,7 @@ use xxhash_rust::xxh3::Xxh3;
 use super::{
     Body, Entry, Invalid, Key, Kind, Name, Origin, Problem, Reading, Resource, api, chancery,
     decode,
+    edge::{self, Record},
     field::{DnsLabel, Handle, LabelKey, LabelValue, Subdomain, foreign},
     gateway_api, kubernetes,
 };
@@ -100,6 +101,9 @@ impl Catalog {
         let (group, version, kind) = match reading.is_lenient {
             true => api::from_wso2(version, &kind)
                 .map(|(version, kind)| (chancery::GROUP, version, kind.into()))?,
+            false if group == edge::DATUM_GROUP => {
+                (chancery::GROUP, edge::from_datum(version, &kind)?, kind)
+            }
             false => (group, version, kind),
         };
         let Some((&kind, decoder)) = self.0.iter().find(|(known, _)| known.is(group, &kind)) else {
@@ -112,6 +116,8 @@ impl Catalog {
         // Each part is decoded even if another is invalid, so that a salvage has all there is.
         let version = decoder.match_version(&mut entry, version);
         let metadata = read_metadata(&mut entry, &mut metadata, &mut reading);
+        let part = |name| fields.get(name).unwrap_or(&Value::Null);
+        entry.record = Record::read(kind, part("spec"), part("status"));
         let (body, stray) = decoder.split_body(fields, &mut reading);
         let body = decoder.fill(&mut entry, body, reading);
         Ok(match version.and(metadata).and(stray).and(body) {
@@ -157,6 +163,7 @@ impl Decoder {
             entry.created,
             entry.generation,
             &entry.uid,
+            &entry.record,
             entry.version,
             &body,
             reading.is_lenient,
@@ -237,8 +244,15 @@ fn read_metadata(
 ) -> Result<(), Invalid> {
     // WSO2's labels are freer than Kubernetes', and nothing selects an API by them.
     metadata.as_object_mut().filter(|_| reading.is_lenient).map(|it| it.remove("labels"));
+    let annotation =
+        kubernetes::EndpointSlice::annotation(entry.key.kind, &metadata["annotations"]);
     let metadata: Metadata = reading.decode(&["metadata"], metadata)?;
-    entry.labels = metadata.labels.into_iter().map(|(key, value)| (key.0, value.0)).collect();
+    entry.labels = metadata
+        .labels
+        .into_iter()
+        .map(|(key, value)| (key.0, value.0))
+        .chain(annotation)
+        .collect();
     entry.created = metadata.creation_timestamp;
     entry.generation = metadata.generation.unwrap_or(1);
     Ok(())

@@ -9,6 +9,7 @@ mod catalog;
 pub(crate) mod chancery;
 #[cfg(test)]
 mod crds;
+pub(crate) mod edge;
 pub(crate) mod envoy_gateway;
 pub(crate) mod field;
 pub(crate) mod gateway_api;
@@ -87,5 +88,5 @@ pub enum Body {
 
 /// Whether a kind is another product's, which we read and whose status we leave to it.
 pub(crate) fn is_borrowed(kind: Kind) -> bool {
-    kind.group == envoy_gateway::GROUP
+    [envoy_gateway::GROUP, edge::CERT_MANAGER, edge::ACME].contains(&kind.group)
 }

@@ -5,13 +5,14 @@ use std::{any::Any, collections::BTreeMap, fmt, sync::Arc};
 use jiff::Timestamp;
 use serde::Serialize;
 
-use super::{Key, Name, Resource, Seniority};
+use super::{Key, Name, Resource, Seniority, edge::Record};
 
 /// An object of any kind, as the store holds it.
 #[derive(Clone, Debug)]
 pub(crate) struct Entry {
     pub key: Key,
     pub version: &'static str,
+    /// With the few annotations that are read.
     pub labels: BTreeMap<Name, Name>,
     pub created: Option<Timestamp>,
     pub generation: i64,
@@ -25,6 +26,8 @@ pub(crate) struct Entry {
     /// For an invalid object, this is its last good spec, a salvaged one, or none.
     pub spec: Option<Arc<dyn Any + Send + Sync>>,
     pub filed_under: Vec<Key>,
+    /// The history that its status holds.
+    pub record: Option<Box<Record>>,
     /// Why the newest version is invalid.
     pub fault: Option<Arc<Problem>>,
     /// Whether `spec` is that of a valid version.
@@ -46,6 +49,7 @@ impl Entry {
             digest: 0,
             spec: None,
             filed_under: Vec::new(),
+            record: None,
             fault: None,
             sound: false,
         }

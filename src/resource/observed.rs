@@ -17,7 +17,7 @@ macro_rules! observed {
 
 pub(crate) const GROUP: &str = "observed.chancery.dev";
 
-observed!(ProxyService, ProxyFailure, Releases);
+observed!(ProxyService, ProxyFailure, Releases, Findings, Stored);
 
 /// The addresses of the Service of this name, which is in front of a fleet.
 #[derive(Debug, Default, Deserialize)]
@@ -25,6 +25,14 @@ pub(crate) struct ProxyService {
     pub in_cluster: Vec<IpAddr>,
     /// The addresses and hostnames of its load balancer.
     pub outside: Vec<String>,
+    /// The address that it asks its load balancer for.
+    pub requested: Option<IpAddr>,
+}
+
+impl ProxyService {
+    pub fn has(&self, address: IpAddr) -> bool {
+        self.requested == Some(address) || self.outside.iter().any(|it| it.parse() == Ok(address))
+    }
 }
 
 /// Why a fleet's objects of this name cannot be made.
@@ -38,5 +46,41 @@ pub(crate) struct Releases(pub BTreeSet<String>);
 impl Releases {
     pub fn key() -> Key {
         Key::cluster_scoped(Self::KIND, &Name::default())
+    }
+}
+
+/// What the last check of the Domain of this name has found.
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+pub(crate) struct Findings {
+    /// The token that was looked for.
+    pub token: Name,
+    pub dns: Result<(), Miss>,
+    pub http: Result<(), Miss>,
+}
+
+impl Findings {
+    pub fn is_proof(&self) -> bool {
+        self.dns.is_ok() || self.http.is_ok()
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+pub(crate) enum Miss {
+    NotFound,
+    Mismatch,
+    /// An answer with this HTTP status.
+    Status(u16),
+    /// Its addresses are all out of bounds.
+    Barred,
+    Failed(String),
+}
+
+/// What the store has recorded of an object.
+#[derive(Debug, Deserialize)]
+pub(crate) struct Stored(pub super::edge::Record);
+
+impl Stored {
+    pub fn key(of: &Key) -> Key {
+        Key::new(Self::KIND, &of.namespace, &format!("{}/{}", of.kind.name, of.name).into())
     }
 }

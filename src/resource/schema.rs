@@ -39,6 +39,8 @@ described!(Flag, { "type": "boolean" });
 described!(Duration, { "type": "string", "pattern": "^([0-9]{1,5}(h|m|s|ms)){1,4}$" });
 described!(Quantity, { "x-kubernetes-int-or-string": true });
 described!(Network, { "type": "string" });
+described!(NameServer, { "type": "string" });
+described!(super::gateway_api::Method, { "type": "string" });
 described!(Url, { "type": "string" });
 
 /// A `backendRef` with no weight and no filters.

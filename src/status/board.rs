@@ -214,6 +214,7 @@ impl Board {
         if status.ancestors.is_empty() && report.for_ancestors.iter().any(Condition::is_failure) {
             status.conditions.extend(report.for_ancestors.iter().cloned());
         }
+        hosting::fold(&mut status);
         show_fault(entry, &mut status);
         status
     }
@@ -236,7 +237,10 @@ impl Board {
             }
             listener.conditions.push(programmed);
         }
-        if !status.listeners.is_empty() && status.condition(Subject::Whole, PROGRAMMED).is_none() {
+        if !status.listeners.is_empty()
+            && status.hosting.is_none()
+            && status.condition(Subject::Whole, PROGRAMMED).is_none()
+        {
             status.conditions.push(summarise(status.listeners.len(), &unprogrammed));
         }
     }

@@ -5,6 +5,9 @@ use std::borrow::Cow;
 use jiff::Timestamp;
 use serde::Serialize;
 
+use super::hosting::*;
+use crate::resource::edge::HOSTNAMES_CLAIMED;
+
 pub(crate) const ACCEPTED: &str = "Accepted";
 pub(crate) const RESOLVED_REFS: &str = "ResolvedRefs";
 pub(crate) const PROGRAMMED: &str = "Programmed";
@@ -14,6 +17,7 @@ pub(crate) const PARTIALLY_INVALID: &str = "PartiallyInvalid";
 /// The reason of a `Programmed` that waits for a proxy.
 pub(crate) const PENDING: &str = "Pending";
 pub(crate) const REFUSED_BY_PROXY: &str = "RefusedByProxy";
+pub(crate) const PROVISIONING_FAILED: &str = "ProvisioningFailed";
 pub(crate) const ADDRESSES_ASSIGNED: &str = "AddressesAssigned";
 pub(crate) const INSECURE_FRONTEND: &str = "InsecureFrontendValidationMode";
 pub(crate) const OVERLAPPING_TLS: &str = "OverlappingTLSConfig";
@@ -30,6 +34,16 @@ pub(crate) const OUR_CONDITIONS: &[&str] = &[
     INSECURE_FRONTEND,
     OVERLAPPING_TLS,
     SUPPORTED_VERSION,
+    HOSTNAMES_CLAIMED,
+    HOSTNAMES_VERIFIED,
+    HOSTNAMES_IN_USE,
+    CERTIFICATES_READY,
+    AVAILABLE,
+    CERTIFICATE_READY,
+    VALID_DOMAIN,
+    VERIFIED,
+    VERIFIED_DNS,
+    VERIFIED_HTTP,
 ];
 
 /// Why something is not served as it was asked for.
@@ -110,6 +124,7 @@ impl Condition {
     pub fn is_failure(&self) -> bool {
         match self.kind {
             ACCEPTED | RESOLVED_REFS | PROGRAMMED => self.status == Truth::False,
+            VERIFIED | AVAILABLE | CERTIFICATE_READY => self.status == Truth::False,
             CONFLICTED | PARTIALLY_INVALID => self.status == Truth::True,
             _ => false,
         }

@@ -6,12 +6,14 @@
 mod board;
 mod condition;
 mod followers;
+mod hosting;
 
 use jiff::Timestamp;
 use serde::Serialize;
 
 pub(crate) use board::{Board, Row, Rows, Verdict};
 pub(crate) use condition::*;
+pub(crate) use hosting::*;
 
 use crate::{
     ir::Slot,
@@ -61,6 +63,8 @@ pub(crate) struct Status {
     pub attached_listener_sets: Option<usize>,
     #[serde(skip_serializing_if = "<[_]>::is_empty")]
     pub supported_features: &'static [Feature],
+    #[serde(flatten)]
+    pub hosting: Option<Box<Hosting>>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -69,6 +73,12 @@ pub(crate) struct Address {
     pub kind: &'static str,
     pub value: String,
     pub routability: String,
+}
+
+impl Address {
+    pub fn hostname(name: &str) -> Self {
+        Self { kind: "Hostname", value: name.into(), routability: String::new() }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -159,6 +169,7 @@ impl From<&crate::resource::gateway_api::ParentRef> for Reference {
 pub(crate) enum Subject<'a> {
     Whole,
     Listener(&'a Name),
+    Hostname(&'a Name),
     Parent(&'a Reference),
 }
 
@@ -167,6 +178,7 @@ impl std::fmt::Display for Subject<'_> {
         match self {
             Self::Whole => Ok(()),
             Self::Listener(name) => write!(f, "listener {name}"),
+            Self::Hostname(name) => write!(f, "hostname {name}"),
             Self::Parent(parent) => {
                 write!(f, "on {} ", parent.kind)?;
                 parent.namespace.iter().try_for_each(|namespace| write!(f, "{namespace}/"))?;
@@ -186,7 +198,16 @@ impl Status {
         let parents = self.parents.iter().map(|it| (&it.parent_ref, &it.conditions));
         let ancestors = self.ancestors.iter().map(|it| (&it.ancestor_ref, &it.conditions));
         let above = parents.chain(ancestors).map(|(it, list)| (Subject::Parent(it), list));
-        let all = [(Subject::Whole, &self.conditions)].into_iter().chain(listeners).chain(above);
+        let hostnames = self
+            .hosting
+            .iter()
+            .flat_map(|it| &it.hostname_statuses)
+            .map(|it| (Subject::Hostname(&it.hostname), &it.conditions));
+        let all = [(Subject::Whole, &self.conditions)]
+            .into_iter()
+            .chain(listeners)
+            .chain(above)
+            .chain(hostnames);
         all.map(|(subject, list)| (subject, list.as_slice())).filter(|(_, list)| !list.is_empty())
     }
 
@@ -196,7 +217,16 @@ impl Status {
         let parents = self.parents.iter_mut().map(|it| (&it.parent_ref, &mut it.conditions));
         let ancestors = self.ancestors.iter_mut().map(|it| (&it.ancestor_ref, &mut it.conditions));
         let above = parents.chain(ancestors).map(|(it, list)| (Subject::Parent(it), list));
-        [(Subject::Whole, &mut self.conditions)].into_iter().chain(listeners).chain(above)
+        let hostnames = self
+            .hosting
+            .iter_mut()
+            .flat_map(|it| &mut it.hostname_statuses)
+            .map(|it| (Subject::Hostname(&it.hostname), &mut it.conditions));
+        [(Subject::Whole, &mut self.conditions)]
+            .into_iter()
+            .chain(listeners)
+            .chain(above)
+            .chain(hostnames)
     }
 
     pub fn condition(&self, subject: Subject<'_>, kind: &str) -> Option<&Condition> {

@@ -15,6 +15,7 @@ mod api;
 mod backend;
 mod context;
 mod credentials;
+mod edge;
 mod gateway;
 mod graph;
 mod permission;
@@ -42,6 +43,8 @@ pub(crate) struct Settings {
     /// Whether a Backend in a cluster may have loopback and link-local addresses.
     pub allows_local_backends: bool,
     pub implied_gateway: Implied,
+    /// The ports that this process listens on, which no tenant may send to.
+    pub own_ports: Vec<u16>,
     /// The environment, which templates in files can read.
     pub environment: BTreeMap<String, String>,
     /// The variables that templates from other sources can read too.

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::{Context, Transformer, api, backend, gateway, policy, route};
+use super::{Context, Transformer, api, backend, edge, gateway, policy, route};
 use crate::resource::{
     Catalog, Entry, Kind, Resource, api as kinds, gateway_api::*, kubernetes::*,
 };
@@ -45,6 +45,10 @@ impl Registry {
             .with(api::Templates)
             .with(api::Keys)
             .reading::<kinds::ManagedSecret>()
+            .with(edge::Proxies)
+            .with(edge::Domains)
+            .with(edge::certificate::Challenges)
+            .reading::<crate::resource::edge::Certificate>()
             .with(gateway::Parameters)
             .reading::<crate::resource::envoy_gateway::Backend>()
             .reading::<ReferenceGrant>()

@@ -21,7 +21,7 @@ use envoy_types::pb::envoy::{
 };
 use prost::{Message, Name as _};
 
-use super::{tls, tuning, wire::*};
+use super::{fence, tls, tuning, wire::*};
 use crate::{
     ir::{Backend, Discovery, Endpoints, Name, Protocol},
     snapshot::{Id, Resource, Type},
@@ -45,6 +45,7 @@ pub(super) fn cluster(backend: &Backend) -> Arc<Resource> {
     tuning::apply(&tuning, backend.protocol, &mut cluster);
     let options = HttpProtocolOptions {
         hash_policy: tuning::hash_policy(&tuning),
+        http_filters: backend.fence.as_deref().map(fence::upstream_filters).unwrap_or_default(),
         ..http_options(backend.protocol)
     };
     let options = (options != http_options(Protocol::Plain))
@@ -68,7 +69,7 @@ pub(super) fn cluster(backend: &Backend) -> Arc<Resource> {
             let hosts =
                 hosts.iter().map(|(host, port)| endpoint(host, *port, HealthStatus::Unknown));
             cluster.load_assignment = Some(assignment(name, [(1, hosts.collect())].into_iter()));
-            dns()
+            dns(backend)
         }
     });
     let waits_for_endpoints_only = needs.len() == 1
@@ -77,8 +78,9 @@ pub(super) fn cluster(backend: &Backend) -> Arc<Resource> {
     Resource::cluster(name.clone(), cluster.encode_to_vec(), needs, waits_for_endpoints_only)
 }
 
-fn dns() -> ClusterDiscoveryType {
+fn dns(backend: &Backend) -> ClusterDiscoveryType {
     let dns = DnsCluster {
+        typed_dns_resolver_config: backend.fence.as_deref().and_then(fence::resolver),
         respect_dns_ttl: true,
         dns_lookup_family: DnsLookupFamily::V4Preferred.into(),
         ..Default::default()

@@ -3,7 +3,7 @@
 //! Envoy drains the connections of a chain that changes, so a chain holds only what identifies
 //! it. Routes come by RDS, certificates by SDS, and the backends of streams by ECDS.
 
-use std::sync::Arc;
+use std::{collections::BTreeMap, sync::Arc};
 
 use envoy_types::pb::envoy::{
     config::{
@@ -53,8 +53,10 @@ pub(super) fn tcp<'l>(
     let (mut filter_chains, mut needs) = (Vec::new(), Vec::new());
     let is_tls = port.transport == Transport::Tls;
     // Without TLS nothing tells the listeners apart before a request does, so one chain serves all.
-    for listener in http.take(if is_tls { usize::MAX } else { 1 }) {
-        let host = if is_tls { listener.slot.host.clone() } else { Host::any() };
+    let http: BTreeMap<_, _> =
+        http.take(if is_tls { usize::MAX } else { 1 }).map(|it| (it.server_name(), it)).collect();
+    for (host, listener) in http {
+        let host = if is_tls { host.clone() } else { Host::any() };
         filter_chains.push(chain(&host, listener, https(listener), &["h2", "http/1.1"]));
         needs.extend(discovered(port).chain([id_of(Type::Routes, port)]));
         needs.extend(listener.tls.iter().flat_map(tls::secrets_of));
@@ -127,7 +129,7 @@ fn https(listener: &ir::Listener) -> Filter {
     let mut manager = connection_manager(Some(listener.slot.port), RouteSpecifier::Rds(rds));
     if let Some(tls) = &listener.tls {
         let stamp =
-            header(table::LISTENER_HEADER, listener.slot.host.as_str(), OverwriteIfExistsOrAdd);
+            header(table::LISTENER_HEADER, listener.server_name().as_str(), OverwriteIfExistsOrAdd);
         let mutations =
             vec![HeaderMutation { action: Some(header_mutation::Action::Append(stamp)) }];
         manager.early_header_mutation_extensions =

@@ -12,6 +12,7 @@ mod access_log;
 mod assembly;
 pub(crate) mod bootstrap;
 mod cluster;
+mod fence;
 mod filter;
 pub(crate) mod json;
 mod listener;

@@ -60,8 +60,10 @@ pub(super) fn virtual_host(site: &Site<'_>) -> EncodedHost {
     let (mut host, mut clusters) = (empty(site.host), Vec::new());
     if site.listener.tls.is_some() {
         let mut misdirected = route::answer("misdirected", 421);
-        let here =
-            route::header_matcher(LISTENER_HEADER, &ValueMatch::Exact(slot.host.as_str().into()));
+        let here = route::header_matcher(
+            LISTENER_HEADER,
+            &ValueMatch::Exact(site.listener.server_name().as_str().into()),
+        );
         let elsewhere =
             envoy_types::pb::envoy::config::route::v3::HeaderMatcher { invert_match: true, ..here };
         misdirected.r#match.get_or_insert_default().headers.push(elsewhere);

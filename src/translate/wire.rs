@@ -127,6 +127,13 @@ pub(super) fn address(
     Some(Address { address: Some(core::address::Address::SocketAddress(socket)) })
 }
 
+pub(super) fn range(network: &ipnet::IpNet) -> CidrRange {
+    CidrRange {
+        address_prefix: network.addr().to_string(),
+        prefix_len: number(network.prefix_len().into()),
+    }
+}
+
 pub(super) fn duration(duration: Duration) -> Option<protobuf::Duration> {
     Some(protobuf::Duration {
         seconds: duration.as_secs() as i64,

@@ -49,13 +49,15 @@ pub(crate) async fn serve(
     health.set_service_status("liveness", ServingStatus::Serving).await;
     set_readiness(&health, ServingStatus::NotServing).await;
 
-    let mut opened = gate.clone();
+    let (mut opened, credentials) = (gate.clone(), tls.clone());
+    let can_serve = async {
+        if let Some(credentials) = credentials {
+            credentials.ready().await;
+        }
+        opened.wait_for(Option::is_some).await.is_ok()
+    };
     let readiness = async {
-        if stop
-            .run_until_cancelled(opened.wait_for(Option::is_some))
-            .await
-            .is_some_and(|it| it.is_ok())
-        {
+        if stop.run_until_cancelled(can_serve).await == Some(true) {
             set_readiness(&health, ServingStatus::Serving).await;
         }
         stop.cancelled().await;

@@ -30,6 +30,7 @@ pub(crate) struct ServerTls {
     files: Option<TlsFiles>,
     server: ArcSwapOption<ServerConfig>,
     client: ArcSwapOption<ClientTlsConfig>,
+    has_renewed: tokio::sync::Notify,
 }
 
 /// PEM, and what to call it in an error.
@@ -71,7 +72,15 @@ impl ServerTls {
             .domain_name(server_name)
             .ca_certificate(Certificate::from_pem(authority));
         self.client.store(Some(Arc::new(client.identity(Identity::from_pem(certificate, key)))));
+        self.has_renewed.notify_one();
         Ok(())
+    }
+
+    /// Waits until there are credentials.
+    pub(super) async fn ready(&self) {
+        while self.server.load().is_none() {
+            self.has_renewed.notified().await;
+        }
     }
 
     pub(super) fn as_client(&self) -> Option<ClientTlsConfig> {

@@ -41,7 +41,7 @@ async fn every_example_is_accepted_whole_by_chancery_and_by_envoy() {
             let mut text =
                 fs::read_to_string(&file).unwrap().replace("HTTP, port: 80 ", "HTTP, port: 8080 ");
             for (port, free) in [("8080", "http"), ("8443", "https"), ("8053", "dns")] {
-                text = text.replace(&format!("port: {port}"), &format!("port: {}", rig.port(free)));
+                text = text.replace(&format!("ort: {port}"), &format!("ort: {}", rig.port(free)));
             }
             // The names of the compose stack's containers resolve only inside it.
             let text = text
@@ -53,26 +53,27 @@ async fn every_example_is_accepted_whole_by_chancery_and_by_envoy() {
         if folder.ends_with("apis") {
             rig.write("gateway", &HTTP_GATEWAY.replace("gw", "default"));
         }
-        rig.secret("shop", &Authority::new().issue(&["shop.example.com"]));
+        rig.secret("shop", &Authority::new().issue(&["shop.example.com", "*.edge.example.com"]));
         let report = rig.check();
         assert_eq!(report.code, 0, "{folder:?}: {:#}", report.list);
 
-        let gateway = report.list["items"]
-            .as_array()
-            .unwrap()
-            .iter()
-            .find(|it| it["kind"] == "Gateway")
-            .unwrap();
+        let items = report.list["items"].as_array().unwrap();
+        let kind = if folder.ends_with("edge") { "HTTPProxy" } else { "Gateway" };
+        let gateway = items.iter().find(|it| it["kind"] == kind).unwrap();
         let name = |field: &str| gateway["metadata"][field].as_str().unwrap();
         let path = format!("{}/{}", name("namespace"), name("name"));
         rig.start().await;
-        let fleet = if folder.ends_with("merged") { "shared" } else { &path };
+        let fleet = match folder.file_name().unwrap().to_str().unwrap() {
+            "merged" => "shared",
+            "edge" => "edge",
+            _ => &path,
+        };
         let envoy = Envoy::start(&rig, fleet, Variant::Delta).ready().await;
-        eventually!(rig.status().object(&format!("Gateway {path}")).is_programmed());
+        eventually!(rig.status().object(&format!("{kind} {path}")).is_programmed());
         assert_eq!((rig.status().code, envoy.rejections().await), (0, 0), "{folder:?}");
         count += 1;
     }
-    assert_eq!(count, 9);
+    assert_eq!(count, 10);
 }
 
 #[tokio::test(flavor = "multi_thread")]

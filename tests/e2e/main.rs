@@ -7,6 +7,7 @@ mod bodies;
 mod changes;
 mod closed;
 mod commands;
+mod edge;
 mod files;
 mod filters;
 #[path = "../../src/pipeline/properties/generate.rs"]

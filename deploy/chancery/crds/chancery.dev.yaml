@@ -111,6 +111,94 @@ spec:
                     description: Where the requests of a WebSubApi go.
                     type: string
                 type: object
+              edge:
+                description: Hosts tenants who do not trust each other. It merges Gateways, and only a class can have it.
+                properties:
+                  allowedRanges:
+                    description: Loopback and link-local addresses that tenants may reach after all.
+                    items:
+                      type: string
+                    maxItems: 64
+                    minItems: 0
+                    type: array
+                  certificateRef:
+                    description: The Secret with a certificate for `*.DOMAIN`.
+                    properties:
+                      group:
+                        maxLength: 253
+                        minLength: 0
+                        pattern: ^(?:|[a-z0-9](?:[-a-z0-9]*[a-z0-9])?(?:\.[a-z0-9](?:[-a-z0-9]*[a-z0-9])?)*)$
+                        type: string
+                      kind:
+                        maxLength: 63
+                        minLength: 1
+                        pattern: ^(?:[a-zA-Z](?:[-a-zA-Z0-9]*[a-zA-Z0-9])?)$
+                        type: string
+                      name:
+                        maxLength: 253
+                        minLength: 1
+                        type: string
+                      namespace:
+                        maxLength: 63
+                        minLength: 1
+                        pattern: ^(?:[a-z0-9](?:[-a-z0-9]*[a-z0-9])?)$
+                        type: string
+                    required:
+                    - name
+                    type: object
+                  challengePort:
+                    description: The port on which a Domain's HTTP token is asked for. The default is 80.
+                    maximum: 65535
+                    minimum: 1
+                    type: integer
+                  domain:
+                    description: Each tenant gets a generated hostname under it.
+                    maxLength: 253
+                    minLength: 1
+                    pattern: ^(?:[a-z0-9](?:[-a-z0-9]*[a-z0-9])?(?:\.[a-z0-9](?:[-a-z0-9]*[a-z0-9])?)*)$
+                    type: string
+                  httpPort:
+                    description: The default is 80.
+                    maximum: 65535
+                    minimum: 1
+                    type: integer
+                  httpsPort:
+                    description: The default is 443.
+                    maximum: 65535
+                    minimum: 1
+                    type: integer
+                  issuerRef:
+                    description: The cert-manager issuer of the certificates for custom hostnames.
+                    properties:
+                      group:
+                        description: The default is cert-manager.io.
+                        maxLength: 253
+                        minLength: 0
+                        pattern: ^(?:|[a-z0-9](?:[-a-z0-9]*[a-z0-9])?(?:\.[a-z0-9](?:[-a-z0-9]*[a-z0-9])?)*)$
+                        type: string
+                      kind:
+                        description: The default is ClusterIssuer. An Issuer is in the namespace of these parameters.
+                        maxLength: 63
+                        minLength: 1
+                        pattern: ^(?:[a-zA-Z](?:[-a-zA-Z0-9]*[a-zA-Z0-9])?)$
+                        type: string
+                      name:
+                        maxLength: 253
+                        minLength: 1
+                        type: string
+                    required:
+                    - name
+                    type: object
+                  resolver:
+                    description: The DNS server for tenants' endpoints and domains, as ADDRESS or ADDRESS:PORT. The default is the system's.
+                    type: string
+                  verifyDomains:
+                    description: Whether a custom hostname needs a verified Domain. The default is true.
+                    type: boolean
+                required:
+                - domain
+                - certificateRef
+                type: object
               image:
                 description: The image of Envoy.
                 maxLength: 512
@@ -868,7 +956,7 @@ spec:
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
               targetRefs:
-                description: Gateways, ListenerSets, HTTPRoutes or GRPCRoutes. A `sectionName` is a listener or a rule.
+                description: Gateways, ListenerSets, HTTPRoutes, GRPCRoutes or HTTPProxies. A `sectionName` is a listener or a rule.
                 items:
                   description: What a policy applies to.
                   properties:
@@ -3204,6 +3292,864 @@ spec:
                 x-kubernetes-list-map-keys:
                 - type
                 x-kubernetes-list-type: map
+            type: object
+        required:
+        - spec
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: httpproxies.chancery.dev
+spec:
+  group: chancery.dev
+  names:
+    categories:
+    - chancery
+    kind: HTTPProxy
+    plural: httpproxies
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .status.canonicalHostname
+      name: Hostname
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Programmed")].status
+      name: Programmed
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        properties:
+          spec:
+            description: Serves origins on a generated hostname and on custom ones, over HTTP and HTTPS.
+            properties:
+              gatewayClassName:
+                description: The default is the only class with `edge` in its parameters.
+                maxLength: 253
+                minLength: 1
+                type: string
+              hostnames:
+                description: Each needs a verified Domain in this namespace.
+                items:
+                  maxLength: 253
+                  minLength: 1
+                  pattern: ^(?:[a-z0-9](?:[-a-z0-9]*[a-z0-9])?(?:\.[a-z0-9](?:[-a-z0-9]*[a-z0-9])?)*)$
+                  type: string
+                maxItems: 16
+                minItems: 0
+                type: array
+              rules:
+                items:
+                  properties:
+                    backends:
+                      description: One, unless the rule redirects.
+                      items:
+                        properties:
+                          endpoint:
+                            description: "`http://HOST[:PORT]` or `https://HOST[:PORT]`"
+                            type: string
+                          filters:
+                            description: The header modifiers.
+                            items:
+                              properties:
+                                cors:
+                                  properties:
+                                    allowCredentials:
+                                      type: boolean
+                                    allowHeaders:
+                                      items:
+                                        maxLength: 256
+                                        minLength: 1
+                                        pattern: ^(?:[-A-Za-z0-9!#$%&'*+.^_`|~]+)$
+                                        type: string
+                                      maxItems: 64
+                                      minItems: 0
+                                      type: array
+                                    allowMethods:
+                                      items:
+                                        type: string
+                                      maxItems: 9
+                                      minItems: 0
+                                      type: array
+                                    allowOrigins:
+                                      items:
+                                        maxLength: 253
+                                        minLength: 1
+                                        pattern: ^(?:\*|https?://(?:(?:\*\.)?(?:[-a-zA-Z0-9]+\.)*[-a-zA-Z0-9]+|\*)(?::[0-9]{1,5})?)$
+                                        type: string
+                                      maxItems: 64
+                                      minItems: 0
+                                      type: array
+                                    exposeHeaders:
+                                      items:
+                                        maxLength: 256
+                                        minLength: 1
+                                        pattern: ^(?:[-A-Za-z0-9!#$%&'*+.^_`|~]+)$
+                                        type: string
+                                      maxItems: 64
+                                      minItems: 0
+                                      type: array
+                                    maxAge:
+                                      maximum: 2147483647
+                                      minimum: 1
+                                      type: integer
+                                  type: object
+                                  x-kubernetes-preserve-unknown-fields: true
+                                extensionRef:
+                                  properties:
+                                    group:
+                                      maxLength: 253
+                                      minLength: 0
+                                      pattern: ^(?:|[a-z0-9](?:[-a-z0-9]*[a-z0-9])?(?:\.[a-z0-9](?:[-a-z0-9]*[a-z0-9])?)*)$
+                                      type: string
+                                    kind:
+                                      maxLength: 63
+                                      minLength: 1
+                                      pattern: ^(?:[a-zA-Z](?:[-a-zA-Z0-9]*[a-zA-Z0-9])?)$
+                                      type: string
+                                    name:
+                                      maxLength: 253
+                                      minLength: 1
+                                      type: string
+                                  required:
+                                  - group
+                                  - kind
+                                  - name
+                                  type: object
+                                  x-kubernetes-preserve-unknown-fields: true
+                                requestHeaderModifier:
+                                  properties:
+                                    add:
+                                      items:
+                                        properties:
+                                          name:
+                                            maxLength: 256
+                                            minLength: 1
+                                            pattern: ^(?:[-A-Za-z0-9!#$%&'*+.^_`|~]+)$
+                                            type: string
+                                          value:
+                                            description: Only the experimental channel limits the characters, so this takes any.
+                                            maxLength: 4096
+                                            minLength: 1
+                                            type: string
+                                        required:
+                                        - name
+                                        - value
+                                        type: object
+                                        x-kubernetes-preserve-unknown-fields: true
+                                      maxItems: 16
+                                      minItems: 0
+                                      type: array
+                                    remove:
+                                      items:
+                                        type: string
+                                      maxItems: 16
+                                      minItems: 0
+                                      type: array
+                                    set:
+                                      items:
+                                        properties:
+                                          name:
+                                            maxLength: 256
+                                            minLength: 1
+                                            pattern: ^(?:[-A-Za-z0-9!#$%&'*+.^_`|~]+)$
+                                            type: string
+                                          value:
+                                            description: Only the experimental channel limits the characters, so this takes any.
+                                            maxLength: 4096
+                                            minLength: 1
+                                            type: string
+                                        required:
+                                        - name
+                                        - value
+                                        type: object
+                                        x-kubernetes-preserve-unknown-fields: true
+                                      maxItems: 16
+                                      minItems: 0
+                                      type: array
+                                  type: object
+                                  x-kubernetes-preserve-unknown-fields: true
+                                requestRedirect:
+                                  properties:
+                                    hostname:
+                                      maxLength: 253
+                                      minLength: 1
+                                      pattern: ^(?:[a-z0-9](?:[-a-z0-9]*[a-z0-9])?(?:\.[a-z0-9](?:[-a-z0-9]*[a-z0-9])?)*)$
+                                      type: string
+                                    path:
+                                      properties:
+                                        replaceFullPath:
+                                          maxLength: 1024
+                                          minLength: 0
+                                          type: string
+                                        replacePrefixMatch:
+                                          maxLength: 1024
+                                          minLength: 0
+                                          type: string
+                                        type:
+                                          enum:
+                                          - ReplaceFullPath
+                                          - ReplacePrefixMatch
+                                          type: string
+                                      required:
+                                      - type
+                                      type: object
+                                      x-kubernetes-preserve-unknown-fields: true
+                                    port:
+                                      maximum: 65535
+                                      minimum: 1
+                                      type: integer
+                                    scheme:
+                                      enum:
+                                      - http
+                                      - https
+                                      type: string
+                                    statusCode:
+                                      maximum: 2147483647
+                                      minimum: 0
+                                      type: integer
+                                  type: object
+                                  x-kubernetes-preserve-unknown-fields: true
+                                responseHeaderModifier:
+                                  properties:
+                                    add:
+                                      items:
+                                        properties:
+                                          name:
+                                            maxLength: 256
+                                            minLength: 1
+                                            pattern: ^(?:[-A-Za-z0-9!#$%&'*+.^_`|~]+)$
+                                            type: string
+                                          value:
+                                            description: Only the experimental channel limits the characters, so this takes any.
+                                            maxLength: 4096
+                                            minLength: 1
+                                            type: string
+                                        required:
+                                        - name
+                                        - value
+                                        type: object
+                                        x-kubernetes-preserve-unknown-fields: true
+                                      maxItems: 16
+                                      minItems: 0
+                                      type: array
+                                    remove:
+                                      items:
+                                        type: string
+                                      maxItems: 16
+                                      minItems: 0
+                                      type: array
+                                    set:
+                                      items:
+                                        properties:
+                                          name:
+                                            maxLength: 256
+                                            minLength: 1
+                                            pattern: ^(?:[-A-Za-z0-9!#$%&'*+.^_`|~]+)$
+                                            type: string
+                                          value:
+                                            description: Only the experimental channel limits the characters, so this takes any.
+                                            maxLength: 4096
+                                            minLength: 1
+                                            type: string
+                                        required:
+                                        - name
+                                        - value
+                                        type: object
+                                        x-kubernetes-preserve-unknown-fields: true
+                                      maxItems: 16
+                                      minItems: 0
+                                      type: array
+                                  type: object
+                                  x-kubernetes-preserve-unknown-fields: true
+                                type:
+                                  type: string
+                                urlRewrite:
+                                  properties:
+                                    hostname:
+                                      maxLength: 253
+                                      minLength: 1
+                                      pattern: ^(?:[a-z0-9](?:[-a-z0-9]*[a-z0-9])?(?:\.[a-z0-9](?:[-a-z0-9]*[a-z0-9])?)*)$
+                                      type: string
+                                    path:
+                                      properties:
+                                        replaceFullPath:
+                                          maxLength: 1024
+                                          minLength: 0
+                                          type: string
+                                        replacePrefixMatch:
+                                          maxLength: 1024
+                                          minLength: 0
+                                          type: string
+                                        type:
+                                          enum:
+                                          - ReplaceFullPath
+                                          - ReplacePrefixMatch
+                                          type: string
+                                      required:
+                                      - type
+                                      type: object
+                                      x-kubernetes-preserve-unknown-fields: true
+                                  type: object
+                                  x-kubernetes-preserve-unknown-fields: true
+                              required:
+                              - type
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                            maxItems: 16
+                            minItems: 0
+                            type: array
+                          tls:
+                            properties:
+                              hostname:
+                                description: The name for SNI and in the origin's certificate. An IP address needs one.
+                                maxLength: 253
+                                minLength: 1
+                                pattern: ^(?:[a-z0-9](?:[-a-z0-9]*[a-z0-9])?(?:\.[a-z0-9](?:[-a-z0-9]*[a-z0-9])?)*)$
+                                type: string
+                            type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                        required:
+                        - endpoint
+                        type: object
+                        x-kubernetes-preserve-unknown-fields: true
+                      maxItems: 1
+                      minItems: 0
+                      type: array
+                    filters:
+                      description: The header modifiers, RequestRedirect, URLRewrite and CORS, as an HTTPRoute's.
+                      items:
+                        properties:
+                          cors:
+                            properties:
+                              allowCredentials:
+                                type: boolean
+                              allowHeaders:
+                                items:
+                                  maxLength: 256
+                                  minLength: 1
+                                  pattern: ^(?:[-A-Za-z0-9!#$%&'*+.^_`|~]+)$
+                                  type: string
+                                maxItems: 64
+                                minItems: 0
+                                type: array
+                              allowMethods:
+                                items:
+                                  type: string
+                                maxItems: 9
+                                minItems: 0
+                                type: array
+                              allowOrigins:
+                                items:
+                                  maxLength: 253
+                                  minLength: 1
+                                  pattern: ^(?:\*|https?://(?:(?:\*\.)?(?:[-a-zA-Z0-9]+\.)*[-a-zA-Z0-9]+|\*)(?::[0-9]{1,5})?)$
+                                  type: string
+                                maxItems: 64
+                                minItems: 0
+                                type: array
+                              exposeHeaders:
+                                items:
+                                  maxLength: 256
+                                  minLength: 1
+                                  pattern: ^(?:[-A-Za-z0-9!#$%&'*+.^_`|~]+)$
+                                  type: string
+                                maxItems: 64
+                                minItems: 0
+                                type: array
+                              maxAge:
+                                maximum: 2147483647
+                                minimum: 1
+                                type: integer
+                            type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                          extensionRef:
+                            properties:
+                              group:
+                                maxLength: 253
+                                minLength: 0
+                                pattern: ^(?:|[a-z0-9](?:[-a-z0-9]*[a-z0-9])?(?:\.[a-z0-9](?:[-a-z0-9]*[a-z0-9])?)*)$
+                                type: string
+                              kind:
+                                maxLength: 63
+                                minLength: 1
+                                pattern: ^(?:[a-zA-Z](?:[-a-zA-Z0-9]*[a-zA-Z0-9])?)$
+                                type: string
+                              name:
+                                maxLength: 253
+                                minLength: 1
+                                type: string
+                            required:
+                            - group
+                            - kind
+                            - name
+                            type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                          requestHeaderModifier:
+                            properties:
+                              add:
+                                items:
+                                  properties:
+                                    name:
+                                      maxLength: 256
+                                      minLength: 1
+                                      pattern: ^(?:[-A-Za-z0-9!#$%&'*+.^_`|~]+)$
+                                      type: string
+                                    value:
+                                      description: Only the experimental channel limits the characters, so this takes any.
+                                      maxLength: 4096
+                                      minLength: 1
+                                      type: string
+                                  required:
+                                  - name
+                                  - value
+                                  type: object
+                                  x-kubernetes-preserve-unknown-fields: true
+                                maxItems: 16
+                                minItems: 0
+                                type: array
+                              remove:
+                                items:
+                                  type: string
+                                maxItems: 16
+                                minItems: 0
+                                type: array
+                              set:
+                                items:
+                                  properties:
+                                    name:
+                                      maxLength: 256
+                                      minLength: 1
+                                      pattern: ^(?:[-A-Za-z0-9!#$%&'*+.^_`|~]+)$
+                                      type: string
+                                    value:
+                                      description: Only the experimental channel limits the characters, so this takes any.
+                                      maxLength: 4096
+                                      minLength: 1
+                                      type: string
+                                  required:
+                                  - name
+                                  - value
+                                  type: object
+                                  x-kubernetes-preserve-unknown-fields: true
+                                maxItems: 16
+                                minItems: 0
+                                type: array
+                            type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                          requestRedirect:
+                            properties:
+                              hostname:
+                                maxLength: 253
+                                minLength: 1
+                                pattern: ^(?:[a-z0-9](?:[-a-z0-9]*[a-z0-9])?(?:\.[a-z0-9](?:[-a-z0-9]*[a-z0-9])?)*)$
+                                type: string
+                              path:
+                                properties:
+                                  replaceFullPath:
+                                    maxLength: 1024
+                                    minLength: 0
+                                    type: string
+                                  replacePrefixMatch:
+                                    maxLength: 1024
+                                    minLength: 0
+                                    type: string
+                                  type:
+                                    enum:
+                                    - ReplaceFullPath
+                                    - ReplacePrefixMatch
+                                    type: string
+                                required:
+                                - type
+                                type: object
+                                x-kubernetes-preserve-unknown-fields: true
+                              port:
+                                maximum: 65535
+                                minimum: 1
+                                type: integer
+                              scheme:
+                                enum:
+                                - http
+                                - https
+                                type: string
+                              statusCode:
+                                maximum: 2147483647
+                                minimum: 0
+                                type: integer
+                            type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                          responseHeaderModifier:
+                            properties:
+                              add:
+                                items:
+                                  properties:
+                                    name:
+                                      maxLength: 256
+                                      minLength: 1
+                                      pattern: ^(?:[-A-Za-z0-9!#$%&'*+.^_`|~]+)$
+                                      type: string
+                                    value:
+                                      description: Only the experimental channel limits the characters, so this takes any.
+                                      maxLength: 4096
+                                      minLength: 1
+                                      type: string
+                                  required:
+                                  - name
+                                  - value
+                                  type: object
+                                  x-kubernetes-preserve-unknown-fields: true
+                                maxItems: 16
+                                minItems: 0
+                                type: array
+                              remove:
+                                items:
+                                  type: string
+                                maxItems: 16
+                                minItems: 0
+                                type: array
+                              set:
+                                items:
+                                  properties:
+                                    name:
+                                      maxLength: 256
+                                      minLength: 1
+                                      pattern: ^(?:[-A-Za-z0-9!#$%&'*+.^_`|~]+)$
+                                      type: string
+                                    value:
+                                      description: Only the experimental channel limits the characters, so this takes any.
+                                      maxLength: 4096
+                                      minLength: 1
+                                      type: string
+                                  required:
+                                  - name
+                                  - value
+                                  type: object
+                                  x-kubernetes-preserve-unknown-fields: true
+                                maxItems: 16
+                                minItems: 0
+                                type: array
+                            type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                          type:
+                            type: string
+                          urlRewrite:
+                            properties:
+                              hostname:
+                                maxLength: 253
+                                minLength: 1
+                                pattern: ^(?:[a-z0-9](?:[-a-z0-9]*[a-z0-9])?(?:\.[a-z0-9](?:[-a-z0-9]*[a-z0-9])?)*)$
+                                type: string
+                              path:
+                                properties:
+                                  replaceFullPath:
+                                    maxLength: 1024
+                                    minLength: 0
+                                    type: string
+                                  replacePrefixMatch:
+                                    maxLength: 1024
+                                    minLength: 0
+                                    type: string
+                                  type:
+                                    enum:
+                                    - ReplaceFullPath
+                                    - ReplacePrefixMatch
+                                    type: string
+                                required:
+                                - type
+                                type: object
+                                x-kubernetes-preserve-unknown-fields: true
+                            type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                        required:
+                        - type
+                        type: object
+                        x-kubernetes-preserve-unknown-fields: true
+                      maxItems: 16
+                      minItems: 0
+                      type: array
+                    matches:
+                      description: As an HTTPRoute's. The default is every request.
+                      items:
+                        properties:
+                          headers:
+                            items:
+                              description: A match on a header or a query parameter.
+                              properties:
+                                name:
+                                  maxLength: 256
+                                  minLength: 1
+                                  pattern: ^(?:[-A-Za-z0-9!#$%&'*+.^_`|~]+)$
+                                  type: string
+                                type:
+                                  enum:
+                                  - Exact
+                                  - RegularExpression
+                                  type: string
+                                value:
+                                  maxLength: 4096
+                                  minLength: 1
+                                  type: string
+                              required:
+                              - name
+                              - value
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                            maxItems: 16
+                            minItems: 0
+                            type: array
+                          method:
+                            type: string
+                          path:
+                            properties:
+                              type:
+                                enum:
+                                - Exact
+                                - PathPrefix
+                                - RegularExpression
+                                type: string
+                              value:
+                                maxLength: 1024
+                                minLength: 0
+                                type: string
+                            type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                          queryParams:
+                            items:
+                              description: A match on a header or a query parameter.
+                              properties:
+                                name:
+                                  maxLength: 256
+                                  minLength: 1
+                                  pattern: ^(?:[-A-Za-z0-9!#$%&'*+.^_`|~]+)$
+                                  type: string
+                                type:
+                                  enum:
+                                  - Exact
+                                  - RegularExpression
+                                  type: string
+                                value:
+                                  maxLength: 1024
+                                  minLength: 1
+                                  type: string
+                              required:
+                              - name
+                              - value
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                            maxItems: 16
+                            minItems: 0
+                            type: array
+                        type: object
+                        x-kubernetes-preserve-unknown-fields: true
+                      maxItems: 64
+                      minItems: 0
+                      type: array
+                    name:
+                      maxLength: 253
+                      minLength: 1
+                      pattern: ^(?:[a-z0-9](?:[-a-z0-9]*[a-z0-9])?(?:\.[a-z0-9](?:[-a-z0-9]*[a-z0-9])?)*)$
+                      type: string
+                  type: object
+                  x-kubernetes-preserve-unknown-fields: true
+                maxItems: 16
+                minItems: 1
+                type: array
+            required:
+            - rules
+            type: object
+            x-kubernetes-preserve-unknown-fields: true
+          status:
+            properties:
+              addresses:
+                items:
+                  properties:
+                    type:
+                      type: string
+                    value:
+                      type: string
+                  type: object
+                type: array
+              canonicalHostname:
+                type: string
+              conditions:
+                items:
+                  properties:
+                    lastTransitionTime:
+                      type: string
+                    message:
+                      maxLength: 32768
+                      type: string
+                    observedGeneration:
+                      type: integer
+                    reason:
+                      type: string
+                    status:
+                      type: string
+                    type:
+                      type: string
+                  required:
+                  - type
+                  - status
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              gatewayClassName:
+                type: string
+              hostnameStatuses:
+                items:
+                  properties:
+                    conditions:
+                      items:
+                        properties:
+                          lastTransitionTime:
+                            type: string
+                          message:
+                            maxLength: 32768
+                            type: string
+                          observedGeneration:
+                            type: integer
+                          reason:
+                            type: string
+                          status:
+                            type: string
+                          type:
+                            type: string
+                        required:
+                        - type
+                        - status
+                        type: object
+                      type: array
+                      x-kubernetes-list-map-keys:
+                      - type
+                      x-kubernetes-list-type: map
+                    hostname:
+                      type: string
+                  type: object
+                type: array
+              hostnames:
+                items:
+                  type: string
+                type: array
+            type: object
+        required:
+        - spec
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: domains.chancery.dev
+spec:
+  group: chancery.dev
+  names:
+    categories:
+    - chancery
+    kind: Domain
+    plural: domains
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.domainName
+      name: Domain
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Verified")].status
+      name: Verified
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        properties:
+          spec:
+            description: A domain that a tenant owns. Once that is proven, the namespace may use it and all names under it.
+            properties:
+              desiredRegistrationRefreshAttempt:
+                description: "It has no effect: registrations are not looked up."
+                maxLength: 64
+                minLength: 0
+                type: string
+              desiredVerificationRefreshAttempt:
+                description: Any change to it has the domain checked at once.
+                maxLength: 64
+                minLength: 0
+                type: string
+              domainName:
+                maxLength: 253
+                minLength: 1
+                pattern: ^(?:[a-z0-9](?:[-a-z0-9]*[a-z0-9])?(?:\.[a-z0-9](?:[-a-z0-9]*[a-z0-9])?)*)$
+                type: string
+                x-kubernetes-validations:
+                - message: cannot be changed
+                  rule: self == oldSelf
+            required:
+            - domainName
+            type: object
+            x-kubernetes-preserve-unknown-fields: true
+          status:
+            properties:
+              apex:
+                type: boolean
+              conditions:
+                items:
+                  properties:
+                    lastTransitionTime:
+                      type: string
+                    message:
+                      maxLength: 32768
+                      type: string
+                    observedGeneration:
+                      type: integer
+                    reason:
+                      type: string
+                    status:
+                      type: string
+                    type:
+                      type: string
+                  required:
+                  - type
+                  - status
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              domainName:
+                type: string
+              verification:
+                properties:
+                  dnsRecord:
+                    properties:
+                      content:
+                        type: string
+                      name:
+                        type: string
+                      type:
+                        type: string
+                    type: object
+                  httpToken:
+                    properties:
+                      body:
+                        type: string
+                      url:
+                        type: string
+                    type: object
+                type: object
             type: object
         required:
         - spec

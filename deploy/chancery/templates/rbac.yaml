@@ -31,7 +31,13 @@ rules:
   - apiGroups: [chancery.dev]
     resources:
       [gatewayparameters, backends, trafficpolicies, backendpolicies, restapis, llmproviders,
-       llmproxies, llmprovidertemplates, mcps, websubapis, apikeys]
+       llmproxies, llmprovidertemplates, mcps, websubapis, apikeys, httpproxies, domains]
+    verbs: [list, watch]
+  - apiGroups: [cert-manager.io]
+    resources: [certificates]
+    verbs: [list, watch, create, patch, delete]
+  - apiGroups: [acme.cert-manager.io]
+    resources: [challenges]
     verbs: [list, watch]
   # Which of those the cluster has, and in which versions.
   - apiGroups: [apiextensions.k8s.io]
@@ -51,7 +57,7 @@ rules:
     resources:
       [gatewayparameters/status, backends/status, trafficpolicies/status, backendpolicies/status,
        restapis/status, llmproviders/status, llmproxies/status, llmprovidertemplates/status,
-       mcps/status, websubapis/status, apikeys/status]
+       mcps/status, websubapis/status, apikeys/status, httpproxies/status, domains/status]
     verbs: [update]
   # The proxies, in their Gateways' namespaces.
   - apiGroups: [""]

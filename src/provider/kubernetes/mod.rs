@@ -11,6 +11,7 @@
 //! lost event and no stale read can leave the two apart.
 
 mod authority;
+mod certificates;
 mod discovery;
 mod lease;
 mod proxies;
@@ -88,6 +89,11 @@ impl Kubernetes {
         let ticket = outcome.clone();
         tasks.spawn(lease::while_leading(is_leader.subscribe(), move || {
             provisioner.clone().run(ticket.clone())
+        }));
+
+        let (cluster, ticket) = (this.clone(), outcome.clone());
+        tasks.spawn(lease::while_leading(is_leader.subscribe(), move || {
+            certificates::run(cluster.clone(), ticket.clone())
         }));
 
         let mut candidate = Candidate::new(&this);

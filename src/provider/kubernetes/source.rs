@@ -16,7 +16,9 @@ use super::{
     watch::{self, News, Seen, Version, Watch},
 };
 use crate::{
-    resource::{Catalog, Entry, Key, Kind, Name, Origin, Resource, kubernetes::Secret},
+    resource::{
+        Catalog, Entry, Key, Kind, Name, Origin, Resource, edge::Record, kubernetes::Secret,
+    },
     store::Batch,
 };
 
@@ -119,20 +121,25 @@ impl Objects {
     }
 
     fn read(&self, served: &Served, mut object: Seen) -> Known {
+        let record = Record::is_kept_for(served.kind)
+            .then(|| Record::read(served.kind, &object.field("spec"), &object.field("status")))
+            .flatten();
         let stored = served.status.is_some().then(|| Box::new(Stored::of(&mut object)));
         let metadata = std::mem::take(&mut object.metadata);
         let key = Key::new(served.kind, &metadata.namespace, &metadata.name);
         let (generation, uid) = (metadata.generation, Some(metadata.uid));
         // Most events of a custom resource are about its status.
         let is_same = |it: &Arc<Entry>| {
-            (Some(it.generation), &it.uid, it.version) == (generation, &uid, served.version)
+            (Some(it.generation), &it.uid, it.version, &it.record)
+                == (generation, &uid, served.version, &record)
         };
         let unchanged =
             self.entry(&key).filter(|it| !trim::is_built_in(served.kind) && is_same(it));
         let entry = unchanged.unwrap_or_else(|| {
             let entry = Entry {
                 version: served.version,
-                labels: trim::labels(served.kind, metadata.labels),
+                labels: trim::labels(served.kind, metadata.labels, metadata.annotations.as_deref()),
+                record,
                 created: metadata.creation_timestamp,
                 generation: generation.filter(|_| !trim::is_built_in(served.kind)).unwrap_or(1),
                 uid,

@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 
 use serde_json::{Map, Value};
 
-use super::watch::Seen;
-use crate::resource::{Body, Kind, Name, Resource, kubernetes::*};
+use super::watch::{self, Seen};
+use crate::resource::{Body, Kind, Name, Resource, edge::Certificate, kubernetes::*};
 
 /// The Secrets that are known to be of no use to a gateway, which are not even listed.
 pub(super) const SECRET_SELECTOR: &str = "type!=helm.sh/release.v1,type!=kubernetes.io/service-account-token,\
@@ -30,6 +30,8 @@ fn paths(kind: Kind) -> Option<&'static [&'static str]> {
             "addressType",
             "ports/name",
             "ports/port",
+            "ports/protocol",
+            "ports/appProtocol",
             "endpoints/addresses",
             "endpoints/conditions/ready",
             "endpoints/conditions/serving",
@@ -39,6 +41,14 @@ fn paths(kind: Kind) -> Option<&'static [&'static str]> {
         Secret::KIND => &["data"],
         ConfigMap::KIND => &["data/ca.crt"],
         ClusterTrustBundle::KIND => &["trustBundle"],
+        Certificate::KIND => &[
+            "spec/secretName",
+            "spec/dnsNames",
+            "spec/issuerRef",
+            "status/conditions/type",
+            "status/conditions/status",
+            "status/conditions/message",
+        ],
         _ => return None,
     })
 }
@@ -67,12 +77,22 @@ pub(super) fn body(kind: Kind, body: Body, object: &Seen) -> serde_json::Result<
     Ok(value)
 }
 
-pub(super) fn labels(kind: Kind, mut labels: BTreeMap<Name, Name>) -> BTreeMap<Name, Name> {
+pub(super) fn labels(
+    kind: Kind,
+    mut labels: BTreeMap<Name, Name>,
+    annotations: Option<&serde_json::value::RawValue>,
+) -> BTreeMap<Name, Name> {
     match kind {
         Namespace::KIND | Pod::KIND => labels,
         EndpointSlice::KIND => {
-            labels.remove_entry(EndpointSlice::SERVICE_LABEL).into_iter().collect()
+            let annotation = EndpointSlice::annotation(kind, &watch::parse(annotations));
+            labels
+                .remove_entry(EndpointSlice::SERVICE_LABEL)
+                .into_iter()
+                .chain(annotation)
+                .collect()
         }
+        Certificate::KIND => labels.remove_entry(Certificate::CLASS_LABEL).into_iter().collect(),
         _ => BTreeMap::new(),
     }
 }

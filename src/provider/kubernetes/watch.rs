@@ -131,6 +131,22 @@ pub(super) fn api(client: &Client, resource: &ApiResource, namespace: &str) -> A
     }
 }
 
+/// It is no error if the object has gone already, or is another than `params` expect.
+pub(super) async fn delete(
+    client: &Client,
+    resource: &ApiResource,
+    namespace: &str,
+    name: &str,
+    params: &kube::api::DeleteParams,
+) -> kube::Result<()> {
+    let request =
+        kube::core::Request::new(Seen::url_path(resource, Some(namespace))).delete(name, params);
+    match client.request_text(request.map_err(kube::Error::BuildRequest)?).await {
+        Err(kube::Error::Api(status)) if matches!(status.code, 404 | 409) => Ok(()),
+        outcome => outcome.map(drop),
+    }
+}
+
 /// What a watch tells. A list comes whole or not at all.
 pub(super) enum News<T> {
     Listed(Vec<T>),

@@ -80,12 +80,3 @@ impl<K: Ord + Clone + Send + 'static> Work<K> {
         self.later.insert(key, at);
     }
 }
-
-/// The keys whose values differ between two versions of a map.
-pub(super) fn changed<'m, K: Ord, V: PartialEq>(
-    before: &'m imbl::OrdMap<K, V>,
-    after: &'m imbl::OrdMap<K, V>,
-) -> impl Iterator<Item = &'m K> {
-    use imbl::ordmap::DiffItem::{Add, Remove, Update};
-    before.diff(after).map(|(Add(key, _) | Update { new: (key, _), .. } | Remove(key, _))| key)
-}

@@ -241,7 +241,13 @@ async fn renew(
             if is_given { "is required" } else { "is not allowed here" }
         )]));
     }
-    ok(store(write, &api, &name, wish.over(before)).await?)
+    let key = wish.over(before);
+    if !key.is_active() {
+        return Err(Failure::invalid([
+            "expiresAt: the key has expired, so this or expiresIn is required".to_owned(),
+        ]));
+    }
+    ok(store(write, &api, &name, key).await?)
 }
 
 pub(super) async fn revoke(

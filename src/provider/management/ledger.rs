@@ -13,7 +13,7 @@ use tokio::{
 use super::{
     Error,
     database::{Database, Id, News, Record},
-    keys,
+    history, keys,
 };
 use crate::{
     provider::{Feed, Question, Survey},
@@ -134,6 +134,7 @@ impl Ledger {
                 self.key(&id)
                     .map(|key| (key, record.as_ref().and_then(|it| self.entry(&id, it).0))),
             );
+            batch.extend(history::observed(&id, record.as_ref()));
             match record {
                 Some(record) => records.insert(id, Arc::new(record)),
                 None => records.remove(&id),

@@ -10,6 +10,7 @@
 mod access;
 mod collection;
 mod database;
+mod history;
 mod keys;
 mod ledger;
 mod objects;
@@ -93,6 +94,9 @@ pub(crate) async fn serve(
     stop: CancellationToken,
 ) -> std::io::Result<()> {
     tokio::spawn(stop.clone().run_until_cancelled_owned(ledger.clone().follow()));
+    tokio::spawn(
+        stop.clone().run_until_cancelled_owned(history::keep(ledger.clone(), outcome.clone())),
+    );
     let service = Service { ledger, users: users.map(Arc::new), outcome };
     let routes = Router::new()
         .route("/{collection}", get(objects::list).post(objects::create))

@@ -7,6 +7,7 @@ use super::*;
 use crate::resource::{
     Resource,
     api::{Api, ApiKey, LlmProvider, LlmProviderTemplate, LlmProxy, Mcp, RestApi, WebSubApi},
+    edge::{Domain, HttpProxy},
 };
 
 /// The schema of `T`, in the form that an API server takes.
@@ -87,8 +88,20 @@ fn union(variants: &[Value]) -> Map<String, Value> {
     schema.as_object().unwrap().clone()
 }
 
+fn text() -> Value {
+    json!({ "type": "string" })
+}
+
+fn list(items: Value) -> Value {
+    json!({ "type": "array", "items": items })
+}
+
+fn object(properties: Value) -> Value {
+    json!({ "type": "object", "properties": properties })
+}
+
 fn conditions() -> Value {
-    let text = json!({ "type": "string" });
+    let text = text();
     json!({
         "type": "array",
         "x-kubernetes-list-type": "map",
@@ -128,12 +141,14 @@ enum Place {
     Whole,
     Parents,
     Ancestors,
+    Hostnames,
+    Verification,
 }
 
 fn crd<T: Resource, Spec: JsonSchema>(plural: &str, place: Place) -> String {
     let (mut spec, mut status) = (structural::<Spec>(), json!({ "conditions": conditions() }));
     let path = match place {
-        Place::Whole => ".status",
+        Place::Whole | Place::Hostnames | Place::Verification => ".status",
         Place::Parents => ".status.parents[0]",
         Place::Ancestors => ".status.ancestors[0]",
     };
@@ -141,6 +156,20 @@ fn crd<T: Resource, Spec: JsonSchema>(plural: &str, place: Place) -> String {
         Place::Whole => {}
         Place::Parents => status["parents"] = entries("parentRef"),
         Place::Ancestors => status["ancestors"] = entries("ancestorRef"),
+        Place::Hostnames => {
+            (status["canonicalHostname"], status["gatewayClassName"]) = (text(), text());
+            status["addresses"] = list(object(json!({ "type": text(), "value": text() })));
+            status["hostnames"] = list(text());
+            status["hostnameStatuses"] =
+                list(object(json!({ "hostname": text(), "conditions": conditions() })));
+        }
+        Place::Verification => {
+            (status["domainName"], status["apex"]) = (text(), json!({ "type": "boolean" }));
+            status["verification"] = object(json!({
+                "dnsRecord": object(json!({ "name": text(), "type": text(), "content": text() })),
+                "httpToken": object(json!({ "url": text(), "body": text() })),
+            }));
+        }
     }
     if place != Place::Whole {
         open(&mut spec);
@@ -151,8 +180,17 @@ fn crd<T: Resource, Spec: JsonSchema>(plural: &str, place: Place) -> String {
         })
     };
     let age = json!({ "name": "Age", "type": "date", "jsonPath": ".metadata.creationTimestamp" });
-    let crd = json!({
-        "apiVersion": "apiextensions.k8s.io/v1",
+    let field =
+        |name: &str, path: &str| json!({ "name": name, "type": "string", "jsonPath": path });
+    let columns = match place {
+        Place::Whole | Place::Ancestors => vec![column("Accepted"), age],
+        Place::Parents => vec![column("Accepted"), column("Programmed"), age],
+        Place::Hostnames => {
+            vec![field("Hostname", ".status.canonicalHostname"), column("Programmed"), age]
+        }
+        Place::Verification => vec![field("Domain", ".spec.domainName"), column("Verified"), age],
+    };
+    let crd = json!({ "apiVersion": "apiextensions.k8s.io/v1",
         "kind": "CustomResourceDefinition",
         "metadata": { "name": format!("{plural}.{GROUP}") },
         "spec": {
@@ -164,7 +202,7 @@ fn crd<T: Resource, Spec: JsonSchema>(plural: &str, place: Place) -> String {
                 "served": true,
                 "storage": true,
                 "subresources": { "status": {} },
-                "additionalPrinterColumns": if place == Place::Parents { vec![column("Accepted"), column("Programmed"), age] } else { vec![column("Accepted"), age] },
+                "additionalPrinterColumns": columns,
                 "schema": { "openAPIV3Schema": {
                     "type": "object",
                     "required": ["spec"],
@@ -196,6 +234,8 @@ fn the_chart_has_the_crds_of_our_types() {
         crd::<Api<WebSubApi>, WebSubApi>("websubapis", Place::Parents),
         crd::<LlmProviderTemplate, LlmProviderTemplate>("llmprovidertemplates", Place::Whole),
         crd::<ApiKey, ApiKey>("apikeys", Place::Whole),
+        crd::<HttpProxy, HttpProxy>("httpproxies", Place::Hostnames),
+        crd::<Domain, Domain>("domains", Place::Verification),
     ]
     .concat();
     assert_generated("deploy/chancery/crds/chancery.dev.yaml", &wanted);

@@ -5,13 +5,15 @@ use std::collections::BTreeMap;
 use serde::Deserialize;
 
 use super::Jwks;
-use crate::resource::{Kind, Resource, address::Url, field::*, gateway_api::LocalRef};
+use crate::resource::{
+    Key, Kind, Resource, address::Url, edge::Edge, field::*, gateway_api::LocalRef,
+};
 
 /// Settings of a fleet, named by a class's or a Gateway's `parametersRef`. A field that the
 /// Gateway's parameters set replaces that of the class's.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
-#[serde(rename_all = "camelCase", deny_unknown_fields)]
+#[serde(remote = "Self", rename_all = "camelCase", deny_unknown_fields)]
 pub(crate) struct GatewayParameters {
     /// Whether all Gateways of the class share one fleet. Only a class can switch it on.
     pub merge_gateways: Option<Flag>,
@@ -31,7 +33,13 @@ pub(crate) struct GatewayParameters {
     pub annotations: Option<BTreeMap<LabelKey, Text<0, 4096>>>,
     /// What the API kinds on these Gateways refer to.
     pub apis: Option<ApiSettings>,
+    /// Hosts tenants who do not trust each other. It merges Gateways, and only a class can have it.
+    pub edge: Option<Box<Edge>>,
+    /// The object that the class's settings come from.
+    #[serde(skip)]
+    pub source: Option<Key>,
 }
+checked!(GatewayParameters);
 
 impl Resource for GatewayParameters {
     const KIND: Kind = Kind::new(super::GROUP, "GatewayParameters");
@@ -39,8 +47,15 @@ impl Resource for GatewayParameters {
 }
 
 impl GatewayParameters {
+    fn check(&self) -> Result<(), String> {
+        require(
+            self.edge.is_none() || self.merge_gateways != Some(Flag(false)),
+            || "edge cannot be used with mergeGateways: false",
+        )
+    }
+
     pub fn merges(&self) -> bool {
-        self.merge_gateways == Some(Flag(true))
+        self.merge_gateways == Some(Flag(true)) || self.edge.is_some()
     }
 
     pub fn provisions(&self) -> bool {
@@ -59,6 +74,8 @@ impl GatewayParameters {
             labels: self.labels.or(base.labels),
             annotations: self.annotations.or(base.annotations),
             apis: self.apis.or(base.apis),
+            edge: base.edge,
+            source: base.source,
         }
     }
 }
@@ -94,7 +111,7 @@ pub(crate) struct ApiSettings {
     pub ca_certificate_refs: List<LocalRef, 0, 8>,
     /// The parameters that these are part of.
     #[serde(skip)]
-    pub source: Option<crate::resource::Key>,
+    pub source: Option<Key>,
 }
 
 #[derive(Debug, Clone, PartialEq, Deserialize)]

@@ -8,6 +8,7 @@ use serde_json::Value;
 use crate::resource::{
     Key, Kind, Name, Object, Resource,
     address::{Network, Url},
+    edge::HttpProxy,
     field::*,
     gateway_api::{self as api, Gateway, GrpcRoute, HttpRoute, ListenerSet, TargetRef, Targeting},
 };
@@ -18,7 +19,7 @@ use crate::resource::{
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(remote = "Self", rename_all = "camelCase", deny_unknown_fields)]
 pub(crate) struct TrafficPolicy {
-    /// Gateways, ListenerSets, HTTPRoutes or GRPCRoutes. A `sectionName` is a listener or a rule.
+    /// Gateways, ListenerSets, HTTPRoutes, GRPCRoutes or HTTPProxies. A `sectionName` is a listener or a rule.
     pub target_refs: List<TargetRef, 1, 16>,
     pub client_addresses: Option<ClientAddresses>,
     pub jwt: Option<Jwt>,
@@ -57,6 +58,7 @@ impl TrafficPolicy {
         let it = target.reference();
         (it.key::<Gateway>(home).or_else(|| it.key::<ListenerSet>(home)))
             .or_else(|| it.key::<HttpRoute>(home).or_else(|| it.key::<GrpcRoute>(home)))
+            .or_else(|| it.key::<HttpProxy>(home))
     }
 }
 

@@ -6,10 +6,12 @@ use super::{LocalRef, Method, PlainBackendRef};
 use crate::resource::field::*;
 
 #[derive(Debug, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(try_from = "FilterFields")]
 pub(crate) enum Filter {
     RequestHeaderModifier(HeaderModifier),
     ResponseHeaderModifier(HeaderModifier),
+    #[cfg_attr(test, schemars(skip))]
     RequestMirror(Mirror),
     RequestRedirect(Redirect),
     UrlRewrite(Rewrite),
@@ -19,16 +21,19 @@ pub(crate) enum Filter {
 }
 
 #[derive(Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 struct FilterFields {
     #[serde(rename = "type")]
     kind: String,
     request_header_modifier: Option<HeaderModifier>,
     response_header_modifier: Option<HeaderModifier>,
+    #[cfg_attr(test, schemars(skip))]
     request_mirror: Option<Mirror>,
     request_redirect: Option<Redirect>,
     url_rewrite: Option<Rewrite>,
     cors: Option<Cors>,
+    #[cfg_attr(test, schemars(skip))]
     external_auth: Option<ExternalAuth>,
     extension_ref: Option<LocalRef>,
 }
@@ -75,7 +80,7 @@ impl Filter {
         }
     }
 
-    pub(super) fn replaces_prefix(&self) -> bool {
+    pub fn replaces_prefix(&self) -> bool {
         matches!(
             self,
             Self::RequestRedirect(Redirect { path: Some(PathModifier::Prefix(_)), .. })
@@ -83,7 +88,7 @@ impl Filter {
         )
     }
 
-    pub(super) fn check_list(filters: &[Self]) -> Result<(), String> {
+    pub fn check_list(filters: &[Self]) -> Result<(), String> {
         let kinds = || filters.iter().map(Self::kind);
         let may_repeat = ["RequestMirror", "ExternalAuth", "ExtensionRef"];
         distinct("filter", kinds().filter(|kind| !may_repeat.contains(kind)))?;
@@ -94,7 +99,7 @@ impl Filter {
         )
     }
 
-    pub(super) fn check_types(filters: &[Self], allowed: &[&str], on: &str) -> Result<(), String> {
+    pub fn check_types(filters: &[Self], allowed: &[&str], on: &str) -> Result<(), String> {
         filters.iter().map(Self::kind).try_for_each(|kind| {
             require(allowed.contains(&kind), || format!("the filter {kind} is not allowed on {on}"))
         })

@@ -24,6 +24,23 @@ impl Resource for GatewayClass {
     const KIND: Kind = Kind::new(GROUP, "GatewayClass");
     const VERSIONS: &'static [&'static str] = &["v1", "v1beta1"];
     const NAMESPACED: bool = false;
+
+    fn filed_under(_: Object<'_, Self>) -> Vec<Key> {
+        vec![Self::all()]
+    }
+
+    /// Keeps it among the classes, of which an HTTPProxy may mean any.
+    fn salvage(spec: &serde_json::Value) -> Option<Self> {
+        let controller_name = ControllerName::deserialize(&spec["controllerName"]).ok()?;
+        Some(Self { controller_name, parameters_ref: None, _description: None })
+    }
+}
+
+impl GatewayClass {
+    /// The key under which every class is filed, and every HTTPProxy that names none.
+    pub fn all() -> Key {
+        Key::cluster_scoped(Self::KIND, &Name::default())
+    }
 }
 
 #[derive(Debug, Deserialize)]
@@ -50,7 +67,8 @@ impl Resource for Gateway {
 
     fn filed_under(gateway: Object<'_, Self>) -> Vec<Key> {
         let is_default = gateway.spec.default_scope == DefaultScope::All;
-        [gateway.spec.class()].into_iter().chain(is_default.then(Self::defaults)).collect()
+        let keys = [gateway.spec.class()].into_iter().chain(is_default.then(Self::defaults));
+        keys.chain(crate::resource::edge::label_keys(gateway.entry)).collect()
     }
 
     /// Keeps the class, which says whose business the Gateway is.

@@ -5,6 +5,7 @@ use serde::Deserialize;
 use crate::resource::field::*;
 
 #[derive(Debug, Default, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(remote = "Self", default, rename_all = "camelCase", deny_unknown_fields)]
 pub(crate) struct HttpMatch {
     pub path: PathMatch,
@@ -22,6 +23,7 @@ impl HttpMatch {
 }
 
 #[derive(Debug, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(remote = "Self", default, deny_unknown_fields)]
 pub(crate) struct PathMatch {
     #[serde(rename = "type")]
@@ -57,6 +59,7 @@ pub(crate) fn check_path(path: &str) -> Result<(), String> {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub(crate) enum PathMatchType {
     Exact,
     PathPrefix,
@@ -65,6 +68,7 @@ pub(crate) enum PathMatchType {
 
 /// A match on a header or a query parameter.
 #[derive(Debug, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 pub(crate) struct ValueMatch<const MAX: usize> {
     #[serde(default, rename = "type")]

@@ -6,7 +6,7 @@ use super::{Filter, GROUP, XBackend};
 use crate::resource::{
     Key, Kind, Name, Object, Resource, chancery, envoy_gateway,
     field::*,
-    kubernetes::{Namespace, Service},
+    kubernetes::{EndpointSlice, Namespace, Service},
 };
 
 pub(super) fn core_group() -> Group {
@@ -52,6 +52,7 @@ impl Reference<'_> {
         (self.key::<Service>(home).or_else(|| self.key::<XBackend>(home)))
             .or_else(|| self.key::<chancery::Backend>(home))
             .or_else(|| self.key::<envoy_gateway::Backend>(home))
+            .or_else(|| self.key::<EndpointSlice>(home))
     }
 
     /// The kind as `kubectl` takes it: `Kind.group`.
@@ -138,7 +139,8 @@ pub(crate) struct LocalRef {
     name: ObjectName,
 }
 
-#[derive(Debug, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 pub(crate) struct SecretRef {
     #[serde(default = "core_group")]

@@ -6,7 +6,7 @@ mod service;
 
 pub(crate) use namespace::{LabelSelector, Namespace};
 pub(crate) use secret::{ClusterTrustBundle, ConfigMap, Secret};
-pub(crate) use service::{EndpointSlice, Pod, Service, Transport};
+pub(crate) use service::{Address, EndpointSlice, Pod, Service, Transport};
 
 /// The groups of our kinds that an API server has without any CRD.
 pub(crate) const BUILT_IN_GROUPS: [&str; 3] = ["", "discovery.k8s.io", "certificates.k8s.io"];

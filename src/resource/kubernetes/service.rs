@@ -103,26 +103,66 @@ impl Resource for EndpointSlice {
 impl EndpointSlice {
     pub const SERVICE_LABEL: &str = "kubernetes.io/service-name";
 
+    /// The name in the certificates of its endpoints, for a route that names the slice itself.
+    pub const CERTIFIED_NAME: &str = "chancery.dev/backend-cert-hostname";
+
+    /// The one annotation that is read, if an object of `kind` has it under our name or Datum's.
+    pub fn annotation(kind: Kind, all: &serde_json::Value) -> Option<(Name, Name)> {
+        let names = [Self::CERTIFIED_NAME, "networking.datumapis.com/backend-cert-hostname"];
+        let value =
+            names.into_iter().find_map(|it| all[it].as_str()).filter(|_| kind == Self::KIND)?;
+        Some((Self::CERTIFIED_NAME.into(), value.into()))
+    }
+
+    pub fn has_names(&self) -> bool {
+        self.address_type == AddressType::Fqdn
+    }
+
     fn check(&self) -> Result<(), String> {
-        let is_v4 = self.address_type == AddressType::IPv4;
         self.endpoints.iter().flat_map(|endpoint| &endpoint.addresses).try_for_each(|address| {
-            require(address.is_ipv4() == is_v4, || {
-                format!("{address} is not of the addressType {:?}", self.address_type)
+            let (kind, text): (_, &dyn std::fmt::Display) = match address {
+                Address::Ip(it @ IpAddr::V4(_)) => (AddressType::IPv4, it),
+                Address::Ip(it) => (AddressType::IPv6, it),
+                Address::Name(it) => (AddressType::Fqdn, it),
+            };
+            require(kind == self.address_type, || {
+                format!("{text} is not of the addressType {:?}", self.address_type)
             })
         })
     }
 }
 
-/// Kubernetes has deprecated the third type, FQDN.
 #[derive(Debug, PartialEq, Deserialize)]
 enum AddressType {
     IPv4,
     IPv6,
+    #[serde(rename = "FQDN")]
+    Fqdn,
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(try_from = "String")]
+pub(crate) enum Address {
+    Ip(IpAddr),
+    Name(Name),
+}
+
+impl TryFrom<String> for Address {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        let name =
+            || Subdomain::parse(text.strip_suffix('.').unwrap_or(&text)).map(|it| Self::Name(it.0));
+        text.parse()
+            .map(Self::Ip)
+            .or_else(|_| name())
+            .map_err(|_| format!("{text:?} is not an IP address or a hostname"))
+    }
 }
 
 foreign! {
     Endpoint {
-        pub addresses: Vec<IpAddr>,
+        pub addresses: Vec<Address>,
         #[serde(default)]
         pub conditions: EndpointConditions,
     }
@@ -148,13 +188,15 @@ impl EndpointConditions {
     }
 }
 
-foreign! {
-    EndpointPort {
-        #[serde(default)]
-        pub name: Name,
-        pub port: Option<Port>,
-    }
-    beside protocol, app_protocol
+#[derive(Debug, Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub(crate) struct EndpointPort {
+    #[serde(default)]
+    pub name: Name,
+    pub port: Option<Port>,
+    #[serde(default)]
+    pub protocol: Transport,
+    pub app_protocol: Option<Name>,
 }
 
 /// What an XBackend's selector picks. Its many other fields are the kubelet's business.

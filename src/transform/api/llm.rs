@@ -62,7 +62,9 @@ impl Lists<'_> {
                     condition: &policy.execution_condition,
                     params: &item.params,
                 };
-                (item, Pattern::parse_glob(&item.path.0), builder.policy(&used, definitions))
+                // A policy is for all that starts with the text before its first `*`.
+                let path = item.path.0.split_inclusive('*').next().unwrap_or_default();
+                (item, Pattern::parse_glob(path), builder.policy(&used, definitions))
             });
             entries.push(Vec::from_iter(items));
         }
@@ -78,6 +80,15 @@ impl Lists<'_> {
                 break;
             }
         }
+        for (item, patterns, _) in entries.iter().flatten() {
+            if !operations.iter().any(|it| patterns.iter().any(|pattern| pattern.covers(&it.path)))
+            {
+                builder.notes.push(format!(
+                    "spec.{list}: no request that is served has the path {}",
+                    item.path.0
+                ));
+            }
+        }
         let each = operations.into_iter().map(|operation| {
             let specificity = |item: &PolicyPath| (!item.path.0.contains('*'), item.path.0.len());
             let fitting =
@@ -90,8 +101,9 @@ impl Lists<'_> {
                 });
             let mut fitting = Vec::from_iter(fitting);
             fitting.sort_by_key(|(item, ..)| specificity(item));
-            let chain =
-                fitting.into_iter().fold(global.clone(), |chain, (.., own)| chain.then(own));
+            let chain = fitting.into_iter().fold(global.clone(), |chain, (.., own)| {
+                chain.then(&own.counting_apart(&(operation.method, &operation.path)))
+            });
             (operation, chain)
         });
         each.collect()

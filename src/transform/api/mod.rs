@@ -126,7 +126,9 @@ impl Query for Serve {
 /// An error may quote a field that a secret was expanded into.
 fn conceal(cx: &Context<'_>, report: &mut Report) {
     let texts = cx.items.iter().filter_map(|item| match item {
-        Item::Confidential(text) => Some([text.clone(), text.escape_debug().to_string().into()]),
+        Item::Confidential(text) => {
+            Some([text.clone(), text.escape_debug().to_string().into(), text.to_lowercase().into()])
+        }
         _ => None,
     });
     let texts: Vec<_> = texts.flatten().collect();
@@ -139,6 +141,7 @@ fn conceal(cx: &Context<'_>, report: &mut Report) {
 /// A `spec` with its templates expanded, as far as they can be.
 struct Expanded<S> {
     spec: Result<S, String>,
+    raw: Value,
     /// The templates that could not be.
     failures: Vec<String>,
     ignored: Vec<String>,
@@ -151,6 +154,7 @@ fn expand<S: Spec>(cx: &mut Context<'_>, api: Object<'_, Api<S>>) -> Expanded<S>
     Expanded {
         spec: spec
             .and_then(|it| if api.entry.sound { Ok(it) } else { Err("it is invalid".into()) }),
+        raw,
         failures,
         ignored: reading.ignored,
     }
@@ -163,7 +167,7 @@ fn ignored(fields: &[String]) -> impl Iterator<Item = String> {
 /// Serves `entry` if it is an `S`. Returns how its paths begin.
 fn serve<'a, S: Lower>(cx: &mut Context<'a>, entry: &'a Entry) -> Option<Vec<String>> {
     let api = entry.typed::<Api<S>>()?;
-    let Expanded { spec, failures, ignored: unknown } = expand(cx, api);
+    let Expanded { spec, raw, failures, ignored: unknown } = expand(cx, api);
     let read = spec.and_then(|spec| Ok((spec.hostnames()?, spec)));
     let (paths, notes) =
         (RefCell::new(Vec::new()), RefCell::new(Vec::from_iter(ignored(&unknown))));
@@ -171,7 +175,7 @@ fn serve<'a, S: Lower>(cx: &mut Context<'a>, entry: &'a Entry) -> Option<Vec<Str
         failures.into_iter().map(|it| Refusal::new("UnsupportedValue", it)).collect();
 
     let default = [ParentRef::to(&api::default_gateway())];
-    let outline = Outline::of(api.spec());
+    let outline = Outline::of(&Api::<S>::from(raw));
     let (parents, hostnames) = match &read {
         Ok((hostnames, spec)) => (spec.parents(), hostnames),
         Err(_) => (&*outline.parents, &outline.hostnames),
@@ -258,9 +262,16 @@ impl Outline {
                 .into(),
             )
         });
+        let mut hostnames = hosts.and_then(|it| operation::hostnames(it).ok()).unwrap_or_default();
+        if !hostnames.is_empty() && !raw["upstream"]["sandbox"].is_null() {
+            let sandbox = raw["vhosts"]["sandbox"]
+                .as_str()
+                .and_then(|it| Hostname::parse(&it.to_lowercase()).ok());
+            hostnames.push(sandbox.unwrap_or(Hostname("*".into())));
+        }
         Self {
             parents: parents.flat_map(<ParentRef as serde::Deserialize>::deserialize).collect(),
-            hostnames: hosts.and_then(|it| operation::hostnames(it).ok()).unwrap_or_default(),
+            hostnames,
             closed,
         }
     }

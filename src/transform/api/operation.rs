@@ -2,7 +2,13 @@
 
 use std::time::Duration;
 
-use super::{Builder, path::Pattern, policies::Chain, reserved, upstream::Upstream};
+use super::{
+    Builder,
+    path::{self, Pattern},
+    policies::Chain,
+    reserved,
+    upstream::Upstream,
+};
 use crate::{
     ir::{
         Action, Filter, Match, Name, PathChange, PathMatch, Rank, Regex, Rule, Rules, Share,
@@ -112,7 +118,7 @@ impl Operation {
     /// All its paths, as one pattern.
     fn regex(&self) -> String {
         let tail = match (&self.form, self.path.is_open, self.path.is_literal()) {
-            (Form::Exact(path), ..) => return Regex::escape(&format!("{}{path}", self.context)),
+            (Form::Exact(path), ..) => return Regex::escape(&self.context) + &path::literal(path),
             (_, true, _) => "(?:/[^?]*)?",
             (_, false, true) => "/?",
             (_, false, false) if self.is_lax => "/?",
@@ -123,7 +129,7 @@ impl Operation {
 
     fn matches(&self) -> Result<Vec<Match>, String> {
         let fixed = self.fixed_path();
-        let paths = match (&self.form, self.path.is_open, self.path.is_literal()) {
+        let mut paths = match (&self.form, self.path.is_open, self.path.is_literal()) {
             (Form::Exact(path), ..) => {
                 vec![PathMatch::Exact(format!("{}{path}", self.context).into())]
             }
@@ -135,6 +141,9 @@ impl Operation {
                 .collect(),
             (.., false) => vec![PathMatch::Regex(Regex::parse(&self.regex())?)],
         };
+        if self.path.is_literal() && self.path.fixed().contains(path::is_reserved) {
+            paths.push(PathMatch::Regex(Regex::parse(&self.regex())?));
+        }
         let context = self.context.matches('/').map(|_| Rank::Literal);
         let segments = match self.form {
             Form::Usual => Some(context.chain(self.path.ranks()).collect()),

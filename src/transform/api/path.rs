@@ -27,7 +27,10 @@ impl Pattern {
     }
 
     /// As the LLM kinds read a path, where `/chat*` is all that starts with `/chat`.
+    /// Any other `*` stands for a part of one segment.
     pub fn parse_glob(path: &str) -> Vec<Self> {
+        let (head, tail) = path.strip_suffix('*').map_or((path, ""), |head| (head, "*"));
+        let path = &(head.replace('*', "{any}") + tail);
         match path.strip_suffix('*').filter(|it| !it.ends_with('/')) {
             Some(start) => [format!("{start}/*"), format!("{start}{{rest}}/*")]
                 .map(|it| Self::parse(&it))
@@ -55,9 +58,8 @@ impl Pattern {
 
     /// For the segments, without what may follow them.
     pub fn regex(&self) -> String {
-        let segment = |it: &Segment| {
-            Vec::from_iter(it.0.iter().map(|text| Regex::escape(text))).join("[^/]+")
-        };
+        let segment =
+            |it: &Segment| Vec::from_iter(it.0.iter().map(|text| literal(text))).join("[^/]+");
         self.segments.iter().map(|it| format!("/{}", segment(it))).collect()
     }
 
@@ -87,6 +89,20 @@ impl Pattern {
     pub fn covers(&self, other: &Self) -> bool {
         self.intersect(other).as_ref() == Some(other)
     }
+}
+
+/// Envoy leaves these as they were sent, while many backends decode them before they route.
+pub(super) fn is_reserved(c: char) -> bool {
+    ":@!$&'()*+,;=".contains(c)
+}
+
+/// A pattern for `text`, in whichever way its reserved characters are written.
+pub(super) fn literal(text: &str) -> String {
+    let each = text.chars().map(|c| match Regex::escape(&c.to_string()) {
+        plain if is_reserved(c) => format!("(?:{plain}|(?i:%{:02x}))", c as u8),
+        plain => plain,
+    });
+    each.collect()
 }
 
 impl Segment {

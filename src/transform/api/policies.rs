@@ -62,6 +62,17 @@ impl Chain {
         }
     }
 
+    /// The same, with limits that only the requests of `owner` count against.
+    pub fn counting_apart(&self, owner: &impl std::fmt::Debug) -> Self {
+        let mut chain = self.clone();
+        for filter in &mut chain.filters {
+            if let Filter::RateLimit(limit) = filter {
+                Arc::make_mut(limit).name = crate::ir::strong_digest(&(&limit.name, owner)).into();
+            }
+        }
+        chain
+    }
+
     pub fn broken() -> Self {
         Self { is_broken: true, ..Self::default() }
     }
@@ -139,7 +150,7 @@ impl Builder<'_, '_, '_> {
                     params.key.as_ref(),
                     &params.value_prefix,
                     keys,
-                ))
+                )?)
             }
             "jwt-auth" => self.jwt(used.read()?)?,
             "basic-auth" => {
@@ -245,7 +256,7 @@ impl Builder<'_, '_, '_> {
         };
         let (hidden, authority) = (
             params.forward_token.filter(|it| !it.0).map(|_| checks::hide(token.header())),
-            self.authority()?,
+            self.resolver.authority(self.settings)?,
         );
         Ok(Chain::of(
             [checks::jwt(self.resolver, author, authority, issuers, token)?]

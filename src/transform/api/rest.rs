@@ -60,8 +60,8 @@ impl Lower for RestApi {
             || "spec.vhosts.sandbox: must differ from every main host",
         )?;
         // The default sandbox host is no hostname that a route can have.
-        let is_any = main.is_empty() || (self.upstream.sandbox.is_some() && sandbox.is_none());
-        Ok(if is_any { Vec::new() } else { main.into_iter().chain(sandbox).collect() })
+        let sandbox = sandbox.or(self.upstream.sandbox.as_ref().map(|_| Hostname("*".into())));
+        Ok(if main.is_empty() { main } else { main.into_iter().chain(sandbox).collect() })
     }
 
     fn operations(&self, builder: &mut Builder<'_, '_, '_>) -> Vec<Operation> {

@@ -190,6 +190,10 @@ impl Expander<'_, '_> {
                 ));
             }
         };
+        // The next function may quote it in an error.
+        if self.is_confidential {
+            self.cx.conceal(&value.as_str().into());
+        }
         require(value.len() <= MAX_LENGTH, || "it expands to over 64 KiB").map(|()| value)
     }
 

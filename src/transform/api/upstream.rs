@@ -7,7 +7,7 @@ use crate::{
         address::Url,
         api::{self, HostRewrite, UpstreamDefinition},
     },
-    transform::{backend::Approach, credentials, policy::checks},
+    transform::{backend::Approach, policy::checks},
 };
 
 #[derive(Clone)]
@@ -28,21 +28,6 @@ pub(super) struct Target {
 }
 
 impl Builder<'_, '_, '_> {
-    /// The secret with the authorities that the Gateway's parameters name, if they do.
-    pub(super) fn authority(&mut self) -> Result<Option<Name>, String> {
-        let Some((settings, source)) = self.settings.and_then(|it| Some((it, it.source.as_ref()?)))
-        else {
-            return Ok(None);
-        };
-        let references = settings.ca_certificate_refs.iter().map(|it| it.reference());
-        match credentials::authorities(self.resolver.cx, source, references, "InvalidKind") {
-            (None, unresolved) if !unresolved.is_empty() => {
-                Err(format!("{source}: {}", unresolved[0].message))
-            }
-            (authority, _) => Ok(authority),
-        }
-    }
-
     pub(super) fn upstream(
         &mut self,
         field: &str,
@@ -102,11 +87,11 @@ impl Builder<'_, '_, '_> {
         url: &Url,
         connect: Option<api::Span>,
     ) -> Result<(u32, Name, Name), String> {
-        let authority = if url.is_secure { self.authority()? } else { None };
+        let authority = if url.is_secure { self.resolver.authority(self.settings)? } else { None };
         let backend = self.resolver.url(
             url,
             self.api,
-            Approach { authority, connect_timeout: connect.map(|it| it.0) },
+            Approach { authority, connect_timeout: connect.map(|it| it.0), ..Approach::default() },
         );
         Ok((weight, backend.map_err(|it| it.message)?, url.host_header()))
     }

@@ -7,7 +7,7 @@ use crate::{
     resource::{
         Key, Name, Object, Resource, chancery,
         gateway_api::XBackend,
-        kubernetes::{EndpointSlice, Namespace, Pod},
+        kubernetes::{Address, EndpointSlice, Namespace, Pod},
     },
     transform::{Context, Transformer, context::Query},
 };
@@ -16,6 +16,8 @@ use crate::{
 pub(super) enum Source {
     /// The slices of a Service, at the port of this name.
     Slices(Key, Name),
+    /// Likewise, one slice.
+    Slice(Key, Name),
     /// The list in a Backend.
     Addresses(Key),
     /// The Pods that an XBackend selects.
@@ -41,11 +43,12 @@ impl Query for Published {
 }
 
 impl Source {
-    fn endpoints(&self, cx: &mut Context<'_>) -> Vec<Endpoint> {
+    pub fn endpoints(&self, cx: &mut Context<'_>) -> Vec<Endpoint> {
         let ready =
             |addresses: Vec<SocketAddr>| addresses.into_iter().map(|it| (it, true)).collect();
         let is_ready: BTreeMap<SocketAddr, bool> = match self {
-            Self::Slices(service, port) => of_slices(cx, service, port),
+            Self::Slices(service, port) => of_slices(cx.filed(service), port),
+            Self::Slice(key, port) => of_slices(cx.get(key).into_iter().collect(), port),
             Self::Addresses(backend) => ready(of_list(cx, backend).unwrap_or_default()),
             Self::Fixed(address) => ready(vec![*address]),
             Self::Pods(backend) => ready(of_pods(cx, backend).unwrap_or_default()),
@@ -57,14 +60,14 @@ impl Source {
     }
 }
 
-fn of_slices(cx: &mut Context<'_>, service: &Key, port: &Name) -> BTreeMap<SocketAddr, bool> {
+fn of_slices(slices: Vec<Object<'_, EndpointSlice>>, port: &Name) -> BTreeMap<SocketAddr, bool> {
     let mut is_ready = BTreeMap::new();
-    for slice in cx.filed::<EndpointSlice>(service).into_iter().map(Object::spec) {
+    for slice in slices.into_iter().map(Object::spec) {
         let number = slice.ports.iter().find(|it| it.name == *port).and_then(|it| it.port);
         for endpoint in &slice.endpoints {
             let state = &endpoint.conditions;
             // Only an endpoint's first address has a defined meaning.
-            if let Some((address, number)) = endpoint.addresses.first().zip(number)
+            if let Some((Address::Ip(address), number)) = endpoint.addresses.first().zip(number)
                 && (state.is_ready() || state.is_winding_down())
             {
                 *is_ready.entry((*address, number.0).into()).or_default() |= state.is_ready();
@@ -100,9 +103,17 @@ impl Transformer for Slices {
     type Resource = EndpointSlice;
 
     fn transform(&self, slice: Object<'_, EndpointSlice>, cx: &mut Context<'_>) {
-        if slice.entry.filed_under.is_empty() && !slice.entry.is_in_cluster() {
-            let label = EndpointSlice::SERVICE_LABEL;
-            cx.report.notes.push(format!("It belongs to no Service: it lacks the label {label}"));
+        let (has_service, label) =
+            (!slice.entry.filed_under.is_empty(), EndpointSlice::SERVICE_LABEL);
+        if has_service && slice.spec().has_names() {
+            cx.report.notes.push(
+                "Only a route that names it can use it: a Service takes no slice of type FQDN"
+                    .into(),
+            );
+        } else if !has_service && !slice.entry.is_in_cluster() {
+            cx.report
+                .notes
+                .push(format!("Only a route that names it can use it: it lacks the label {label}"));
         }
     }
 }

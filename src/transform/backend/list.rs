@@ -49,9 +49,9 @@ impl Transformer for Backends {
     type Resource = Backend;
 
     fn transform(&self, backend: Object<'_, Backend>, cx: &mut Context<'_>) {
+        // Every installation states this, so it must not depend on their flags.
         if backend.entry.is_in_cluster() {
-            let refusal = address_list(cx, backend.key()).err();
-            cx.report.status.conditions.push(Condition::unless(ACCEPTED, refusal.as_ref()));
+            cx.report.status.conditions.push(Condition::unless(ACCEPTED, None));
         }
     }
 }

@@ -1,7 +1,9 @@
 //! Resolves a `backendRef` of any kind into a backend of the IR.
 
 mod endpoints;
+mod fence;
 mod list;
+mod slice;
 pub(super) mod targets;
 mod tls;
 mod tuning;
@@ -19,11 +21,11 @@ pub(super) use url::Approach;
 
 use super::{Context, permission};
 use crate::{
-    ir::{self, ClientTls, Discovery, Item, Protocol, Tuning},
+    ir::{self, ClientTls, Discovery, Fence, Item, Protocol, Tuning},
     resource::{
         Key, Name, Resource, chancery,
         gateway_api::{BackendProtocol, BackendRef, SessionPersistence, XBackend},
-        kubernetes::{Service, Transport},
+        kubernetes::{EndpointSlice, Service, Transport},
     },
     status::Refusal,
 };
@@ -48,6 +50,10 @@ pub(super) struct Resolver<'r, 'a> {
     pub cx: &'r mut Context<'a>,
     from: &'r Key,
     client_certificate: &'r ClientCertificate,
+    /// Set on a tenant's Gateway.
+    pub fence: Option<Arc<Fence>>,
+    /// The Host that the rule at hand gives its backends.
+    pub rewritten_host: Option<Name>,
     pub unresolved: Vec<Refusal>,
     /// The policies and backends that list their ancestors.
     pub used: Vec<Key>,
@@ -96,16 +102,30 @@ impl<'a> Target<'a> {
 
 impl<'r, 'a> Resolver<'r, 'a> {
     pub fn new(cx: &'r mut Context<'a>, from: &'r Key, certificate: &'r ClientCertificate) -> Self {
-        Self { cx, from, client_certificate: certificate, unresolved: Vec::new(), used: Vec::new() }
+        Self {
+            cx,
+            from,
+            client_certificate: certificate,
+            fence: None,
+            rewritten_host: None,
+            unresolved: Vec::new(),
+            used: Vec::new(),
+        }
+    }
+
+    pub fn within(self, fence: Option<&Arc<Fence>>) -> Self {
+        Self { fence: fence.cloned(), ..self }
     }
 
     pub fn from(&self) -> &'r Key {
         self.from
     }
 
-    /// Resolves and emits a backend, or notes why it cannot.
+    /// Resolves and emits the backend of a stream, a mirror or a check, or notes why it cannot.
     pub fn backend(&mut self, backend: &BackendRef, usage: Usage) -> Option<Name> {
-        self.resolve(backend, usage).map(|target| self.emit(target))
+        let target = self.resolve(backend, usage)?;
+        self.check_side_call(&target).map_err(|refusal| self.note(refusal)).ok()?;
+        Some(self.emit(target))
     }
 
     pub fn resolve(&mut self, backend: &BackendRef, usage: Usage) -> Option<Target<'a>> {
@@ -125,7 +145,8 @@ impl<'r, 'a> Resolver<'r, 'a> {
             Place::Dns(hosts) => (Discovery::Dns(hosts), None),
         };
         let backend = ir::Backend::new(&target.address, discovery, target.protocol, target.tls)
-            .tuned(target.tuning);
+            .tuned(target.tuning)
+            .fenced(self.fence.clone().filter(|_| sources.is_none()));
         if let Some(sources) = sources {
             self.cx.ask(Published { name: backend.name.clone(), sources });
         }
@@ -138,13 +159,15 @@ impl<'r, 'a> Resolver<'r, 'a> {
         let reference = backend.reference();
         let key = reference.backend(&self.from.namespace).ok_or_else(|| {
             let kind = reference.full_kind();
-            let message = format!("a backend is a Service, Backend or XBackend, not a {kind}");
+            let message =
+                format!("a backend is a Service, EndpointSlice, Backend or XBackend, not a {kind}");
             Refusal::new("InvalidKind", message)
         })?;
         permission::check_reference(self.cx, self.from, &key)?;
 
         let mut target = match (key.kind, backend.port) {
             (Service::KIND, Some(port)) => self.service(&key, port.0, usage)?,
+            (EndpointSlice::KIND, port) => self.slice(&key, port, usage)?,
             (XBackend::KIND, _) => self.x_backend(&key, usage)?,
             _ => self.address_list(&key, usage)?,
         };
@@ -156,7 +179,7 @@ impl<'r, 'a> Resolver<'r, 'a> {
             Usage::Grpc => Protocol::Http2,
             Usage::Decrypted | Usage::Tcp | Usage::Udp => Protocol::Plain,
         };
-        Ok(target)
+        self.check_fence(&target).map(|()| target)
     }
 
     fn service(&mut self, key: &Key, number: u16, usage: Usage) -> Result<Target<'a>, Refusal> {

@@ -33,7 +33,20 @@ pub(super) fn certificate(
         Refusal::new(reason, format!("a certificate is a Secret, not a {}", reference.full_kind()))
     })?;
     permission::check_reference(cx, from, &key)?;
-    Result::clone(&cx.ask(KeyPair(key))).map_err(|message| Refusal::new(reason, message))
+    key_pair(cx, &key).map_err(|message| Refusal::new(reason, message))
+}
+
+pub(super) fn key_pair(cx: &mut Context<'_>, secret: &Key) -> Result<Certificate, String> {
+    Result::clone(&cx.ask(KeyPair(secret.clone())))
+}
+
+/// When the certificate in a Secret is valid. Unlike its name, this changes with each rotation.
+pub(super) fn validity(
+    cx: &mut Context<'_>,
+    secret: &Key,
+) -> Result<std::ops::Range<jiff::Timestamp>, String> {
+    let chain = cx.get::<Secret>(secret)?.spec().0.get("tls.crt");
+    chain.and_then(|it| ir::validity(it)).ok_or_else(|| format!("{secret} has no certificate"))
 }
 
 #[derive(PartialEq, Eq, Hash)]

@@ -21,7 +21,8 @@ const SENTINEL: &str = "testing.x-k8s.io/sentinel";
 
 /// A Service for each address that is asked for, since a Service has one. The first has `name`.
 pub(super) fn entrances(
-    name: &Name,
+    cx: &mut Context<'_>,
+    (namespace, name): (&Name, &Name),
     parameters: &GatewayParameters,
     wanted: &[api::Address],
 ) -> Vec<Entrance> {
@@ -43,19 +44,30 @@ pub(super) fn entrances(
     if asked.is_empty() || (wants_hostname && asked.iter().all(|(reach, _)| *reach != usual)) {
         asked.push((usual, None));
     }
-    asked.sort_by_key(|(reach, address)| (*reach != usual, *address));
+    asked.sort_by_key(|(reach, address)| (*reach != usual, address.is_none(), *address));
 
+    let mut observed = |name: &Name| {
+        cx.get::<ProxyService>(&Key::new(ProxyService::KIND, namespace, name))
+            .ok()
+            .map(|it| it.spec())
+    };
+    let (first, is_single) = (observed(name), asked.len() == 1);
     let mut entrances = Vec::<Entrance>::new();
     for (reach, address) in asked {
-        // A Service's own address cannot be changed, so one that is chosen is part of its name.
-        let is_chosen = reach != Reach::LoadBalancer && address.is_some();
-        let name = if is_chosen || entrances.iter().any(|it| it.name == *name) {
-            let alike =
-                entrances.iter().filter(|it| (it.reach, it.address) == (reach, address)).count();
-            format!("{name}-{}", &ir::digest(&(reach, address, alike))[..8]).into()
-        } else {
-            name.clone()
+        let alike =
+            entrances.iter().filter(|it| (it.reach, it.address) == (reach, address)).count();
+        let own: Name = format!("{name}-{}", &ir::digest(&(reach, address, alike))[..8]).into();
+        let takes_first = match address {
+            None => true,
+            // A Service's own address cannot be changed, so one that is chosen is part of its name.
+            Some(_) if reach != Reach::LoadBalancer => false,
+            // An address stays with the Service that has it, whichever others come and go.
+            Some(address) => {
+                observed(&own).is_none() && (is_single || first.is_some_and(|it| it.has(address)))
+            }
         };
+        let is_free = entrances.iter().all(|it| it.name != *name);
+        let name = if takes_first && is_free { name.clone() } else { own };
         entrances.push(Entrance { name, reach, address });
     }
     entrances
@@ -116,7 +128,7 @@ fn observe(
         let before = offered.len();
         if let Ok(service) = cx.get::<ProxyService>(&Key::new(ProxyService::KIND, namespace, name))
         {
-            let ProxyService { in_cluster, outside } = service.spec();
+            let ProxyService { in_cluster, outside, .. } = service.spec();
             match reach {
                 Reach::LoadBalancer => offered.extend(outside.iter().map(|it| address(it, ""))),
                 _ => offered.extend(in_cluster.iter().map(|it| address(&it.to_string(), CLUSTER))),

@@ -10,14 +10,18 @@ use crate::{
         observed::Releases,
     },
     status::*,
-    transform::{Context, Transformer, context::Query},
+    transform::{
+        Context, Transformer,
+        context::Query,
+        edge::{self, Platform},
+    },
 };
 
 /// The Gateway API releases whose CRDs we work with.
 const RELEASES: [&str; 4] = ["v1.4.", "v1.5.", "v1.6.", "v1.7."];
 
 #[derive(Clone, PartialEq)]
-pub(super) enum Class {
+pub(in crate::transform) enum Class {
     Undefined,
     /// It belongs to this other controller.
     Foreign(Name),
@@ -25,8 +29,12 @@ pub(super) enum Class {
 }
 
 impl Class {
+    pub fn named(cx: &mut Context<'_>, key: &Key) -> Self {
+        Self::clone(&cx.ask(FindClass(key.clone())))
+    }
+
     pub fn of(cx: &mut Context<'_>, gateway: Object<'_, Gateway>) -> Self {
-        match Self::clone(&cx.ask(FindClass(gateway.spec().class()))) {
+        match Self::named(cx, &gateway.spec().class()) {
             // Outside a cluster there is no other controller, so a folder needs no class.
             Self::Undefined if !gateway.entry.is_in_cluster() => Self::Ours(Ok(Box::default())),
             class => class,
@@ -64,7 +72,8 @@ pub(super) fn parameters(
     let Some(reference) = reference else { return Ok(GatewayParameters::default()) };
     let parameters = if let Some(key) = reference.key::<GatewayParameters>(home) {
         cx.get::<GatewayParameters>(&key).map(|it| {
-            let mut parameters = it.spec().clone();
+            let mut parameters =
+                GatewayParameters { source: Some(key.clone()), ..it.spec().clone() };
             parameters.apis.iter_mut().for_each(|apis| apis.source = Some(key.clone()));
             parameters
         })
@@ -101,6 +110,11 @@ impl Transformer for Classes {
                 status.conditions.push(Condition::unless(ACCEPTED, parameters.as_ref().err()));
                 status.conditions.extend(releases.map(supported_version));
                 status.supported_features = features::supported(class.entry.is_in_cluster());
+                if class.entry.is_in_cluster()
+                    && let Some(platform) = Platform::of_class(cx, class.key())
+                {
+                    edge::certificate::order(cx, &platform);
+                }
             }
         }
     }

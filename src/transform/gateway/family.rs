@@ -8,25 +8,35 @@ use super::{
 use crate::{
     ir,
     resource::{
-        Key, Name, Object,
+        Key, Name, Object, Resource,
         chancery::GatewayParameters,
+        edge::HttpProxy,
         gateway_api::{Gateway, Listener, ListenerSet},
     },
     status::Refusal,
-    transform::{Context, backend::ClientCertificate, context::Query, credentials, permission},
+    transform::{
+        Context,
+        backend::ClientCertificate,
+        context::Query,
+        credentials,
+        edge::{self, Platform, Tenancy},
+        permission,
+    },
 };
 
 #[derive(Clone, PartialEq)]
-pub(super) struct Family {
+pub(in crate::transform) struct Family {
     /// The Gateway, then its sets from the most senior.
     pub members: Vec<Member>,
     pub client_certificate: ClientCertificate,
     /// Those of the fleet.
     pub parameters: GatewayParameters,
+    /// Set in a class that hosts tenants.
+    pub tenancy: Option<Tenancy>,
 }
 
 #[derive(Clone, PartialEq)]
-pub(super) struct Member {
+pub(in crate::transform) struct Member {
     pub key: Key,
     /// Why it is refused as a whole.
     pub refusal: Option<Refusal>,
@@ -76,6 +86,10 @@ impl Query for FindFamily {
     type Answer = Option<Family>;
 
     fn answer(&self, cx: &mut Context<'_>) -> Option<Family> {
+        if self.0.kind == HttpProxy::KIND {
+            let proxy = cx.get(&self.0).ok()?;
+            return edge::listeners::family(cx, proxy);
+        }
         let gateway = cx.get::<Gateway>(&self.0).ok()?;
         let (key, spec) = (gateway.key(), gateway.spec());
         let reference = spec.tls.backend.client_certificate_ref.as_ref();
@@ -85,48 +99,67 @@ impl Query for FindFamily {
             )
             .transpose();
         let frontend = spec.tls.frontend.as_ref();
-        let inherited =
-            Inherited { gateway: key, frontend, client_certificate: &client_certificate };
-
         let parameters = parameters(cx, gateway);
+        let platform = parameters
+            .as_ref()
+            .ok()
+            .and_then(|it| it.edge.as_ref())
+            .and_then(|_| Platform::of_class(cx, &spec.class()));
+        let tenancy = platform.map(|it| Tenancy::new(cx, gateway.entry, it));
+        let fence = tenancy.as_ref().map(|it| &it.platform.fence);
+        let inherited =
+            Inherited { gateway: key, frontend, client_certificate: &client_certificate, fence };
+        let examine = |cx: &mut Context<'_>, key, listeners: &[Listener]| {
+            Vec::from_iter(
+                listeners.iter().map(|it| listener::examine(cx, key, it.into(), inherited)),
+            )
+        };
         let refusal = parameters.clone().err().or(check_addresses(spec).err());
         let for_sets = refusal
             .as_ref()
             .map(|_| Refusal::new("ParentNotAccepted", format!("{key} is not accepted")));
-        let mut members = vec![member(cx, key, &spec.listeners, inherited, refusal, &[])];
+        let own = match &tenancy {
+            Some(tenancy) => tenancy.listeners(cx, gateway.entry, &spec.listeners, inherited),
+            None => examine(cx, key, &spec.listeners),
+        };
+        let mut members = vec![member(key, own, refusal, &[])];
+
         let allowed = spec.allowed_listeners.namespaces();
         for set in cx.filed::<ListenerSet>(key).into_iter().filter(|set| set.entry.sound) {
-            members.push(if permission::admits(cx, &allowed, &key.namespace, set.namespace()) {
-                member(cx, set.key(), &set.spec().listeners, inherited, for_sets.clone(), &members)
+            let message = if tenancy.is_some() {
+                "a tenant's Gateway takes no ListenerSets".into()
+            } else if permission::admits(cx, &allowed, &key.namespace, set.namespace()) {
+                let listeners = examine(cx, set.key(), &set.spec().listeners);
+                members.push(member(set.key(), listeners, for_sets.clone(), &members));
+                continue;
             } else {
-                let message = format!("the allowedListeners of {key} do not admit this namespace");
-                let refusal = Some(Refusal::new("NotAllowed", message));
-                Member { key: set.key().clone(), refusal, listeners: Vec::new() }
-            });
+                format!("the allowedListeners of {key} do not admit this namespace")
+            };
+            let refusal = Some(Refusal::new("NotAllowed", message));
+            members.push(Member { key: set.key().clone(), refusal, listeners: Vec::new() });
         }
-
-        let mut family =
-            Family { members, client_certificate, parameters: parameters.unwrap_or_default() };
+        let mut family = Family {
+            members,
+            client_certificate,
+            parameters: parameters.unwrap_or_default(),
+            tenancy,
+        };
         conflict::settle_by_rank(family.listeners_mut());
         Some(family)
     }
 }
 
 fn member(
-    cx: &mut Context<'_>,
     key: &Key,
-    listeners: &[Listener],
-    inherited: Inherited<'_>,
+    mut listeners: Vec<Candidate>,
     refusal: Option<Refusal>,
     seniors: &[Member],
 ) -> Member {
-    let mut listeners: Vec<_> =
-        listeners.iter().map(|listener| listener::examine(cx, key, listener, inherited)).collect();
     // A listener that cannot have its port must not take the others of its set with it.
     conflict::yield_ports(&mut listeners, seniors.iter().flat_map(|it| &it.listeners));
     conflict::settle_among_equals(&mut listeners);
     if let Some(refusal) = &refusal {
-        for listener in listeners.iter_mut().filter(|listener| listener.outcome.is_ok()) {
+        for listener in listeners.iter_mut().filter(|listener| listener.refusal().is_none()) {
             listener.outcome = Err(Refusal::new("Invalid", &refusal.message));
         }
     }
@@ -142,13 +175,16 @@ fn parameters(
         Class::Ours(parameters) => *parameters.map_err(|refusal| refusal.at(spec.class()))?,
         Class::Foreign(_) | Class::Undefined => GatewayParameters::default(),
     };
+    if of_class.merges() {
+        return Ok(of_class);
+    }
     let reference = spec.infrastructure.parameters_ref.as_ref().map(|it| it.reference());
     let own = class::parameters(cx, reference, gateway.namespace())?;
-    if own.merges() && !of_class.merges() {
-        let message = "mergeGateways can be switched on only by the parameters of a class";
+    if own.merges() {
+        let message = "mergeGateways and edge can be switched on only by the parameters of a class";
         return Err(class::invalid_parameters(message.into()));
     }
-    Ok(if of_class.merges() { of_class } else { own.over(of_class) })
+    Ok(own.over(of_class))
 }
 
 fn check_addresses(spec: &Gateway) -> Result<(), Refusal> {

@@ -6,26 +6,32 @@ use super::{
     class::Class,
     conflict,
     family::{Family, FindFamily, Member},
+    listener::Candidate,
     proxies::{self, Front},
 };
 use crate::{
     ir::Item,
     resource::{
-        Key, Name, Object, Resource,
-        gateway_api::{Gateway, ListenerSet},
+        Entry, Key, Name, Object, Resource,
+        edge::HttpProxy,
+        gateway_api::{Gateway, GatewayClass, ListenerSet},
     },
-    transform::{Context, context::Query},
+    transform::{
+        Context,
+        context::Query,
+        edge::{Platform, Stray, claims},
+    },
 };
 
 #[derive(PartialEq)]
-pub(super) struct Fleet {
+pub(in crate::transform) struct Fleet {
     pub name: Name,
     families: BTreeMap<Key, Family>,
     /// Unset outside a cluster.
     pub front: Option<Front>,
 }
 
-/// Where a Gateway or a ListenerSet belongs.
+/// Where a Gateway, a ListenerSet or an HTTPProxy belongs.
 pub(super) enum Home {
     Missing(String),
     Foreign(Name),
@@ -35,6 +41,9 @@ pub(super) enum Home {
 impl Home {
     pub fn of(cx: &mut Context<'_>, key: &Key) -> Self {
         let gateway = match key.kind {
+            HttpProxy::KIND => {
+                return salvaged(cx, key).map_or_else(Self::Missing, |it| Self::of_proxy(cx, it));
+            }
             ListenerSet::KIND => salvaged::<ListenerSet>(cx, key).and_then(|set| {
                 salvaged(cx, &ListenerSet::gateway(set).ok_or("its parent is not a Gateway")?)
             }),
@@ -43,19 +52,30 @@ impl Home {
         gateway.map_or_else(Self::Missing, |gateway| Self::of_gateway(cx, gateway))
     }
 
+    fn of_proxy(cx: &mut Context<'_>, proxy: Object<'_, HttpProxy>) -> Self {
+        match Platform::of_proxy(cx, proxy) {
+            Ok(platform) => Self::Ours(Fleet::of_class(cx, &platform.class), proxy.key().clone()),
+            Err(Stray::Foreign(controller)) => Self::Foreign(controller),
+            Err(Stray::Homeless(why, classes)) => {
+                classes.iter().for_each(|class| hold(cx, class, proxy.entry));
+                Self::Missing(why)
+            }
+        }
+    }
+
     fn of_gateway(cx: &mut Context<'_>, gateway: Object<'_, Gateway>) -> Self {
         let (key, class) = (gateway.key(), gateway.spec().class());
         let root = match Class::of(cx, gateway) {
             Class::Foreign(controller) => return Self::Foreign(controller),
             Class::Undefined => {
-                [key, &class].into_iter().for_each(|root| hold(cx, root, gateway));
+                [key, &class].into_iter().for_each(|root| hold(cx, root, gateway.entry));
                 return Self::Missing(format!("{class} does not exist"));
             }
             Class::Ours(Ok(parameters)) if parameters.merges() => class,
             Class::Ours(Ok(_)) => key.clone(),
             Class::Ours(Err(_)) => {
                 // Nobody can say now whether the class merges.
-                hold(cx, &class, gateway);
+                hold(cx, &class, gateway.entry);
                 key.clone()
             }
         };
@@ -69,14 +89,22 @@ fn salvaged<'a, T: Resource>(cx: &mut Context<'a>, key: &Key) -> Result<Object<'
 }
 
 /// Leaves the proxies that `root` may have for `gateway` with what they have.
-fn hold(cx: &mut Context<'_>, root: &Key, gateway: Object<'_, Gateway>) {
+fn hold(cx: &mut Context<'_>, root: &Key, gateway: &Entry) {
     cx.emit(Item::Hold(root.path().into()));
-    if gateway.entry.is_in_cluster() {
+    if gateway.is_in_cluster() {
         proxies::keep(cx, root);
     }
 }
 
 impl Fleet {
+    pub fn of_class(cx: &mut Context<'_>, class: &Key) -> Arc<Self> {
+        cx.ask(FindFleet(class.clone()))
+    }
+
+    pub fn listeners(&self) -> impl Iterator<Item = &Candidate> {
+        self.families.values().flat_map(|it| &it.members).flat_map(|it| &it.listeners)
+    }
+
     pub fn member(&self, gateway: &Key, key: &Key) -> Option<(&Family, &Member)> {
         let family = self.families.get(gateway)?;
         Some((family, family.members.iter().find(|member| member.key == *key)?))
@@ -95,12 +123,13 @@ impl Query for FindFleet {
         let is_alone = self.0.kind == Gateway::KIND;
         let gateways = match is_alone {
             true => vec![self.0.clone()],
-            false => cx.filed::<Gateway>(&self.0).iter().map(|it| it.key().clone()).collect(),
+            false => of_class(cx, &self.0),
         };
         let mut families: Vec<(Key, Family)> = (gateways.into_iter())
             .filter_map(|key| Some((key.clone(), Option::clone(&cx.ask(FindFamily(key)))?)))
             .collect();
 
+        families.retain(|(_, it)| it.tenancy.iter().all(|it| it.platform.class == self.0));
         let mut refusals = families.iter().filter_map(|(_, it)| it.members[0].refusal.as_ref());
         if is_alone && refusals.any(|refusal| refusal.reason == "InvalidParameters") {
             cx.emit(Item::Hold(name.clone()));
@@ -108,6 +137,7 @@ impl Query for FindFleet {
 
         let mut listeners: Vec<_> =
             families.iter_mut().flat_map(|(_, it)| it.listeners_mut()).collect();
+        claims::settle(&mut listeners);
         conflict::settle_by_rank(listeners.iter_mut().map(|listener| &mut **listener));
         conflict::mark_overlaps(&mut listeners);
         for (_, family) in &families {
@@ -116,4 +146,16 @@ impl Query for FindFleet {
         let families = families.into_iter().collect();
         Fleet { front: proxies::plan(cx, &self.0, &families), name, families }
     }
+}
+
+/// The Gateways of a class and the HTTPProxies that may be its, from the most senior.
+fn of_class(cx: &mut Context<'_>, class: &Key) -> Vec<Key> {
+    let mut all: Vec<_> =
+        cx.filed::<Gateway>(class).iter().map(|it| (it.seniority(), it.key())).collect();
+    if Platform::of_class(cx, class).is_some() {
+        let proxies = [class, &GatewayClass::all()].map(|key| cx.filed::<HttpProxy>(key));
+        all.extend(proxies.iter().flatten().map(|it| (it.seniority(), it.key())));
+        all.sort();
+    }
+    all.into_iter().map(|(_, key)| key.clone()).collect()
 }

@@ -1,6 +1,6 @@
 //! Stage 1: whether a listener is valid by itself.
 
-use std::fmt;
+use std::{fmt, sync::Arc};
 
 use crate::{
     ir::{self, Host, Port, ServerTls, Traffic, Transport},
@@ -9,13 +9,15 @@ use crate::{
     transform::{
         Context,
         backend::{ClientCertificate, Resolver},
-        credentials, route,
+        credentials,
+        edge::claims::Claim,
+        route,
     },
 };
 
 /// A listener on its way through the stages.
 #[derive(Clone, PartialEq)]
-pub(super) struct Candidate {
+pub(in crate::transform) struct Candidate {
     pub owner: Key,
     pub name: Name,
     pub number: u16,
@@ -27,11 +29,13 @@ pub(super) struct Candidate {
     pub used: Vec<Key>,
     pub overlap: Option<Refusal>,
     pub has_checks: bool,
+    /// Set if it is a tenant's, with a custom hostname that is verified.
+    pub claim: Option<Claim>,
     pub outcome: Result<Served, Refusal>,
 }
 
 #[derive(Clone, PartialEq)]
-pub(super) struct Served {
+pub(in crate::transform) struct Served {
     pub port: Port,
     pub tls: Option<ServerTls>,
     pub certified_hosts: Vec<Host>,
@@ -39,6 +43,11 @@ pub(super) struct Served {
 }
 
 impl Candidate {
+    /// Why it is not accepted. One that only waits for a certificate is.
+    pub fn refusal(&self) -> Option<&Refusal> {
+        self.outcome.as_ref().err().filter(|it| !it.is_wait())
+    }
+
     pub fn port(&self) -> Option<Port> {
         self.outcome.as_ref().ok().map(|served| served.port)
     }
@@ -57,22 +66,38 @@ impl fmt::Display for Candidate {
 
 /// What a listener takes from its Gateway, even if it is in a ListenerSet.
 #[derive(Clone, Copy)]
-pub(super) struct Inherited<'a> {
+pub(in crate::transform) struct Inherited<'a> {
     pub gateway: &'a Key,
     pub frontend: Option<&'a FrontendTls>,
     pub client_certificate: &'a ClientCertificate,
+    pub fence: Option<&'a Arc<ir::Fence>>,
 }
 
-pub(super) fn examine(
+/// A listener, with what a platform may put in place of its own settings.
+pub(in crate::transform) struct Draft<'a> {
+    pub listener: &'a Listener,
+    pub filters: &'a [Filter],
+    /// Stands for its `tls`.
+    pub certificate: Option<Result<Name, Refusal>>,
+}
+
+impl<'a> From<&'a Listener> for Draft<'a> {
+    fn from(listener: &'a Listener) -> Self {
+        Self { listener, filters: &listener.filters.requests, certificate: None }
+    }
+}
+
+pub(in crate::transform) fn examine(
     cx: &mut Context<'_>,
     owner: &Key,
-    listener: &Listener,
+    Draft { listener, filters, certificate }: Draft<'_>,
     inherited: Inherited<'_>,
 ) -> Candidate {
     let protocol = protocol(&listener.protocol);
-    let mut check = Check { cx, owner, listener, inherited, unresolved: vec![], used: vec![] };
+    let mut check =
+        Check { cx, owner, listener, filters, inherited, unresolved: vec![], used: vec![] };
     let kinds = check.kinds(protocol.as_ref().map_or(&[], |(_, kinds)| kinds));
-    let outcome = protocol.and_then(|(transport, _)| check.serve(transport));
+    let outcome = protocol.and_then(|(transport, _)| check.serve(transport, certificate));
     Candidate {
         owner: owner.clone(),
         name: listener.name.0.clone(),
@@ -83,7 +108,8 @@ pub(super) fn examine(
         unresolved: check.unresolved,
         used: check.used,
         overlap: None,
-        has_checks: !listener.filters.requests.is_empty(),
+        has_checks: !filters.is_empty(),
+        claim: None,
         outcome,
     }
 }
@@ -106,6 +132,7 @@ struct Check<'c, 'a> {
     cx: &'c mut Context<'a>,
     owner: &'c Key,
     listener: &'c Listener,
+    filters: &'c [Filter],
     inherited: Inherited<'c>,
     unresolved: Vec<Refusal>,
     used: Vec<Key>,
@@ -124,7 +151,11 @@ impl Check<'_, '_> {
         possible.iter().copied().filter(is_wanted).collect()
     }
 
-    fn serve(&mut self, transport: Transport) -> Result<Served, Refusal> {
+    fn serve(
+        &mut self,
+        transport: Transport,
+        provided: Option<Result<Name, Refusal>>,
+    ) -> Result<Served, Refusal> {
         let listener = self.listener;
         let is_http = matches!(&*listener.protocol, "HTTP" | "HTTPS");
         let mut served = Served {
@@ -137,6 +168,16 @@ impl Check<'_, '_> {
             return Ok(served);
         }
 
+        if let Some(provided) = provided {
+            let unusable = provided
+                .as_ref()
+                .err()
+                .map(|it| Refusal::new("InvalidCertificateRef", &it.message));
+            self.unresolved.extend(unusable);
+            let clients = self.client_validation()?;
+            served.tls = Some(ServerTls { certificates: vec![provided?], clients, shared: None });
+            return Ok(served);
+        }
         let tls = listener.tls.as_ref();
         let tls = tls.ok_or_else(|| Refusal::new("Invalid", "protocol HTTPS needs tls"))?;
         if let Some(option) = tls.options.keys().next() {
@@ -146,7 +187,7 @@ impl Check<'_, '_> {
         if tls.mode == TlsMode::Terminate {
             let certificates = self.certificates(tls, &mut served.certified_hosts);
             let clients = if is_http { self.client_validation()? } else { None };
-            served.tls = Some(ServerTls { certificates: certificates?, clients });
+            served.tls = Some(ServerTls { certificates: certificates?, clients, shared: None });
         }
         Ok(served)
     }
@@ -191,8 +232,9 @@ impl Check<'_, '_> {
     /// A broken filter closes the listener rather than refusing it. Were it refused, a
     /// listener with a wider hostname would take its requests, unchecked.
     fn filters(&mut self) -> Traffic {
-        let mut resolver = Resolver::new(self.cx, self.owner, self.inherited.client_certificate);
-        let filters = self.listener.filters.requests.iter();
+        let mut resolver = Resolver::new(self.cx, self.owner, self.inherited.client_certificate)
+            .within(self.inherited.fence);
+        let filters = self.filters.iter();
         if let Err(cause) = route::limit_checks(filters.clone()) {
             self.unresolved.push(Refusal::new("UnsupportedValue", cause));
             return Traffic::HttpClosed;

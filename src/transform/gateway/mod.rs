@@ -19,6 +19,9 @@ mod parent;
 mod proxies;
 mod report;
 
-pub(super) use class::{Classes, EnvoyProxies, Parameters};
+pub(super) use class::{Class, Classes, EnvoyProxies, Parameters};
+pub(super) use family::{Family, Member};
+pub(super) use fleet::Fleet;
+pub(super) use listener::{Candidate, Draft, Inherited, examine};
 pub(super) use parent::{Attachable, FindParent, Parent};
-pub(super) use report::{Gateways, ListenerSets};
+pub(super) use report::{Gateways, ListenerSets, report, report_tenant};

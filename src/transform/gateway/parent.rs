@@ -2,7 +2,7 @@
 
 use super::fleet::Home;
 use crate::{
-    ir::{Host, Slot},
+    ir::{Fence, Host, Slot},
     resource::{Key, Kind, Name, chancery::ApiSettings, gateway_api::Namespaces},
     transform::{Context, backend::ClientCertificate, context::Query, policy},
 };
@@ -15,6 +15,7 @@ pub(in crate::transform) enum Parent {
         gateway: Key,
         client_certificate: ClientCertificate,
         apis: Box<ApiSettings>,
+        fence: Option<std::sync::Arc<Fence>>,
         listeners: Vec<Attachable>,
     },
 }
@@ -63,6 +64,7 @@ impl Query for FindParent {
         Parent::Ours {
             client_certificate,
             apis: family.parameters.apis.clone().unwrap_or_default().into(),
+            fence: family.tenancy.as_ref().map(|it| it.platform.fence.clone()),
             listeners,
             gateway,
         }

@@ -24,7 +24,7 @@ const MAX_LABEL_VALUE: usize = 63;
 
 /// What stands in front of a fleet's proxies.
 #[derive(PartialEq)]
-pub(super) enum Front {
+pub(in crate::transform) enum Front {
     /// Whatever their owner has put there.
     Unmanaged,
     /// Whatever stood there when the fleet last had a valid listener.
@@ -81,8 +81,12 @@ pub(super) fn plan(
     };
     let (parameters, proxies) = (&family.parameters, unplanned(cx, root));
 
-    let entrances =
-        addresses::entrances(&proxies.name, parameters, gateway.map_or(&[], |it| &it.addresses));
+    let entrances = addresses::entrances(
+        cx,
+        (&proxies.namespace, &proxies.name),
+        parameters,
+        gateway.map_or(&[], |it| &it.addresses),
+    );
     let workload =
         parameters.provisions().then(|| workload(parameters, families, entrances.clone()));
     let front = match workload {

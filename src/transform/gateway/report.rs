@@ -1,10 +1,13 @@
 //! The conditions of Gateways and ListenerSets, which follow from their listeners'.
 
 use super::{
-    addresses, class, conflict,
+    addresses,
+    class::{self, Class},
+    conflict,
     family::{Family, Member},
     fleet::{Fleet, Home},
     listener::Candidate,
+    proxies::Front,
 };
 use crate::{
     resource::{
@@ -13,7 +16,10 @@ use crate::{
         gateway_api::{Gateway, ListenerSet},
     },
     status::*,
-    transform::{Context, Transformer, api},
+    transform::{
+        Context, Transformer, api,
+        edge::{Tenancy, claims, listeners::UNVERIFIED},
+    },
 };
 
 pub(in crate::transform) struct Gateways;
@@ -41,29 +47,56 @@ impl Transformer for Gateways {
                     .flat_map(|it| it.slot(&fleet.name))
                     .for_each(|slot| api::reserve(cx, &slot));
             }
+            if let Some(tenancy) = &family.tenancy {
+                cx.report.notes.extend(tenancy.overruled(&spec.listeners));
+                claims::state(cx, gateway.entry, claims::held(&own.listeners));
+            }
             if own.refusal.is_none() {
                 infrastructure(cx, spec, fleet, family);
             }
         });
+        if matches!(Class::of(cx, gateway), Class::Undefined | Class::Ours(Err(_))) {
+            claims::restate(cx, gateway.entry);
+        }
     }
+}
+
+/// A tenant's address is its generated hostname, which needs the fleet to have one.
+pub(in crate::transform) fn report_tenant(cx: &mut Context<'_>, fleet: &Fleet, tenancy: &Tenancy) {
+    // The operator who brings proxies has put the platform's domain in front of them.
+    let front = fleet.front.as_ref().filter(|it| **it != Front::Unmanaged);
+    let no_address = addresses::report(cx, front, &[]);
+    cx.report
+        .status
+        .conditions
+        .extend(no_address.map(|why| Condition::unless(PROGRAMMED, Some(&why))));
+    cx.report.status.addresses = vec![Address::hostname(&tenancy.hostname)];
 }
 
 /// Reports on a Gateway's addresses and proxies.
 fn infrastructure(cx: &mut Context<'_>, spec: &Gateway, fleet: &Fleet, family: &Family) {
-    let no_address = addresses::report(cx, fleet.front.as_ref(), &spec.addresses);
+    if let Some(tenancy) = &family.tenancy {
+        report_tenant(cx, fleet, tenancy);
+    } else if let Some(why) = addresses::report(cx, fleet.front.as_ref(), &spec.addresses) {
+        cx.report.status.conditions.push(Condition::unless(PROGRAMMED, Some(&why)));
+    }
     let failure = fleet.front.as_ref().and_then(|front| front.failure(cx));
     let conditions = &mut cx.report.status.conditions;
-    conditions.extend(no_address.map(|why| Condition::unless(PROGRAMMED, Some(&why))));
+    let unassigned = (family.tenancy.is_some() && !spec.addresses.is_empty()).then(|| {
+        Refusal::new(
+            "UnsupportedValue",
+            "spec.addresses has no effect: a tenant's address is its generated hostname",
+        )
+    });
 
     let own = &spec.infrastructure;
-    let has_own =
-        !own.labels.is_empty() || !own.annotations.is_empty() || own.parameters_ref.is_some();
-    let unheeded = (has_own && family.parameters.merges() && fleet.front.is_some()).then(|| {
+    let has_own = !own.labels.is_empty() || !own.annotations.is_empty();
+    let unheeded = (family.parameters.merges() && (own.parameters_ref.is_some() || (has_own && fleet.front.is_some()))).then(|| {
         let message = "spec.infrastructure has no effect: the proxies are shared, and follow the class's parameters";
         Refusal::new("UnsupportedValue", message)
     });
-    let failure = failure.map(|words| Refusal::new("ProvisioningFailed", words));
-    let flaws: Vec<_> = failure.into_iter().chain(unheeded).collect();
+    let failure = failure.map(|words| Refusal::new(PROVISIONING_FAILED, words));
+    let flaws: Vec<_> = failure.into_iter().chain(unheeded).chain(unassigned).collect();
     conditions.extend(Refusal::join(&flaws).map(|why| Condition::raised(PARTIALLY_INVALID, &why)));
 }
 
@@ -77,8 +110,8 @@ impl Transformer for ListenerSets {
     }
 }
 
-/// Reports what both kinds have, and lets `more` add the rest.
-fn report(
+/// Reports what all kinds with listeners have, and lets `more` add the rest.
+pub(in crate::transform) fn report(
     cx: &mut Context<'_>,
     object: &Entry,
     more: impl FnOnce(&mut Context<'_>, &Fleet, &Family),
@@ -126,7 +159,7 @@ fn refuse(status: &mut Status, refusal: &Refusal) {
 fn accepted(family: &Family, member: &Member) -> Condition {
     let is_gateway = member.key == family.members[0].key;
     let serves = member.serves() || (is_gateway && family.members.iter().any(Member::serves));
-    let refused = member.listeners.iter().filter(|listener| listener.outcome.is_err());
+    let refused = member.listeners.iter().filter(|listener| listener.refusal().is_some());
     match naming("ListenersNotValid", "that are refused", refused) {
         Some(refusal) if serves => Condition::raised(ACCEPTED, &refusal),
         refusal => Condition::unless(ACCEPTED, refusal.as_ref()),
@@ -144,9 +177,9 @@ fn naming<'l>(
 }
 
 fn listener(listener: &Candidate, fleet: &Name) -> ListenerStatus {
-    let refusal = listener.outcome.as_ref().err();
-    let conflict =
-        refusal.filter(|it| matches!(it.reason, conflict::HOSTNAME | conflict::PROTOCOL));
+    let refusal = listener.refusal();
+    let conflict = refusal
+        .filter(|it| matches!(it.reason, conflict::HOSTNAME | conflict::PROTOCOL | claims::IN_USE));
     let mut conditions = vec![
         Condition::unless(ACCEPTED, refusal),
         Condition::unless(RESOLVED_REFS, Refusal::join(&listener.unresolved).as_ref()),
@@ -156,7 +189,12 @@ fn listener(listener: &Candidate, fleet: &Name) -> ListenerStatus {
         },
     ];
     conditions.extend(listener.overlap.iter().map(|it| Condition::raised(OVERLAPPING_TLS, it)));
-    let reason = conflict.map_or("Invalid", |conflict| conflict.reason);
+    let telling = listener
+        .outcome
+        .as_ref()
+        .err()
+        .filter(|it| conflict.is_some() || it.is_wait() || it.reason == UNVERIFIED);
+    let reason = telling.map_or("Invalid", |it| it.reason);
     ListenerStatus {
         name: listener.name.clone(),
         supported_kinds: listener.kinds.iter().map(|&kind| kind.into()).collect(),

@@ -34,7 +34,8 @@ pub(in crate::transform) fn api_key(
     header: Option<&HeaderName>,
     prefix: &str,
     mut keys: Vec<Name>,
-) -> [Filter; 2] {
+) -> Result<[Filter; 2], String> {
+    require(&*key_header(header) != "host", || "a key cannot be in Host")?;
     keys.retain(|key| !key.is_empty());
     keys.sort();
     keys.dedup();
@@ -44,7 +45,10 @@ pub(in crate::transform) fn api_key(
     let keys = keys
         .into_iter()
         .map(|key| prefix.map_or(key.clone(), |prefix| format!("{prefix} {key}").into()));
-    [Filter::ApiKey { header: key_header(header), keys: keys.collect() }, hide(key_header(header))]
+    Ok([
+        Filter::ApiKey { header: key_header(header), keys: keys.collect() },
+        hide(key_header(header)),
+    ])
 }
 
 pub(in crate::transform) fn hide(header: Name) -> Filter {
@@ -155,7 +159,11 @@ pub(in crate::transform) fn jwt(
                 let backend = resolver.url(
                     uri,
                     author,
-                    Approach { authority: authority.clone(), ..Approach::default() },
+                    Approach {
+                        authority: authority.clone(),
+                        is_side_call: true,
+                        ..Approach::default()
+                    },
                 );
                 ir::Jwks::Remote {
                     uri: uri.to_string().into(),
@@ -180,6 +188,7 @@ pub(in crate::transform) fn jwt(
     });
 
     let header = token.header();
+    require(&*header != "host", || "a token cannot be in Host")?;
     let prefix =
         token.prefix.unwrap_or(if &*header == "authorization" { "Bearer" } else { "" }).trim();
     require(prefix.chars().all(|c| c.is_ascii_graphic()), || "the prefix must be one word")?;

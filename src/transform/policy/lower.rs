@@ -2,7 +2,7 @@
 
 use super::checks;
 use crate::{
-    ir::{Action, Counter, Filter, Name},
+    ir::{Action, Counter, Fence, Filter, Name},
     resource::{
         Key, Object, Resource,
         address::Network,
@@ -30,14 +30,14 @@ pub(super) struct Effect {
 }
 
 #[derive(PartialEq, Eq, Hash)]
-pub(super) struct Lower(pub Key);
+pub(super) struct Lower(pub Key, pub Option<std::sync::Arc<Fence>>);
 
 impl Query for Lower {
     type Answer = Lowered;
 
     fn answer(&self, cx: &mut Context<'_>) -> Lowered {
         let policy = cx.get::<TrafficPolicy>(&self.0);
-        let mut resolver = Resolver::new(cx, &self.0, &Ok(None));
+        let mut resolver = Resolver::new(cx, &self.0, &Ok(None)).within(self.1.as_ref());
         let effect =
             policy.map_err(|_| "it is invalid".into()).and_then(|it| lower(&mut resolver, it));
         let unresolved = resolver.unresolved;
@@ -84,7 +84,9 @@ fn lower(
             .flat_map(|it| entries(resolver, &it.name.0))
             .map(|(_, key)| key)
             .collect();
-        filters.extend(checks::api_key(resolver.cx, auth.header.as_ref(), "", keys));
+        filters.extend(
+            checks::api_key(resolver.cx, auth.header.as_ref(), "", keys).map_err(at("apiKey"))?,
+        );
     }
     if let Some(auth) = &spec.basic_auth {
         let users = entries(resolver, &auth.secret_ref.name.0);

@@ -15,6 +15,7 @@ use crate::{
     resource::{
         Key, Name, Object,
         chancery::TrafficPolicy,
+        edge::HttpProxy,
         gateway_api::{self as api, Gateway, GrpcRoute, HttpRoute, ListenerSet, TargetRef},
     },
     status::{Condition, PARTIALLY_INVALID, Refusal},
@@ -73,7 +74,7 @@ pub(super) fn apply(resolver: &mut Resolver<'_, '_>, of_listener: &[Key], rules:
 fn guard(resolver: &mut Resolver<'_, '_>, policies: &[Key], rule: &Rule) -> Result<Rule, Refusal> {
     let (mut guarded, mut last) = (Rule { filters: Vec::new(), ..rule.clone() }, Vec::new());
     for key in policies {
-        let lowered = resolver.cx.ask(Lower(key.clone()));
+        let lowered = resolver.cx.ask(Lower(key.clone(), resolver.fence.clone()));
         let effect = lowered
             .effect
             .as_ref()
@@ -94,7 +95,7 @@ impl Transformer for TrafficPolicies {
     type Resource = TrafficPolicy;
 
     fn transform(&self, policy: Object<'_, TrafficPolicy>, cx: &mut Context<'_>) {
-        let lowered = cx.ask(Lower(policy.key().clone()));
+        let lowered = cx.ask(Lower(policy.key().clone(), None));
         targets::report(
             cx,
             policy,
@@ -155,8 +156,15 @@ fn check_target(
         .typed::<GrpcRoute>()
         .into_iter()
         .flat_map(|it| it.spec().rules.iter().map(api::Rule::name));
-    let mut sections =
-        http.chain(grpc).flatten().chain(listeners(cx, &key).iter().map(|it| &*it.name));
+    let proxy = entry
+        .typed::<HttpProxy>()
+        .into_iter()
+        .flat_map(|it| it.spec().rules.iter().map(|it| it.name.as_deref()));
+    let mut sections = http
+        .chain(grpc)
+        .chain(proxy)
+        .flatten()
+        .chain(listeners(cx, &key).iter().map(|it| &*it.name));
     match sections.any(|name| name == section) {
         true => Ok(()),
         false => Err(targets::missing(format!("{key} has no listener or rule named {section}"))),

@@ -7,6 +7,7 @@ use crate::{
     resource::{
         Entry, Key, Kind, Seniority,
         chancery::ApiSettings,
+        edge::HttpProxy,
         field::Hostname,
         gateway_api::{Gateway, ListenerSet, ParentRef},
     },
@@ -70,11 +71,17 @@ impl Attachment<'_> {
                 Parent::Missing(why) => {
                     self.refuse(cx, &Refusal::new("NoMatchingParent", why), &Ok(None))
                 }
-                Parent::Ours { gateway, client_certificate, apis, listeners } => {
+                Parent::Ours { gateway, client_certificate, apis, fence, listeners } => {
                     match self.select(cx, &reference, &key, listeners) {
                         Err(refusal) => self.refuse(cx, &refusal, client_certificate),
                         Ok(listeners) => {
-                            let parent = Target { key: &key, gateway, client_certificate, apis };
+                            let parent = Target {
+                                key: &key,
+                                gateway,
+                                client_certificate,
+                                apis,
+                                fence: fence.as_ref(),
+                            };
                             self.serve(cx, &parent, &listeners, &mut taken)
                         }
                     }
@@ -98,7 +105,9 @@ impl Attachment<'_> {
 
     fn key_of(&self, parent: &ParentRef) -> Option<Key> {
         let (parent, home) = (parent.reference(), &self.route.key.namespace);
-        parent.key::<Gateway>(home).or_else(|| parent.key::<ListenerSet>(home))
+        // An HTTPProxy is its own parent, and nobody else's.
+        let own = || parent.key::<HttpProxy>(home).filter(|it| *it == self.route.key);
+        parent.key::<Gateway>(home).or_else(|| parent.key::<ListenerSet>(home)).or_else(own)
     }
 
     /// The route's own hostnames that meet the listener's.
@@ -163,7 +172,7 @@ impl Attachment<'_> {
         taken: &mut BTreeSet<Slot>,
     ) -> (Vec<Condition>, Vec<status::Attachment>) {
         let key = &self.route.key;
-        let mut resolver = Resolver::new(cx, key, parent.client_certificate);
+        let mut resolver = Resolver::new(cx, key, parent.client_certificate).within(parent.fence);
         let (mut lowered, mut routes, mut attached) = ([None, None], Vec::new(), Vec::new());
         for listener in listeners {
             let on = On { ends_tls: listener.ends_tls, apis: Some(parent.apis) };
@@ -212,6 +221,7 @@ struct Target<'p> {
     gateway: &'p Key,
     client_certificate: &'p ClientCertificate,
     apis: &'p ApiSettings,
+    fence: Option<&'p Arc<ir::Fence>>,
 }
 
 fn resolved_refs(resolver: &Resolver<'_, '_>) -> Condition {

@@ -2,7 +2,7 @@
 
 use super::{
     attach::Attachment,
-    rule::{Draft, lower_rules},
+    rule::{Draft, lower_rules, share},
 };
 use crate::{
     ir::{Action, PathMatch},
@@ -72,7 +72,7 @@ impl Context<'_> {
             lower: &|resolver, _| {
                 let drafts = rules.iter().map(|rule| Draft {
                     backends: rule.backends,
-                    fallback: rule.response.clone(),
+                    fallback: rule.response.clone().map(|it| share(1, it)),
                     ..Draft::new(rule.path.clone().into())
                 });
                 lower_rules(resolver, drafts, Usage::Http)

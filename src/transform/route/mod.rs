@@ -4,6 +4,7 @@ mod attach;
 mod custom;
 pub(super) mod filter;
 mod matches;
+mod proxy;
 mod rule;
 
 use std::marker::PhantomData;
@@ -12,6 +13,7 @@ pub(super) use attach::{Attachment, Lowered, On};
 pub use custom::HttpRule;
 pub(super) use filter::{guard, limit_checks};
 use matches::Matches;
+pub(super) use proxy::lower_proxy;
 use rule::{Draft, lower_rules};
 
 use super::{

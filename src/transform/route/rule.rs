@@ -24,7 +24,7 @@ pub(super) struct Draft<'r> {
     pub retry: Option<&'r api::Retry>,
     pub session: Option<&'r SessionPersistence>,
     /// What to do in place of failing, if there are no backends.
-    pub fallback: Option<Action>,
+    pub fallback: Option<Share>,
 }
 
 impl Draft<'_> {
@@ -80,7 +80,7 @@ fn failure(usage: Usage) -> Action {
     Action::Respond { status: if usage == Usage::Grpc { 503 } else { 500 }, body: None }
 }
 
-fn share(weight: u32, action: Action) -> Share {
+pub(super) fn share(weight: u32, action: Action) -> Share {
     Share { weight, action, filters: Vec::new() }
 }
 
@@ -92,7 +92,13 @@ fn fill(
     usage: Usage,
 ) -> Result<Rule, String> {
     let mut chain = filter::lower(resolver, draft.filters, usage)?;
-    let mut shares = lower_backends(resolver, draft, &rule.name, usage)?;
+    resolver.rewritten_host = draft.filters.iter().find_map(|filter| match filter {
+        api::Filter::UrlRewrite(it) => Some(it.hostname.as_ref()?.0.clone()),
+        _ => None,
+    });
+    let shares = lower_backends(resolver, draft, &rule.name, usage);
+    resolver.rewritten_host = None;
+    let mut shares = shares?;
     for own in draft.backends.iter().map(|backend| &*backend.filters).chain([&[][..]]) {
         filter::limit_checks(draft.filters.iter().chain(own))?;
     }
@@ -103,8 +109,8 @@ fn fill(
         return Ok(rule);
     }
     if shares.is_empty() {
-        let action = chain.redirect.or(draft.fallback.clone());
-        shares.push(share(1, action.unwrap_or(failure(usage))));
+        let only = chain.redirect.map(|it| share(1, it)).or(draft.fallback.clone());
+        shares.push(only.unwrap_or(share(1, failure(usage))));
     }
     (rule.timeout, rule.retry) = timing(draft);
     Ok(Rule { shares, filters: chain.filters, ..rule })

@@ -2,12 +2,9 @@
 
 use envoy_types::pb::{
     envoy::{
-        config::{
-            core::v3::CidrRange,
-            rbac::v3::{
-                self as rules, Permission, Policy, Principal, SourcedMetadata, permission,
-                principal::{Identifier, Set},
-            },
+        config::rbac::v3::{
+            self as rules, Permission, Policy, Principal, SourcedMetadata, permission,
+            principal::{Identifier, Set},
         },
         extensions::filters::http::rbac::v3::{Rbac, RbacPerRoute},
         r#type::matcher::v3::{
@@ -39,13 +36,7 @@ const fn filter(name: &'static str, configure: fn(&[&Filter]) -> Option<Any>) ->
 
 fn addresses(filters: &[&Filter]) -> Option<Any> {
     let within = |networks: &[IpNet]| {
-        one_of(networks.iter().map(|network| {
-            let range = CidrRange {
-                address_prefix: network.addr().to_string(),
-                prefix_len: number(network.prefix_len().into()),
-            };
-            principal(Identifier::RemoteIp(range))
-        }))
+        one_of(networks.iter().map(|it| principal(Identifier::RemoteIp(range(it)))))
     };
     requiring(filters.iter().flat_map(|filter| match filter {
         Filter::Addresses { allow, deny } => {

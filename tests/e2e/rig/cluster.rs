@@ -174,7 +174,10 @@ impl Cluster {
         let all = path_of(&format!("{kind} -/")).replace("namespaces/-/", "");
         let all = self.call("GET", all.trim_end_matches('/'), "", &Value::Null).await.unwrap();
         let metadata = all["items"].as_array().unwrap().iter().map(|it| &it["metadata"]);
-        let owned = metadata.filter(|it| it["ownerReferences"][0]["name"] == owner);
+        let class = "gateway.networking.k8s.io/gateway-class-name";
+        let owned = metadata.filter(|it| {
+            it["ownerReferences"][0].get("name").unwrap_or(&it["labels"][class]) == owner
+        });
         owned
             .map(|it| {
                 format!(

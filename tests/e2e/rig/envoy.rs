@@ -16,7 +16,7 @@ pub enum Variant {
 
 pub struct Envoy {
     process: Process,
-    admin: u16,
+    pub admin: u16,
 }
 
 impl Envoy {

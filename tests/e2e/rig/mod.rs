@@ -7,6 +7,7 @@
 mod backend;
 mod client;
 pub mod cluster;
+pub mod dns;
 mod envoy;
 mod front;
 pub mod jwt;
@@ -314,6 +315,7 @@ fn manifest(key: &str, mut spec: Value) -> Value {
     let mut metadata = spec.as_object_mut().unwrap().remove("metadata").unwrap_or(json!({}));
     metadata["name"] = path.rsplit('/').next().into();
     metadata["namespace"] = path.split_once('/').map(|(namespace, _)| namespace).into();
+    let status = spec.as_object_mut().unwrap().remove("status");
     let mut default = |field: &str, value| {
         spec.as_object_mut().unwrap().entry(field).or_insert(value);
     };
@@ -332,6 +334,7 @@ fn manifest(key: &str, mut spec: Value) -> Value {
     let mut object = if has_no_spec { spec } else { json!({ "spec": spec }) };
     (object["apiVersion"], object["kind"], object["metadata"]) =
         (api_version.into(), kind.into(), metadata);
+    object.as_object_mut().unwrap().extend(status.map(|it| ("status".into(), it)));
     object
 }
 
@@ -344,10 +347,12 @@ fn api_version(kind: &str) -> &'static str {
         "EndpointSlice" => "discovery.k8s.io/v1",
         "ClusterTrustBundle" => "certificates.k8s.io/v1beta1",
         "Backend" | "GatewayParameters" | "TrafficPolicy" | "BackendPolicy" | "ApiKey"
-        | "ManagedSecret" => "chancery.dev/v1alpha1",
+        | "ManagedSecret" | "HTTPProxy" | "Domain" => "chancery.dev/v1alpha1",
         _ if is_api(kind) || kind == "LlmProviderTemplate" => "chancery.dev/v1alpha1",
         "EnvoyProxy" | "EnvoyGateway.Backend" => "gateway.envoyproxy.io/v1alpha1",
         "XBackend" => "gateway.networking.x-k8s.io/v1alpha1",
+        "Certificate" => "cert-manager.io/v1",
+        "Challenge" => "acme.cert-manager.io/v1",
         "Site" => "example.com/v1",
         _ => "gateway.networking.k8s.io/v1",
     }

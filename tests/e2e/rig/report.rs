@@ -46,6 +46,16 @@ impl Report {
         Part(listeners.into_iter().flatten().find(|it| it["name"] == name).unwrap_or(&Value::Null))
     }
 
+    pub fn hostname(&self, key: &str, name: &str) -> Part<'_> {
+        let all = self.item(key)["status"]["hostnameStatuses"].as_array();
+        Part(all.into_iter().flatten().find(|it| it["hostname"] == name).unwrap_or(&Value::Null))
+    }
+
+    /// The first of an object's addresses; empty if it has none.
+    pub fn address(&self, key: &str) -> String {
+        self.item(key)["status"]["addresses"][0]["value"].as_str().unwrap_or("").into()
+    }
+
     pub fn notes(&self, key: &str) -> &str {
         self.item(key)["metadata"]["annotations"]["chancery.dev/notes"].as_str().unwrap_or("")
     }

@@ -46,6 +46,22 @@ impl Provisioner {
                             part,
                             object["metadata"]["name"].as_str().unwrap_or_default().into(),
                         ));
+                        let surplus = before
+                            .as_ref()
+                            .filter(|_| part == Part::Service)
+                            .and_then(|it| Some((it, drift::surplus(it, &object)?)));
+                        if let Some((service, patch)) = surplus {
+                            failures.extend(
+                                self.patch(
+                                    part,
+                                    &place.0,
+                                    &service.metadata.name,
+                                    Patch::Merge(&patch),
+                                )
+                                .await
+                                .err(),
+                            );
+                        }
                         if before.is_none_or(|it| !drift::is_intact(&it, &object)) {
                             failures.extend(self.apply(part, &place.0, &object).await.err());
                         }
@@ -80,7 +96,10 @@ impl Provisioner {
         }
         let is_refusal = |it: &&kube::Error| matches!(it, kube::Error::Api(it) if matches!(it.code, 400 | 403 | 422));
         let refusals: Vec<_> = failures.iter().filter(is_refusal).map(|it| words(it)).collect();
-        self.state_failure(place, refusals);
+        // Any other failure says nothing on whether the objects would be refused.
+        if failures.is_empty() || !refusals.is_empty() {
+            self.state_failure(place, refusals);
+        }
         if failures.is_empty() { next } else { Next::Retry }
     }
 
@@ -147,21 +166,11 @@ impl Provisioner {
             };
             let (params, resource) =
                 (DeleteParams::background().preconditions(preconditions), part.resource());
-            let request = kube::core::Request::new(<Seen as kube::Resource>::url_path(
-                &resource,
-                Some(&place.0),
-            ))
-            .delete(&name, &params);
-            match async {
-                self.cluster.client.request_text(request.map_err(kube::Error::BuildRequest)?).await
-            }
-            .await
-            {
-                Ok(_) => tracing::info!(
+            match watch::delete(&self.cluster.client, &resource, &place.0, &name, &params).await {
+                Ok(()) => tracing::info!(
                     object = format!("{} {}/{name}", resource.kind, place.0),
                     "deleted"
                 ),
-                Err(kube::Error::Api(status)) if matches!(status.code, 404 | 409) => {}
                 Err(error) => failures.push(error),
             }
         }

@@ -21,6 +21,16 @@ pub(super) fn is_intact(live: &Seen, wanted: &Value) -> bool {
     })
 }
 
+/// A patch that takes what others have added out of a Service's selector, which would then pick no pod.
+pub(super) fn surplus(live: &Seen, wanted: &Value) -> Option<Value> {
+    let mut selector = live.field("spec").get("selector")?.as_object()?.clone();
+    selector.retain(|label, value| {
+        *value = Value::Null;
+        wanted["spec"]["selector"].get(label).is_none()
+    });
+    (!selector.is_empty()).then(|| json!({ "spec": { "selector": selector } }))
+}
+
 fn covers(live: &Value, wanted: &Value, is_amount: bool) -> bool {
     match (wanted, live) {
         (Value::Object(fields), _) => fields

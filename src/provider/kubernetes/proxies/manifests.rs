@@ -78,13 +78,16 @@ impl Manifests<'_> {
             (resource.api_version.into(), resource.kind.into());
         object["metadata"] = self.metadata();
         object["metadata"]["name"] = name.into();
-        object["metadata"]["ownerReferences"] = json!([{
-            "apiVersion": format!("{}/v1", owner.kind.group),
-            "kind": owner.kind.name,
-            "name": owner.name,
-            "uid": self.plan.owner_uid,
-            "controller": true,
-        }]);
+        // A class is replaced now and then, and must not take its Gateways' load balancer along.
+        if !owner.namespace.is_empty() {
+            object["metadata"]["ownerReferences"] = json!([{
+                "apiVersion": format!("{}/v1", owner.kind.group),
+                "kind": owner.kind.name,
+                "name": owner.name,
+                "uid": self.plan.owner_uid,
+                "controller": true,
+            }]);
+        }
         object["metadata"]["annotations"][APPLIED] = ir::digest(&object.to_string()).into();
         (part, object)
     }

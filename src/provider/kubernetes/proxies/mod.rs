@@ -18,11 +18,11 @@ use super::{
     authority::Authority,
     roll::Roll,
     watch::{self, News, Seen, Watch},
-    work::{self, Work},
+    work::Work,
 };
 use crate::{
     ir,
-    provider::{Outcome, Wanted},
+    provider::{Outcome, Wanted, changed},
     resource::{Entry, Key, Name, Resource, observed::ProxyService},
     store::Batch,
 };
@@ -76,12 +76,16 @@ struct State {
     failed: BTreeSet<Place>,
 }
 
-/// A further Service has the name in its label, and a hash after it.
-fn place_of(object: &Seen) -> Place {
-    let is_hash = |it: &str| it.len() == 8 && it.bytes().all(|it| it.is_ascii_hexdigit());
+/// A further Service has its fleet's name, and a hash after it. That name ends in a hash too.
+fn place_of(part: Part, object: &Seen) -> Place {
+    fn stem(name: &str) -> Option<&str> {
+        let is_hash = |it: &str| it.len() == 8 && it.bytes().all(|it| it.is_ascii_hexdigit());
+        name.rsplit_once('-').filter(|(_, suffix)| is_hash(suffix)).map(|(stem, _)| stem)
+    }
     let (name, label) = (&object.metadata.name, object.metadata.labels.get(PROXIES_LABEL));
-    let stem = name.rsplit_once('-').filter(|(_, suffix)| is_hash(suffix)).map(|(stem, _)| stem);
-    (object.metadata.namespace.clone(), label.filter(|it| stem == Some(it)).unwrap_or(name).clone())
+    let fleet =
+        stem(name).filter(|it| part == Part::Service && stem(it).is_some() && label != Some(name));
+    (object.metadata.namespace.clone(), fleet.map_or(name.clone(), Name::from))
 }
 
 impl Provisioner {
@@ -137,7 +141,7 @@ impl Provisioner {
                 biased;
                 Ok(()) = outcome.changed() => {
                     let latest = outcome.borrow_and_update().as_ref().map(|it| it.wanted.proxies.clone()).unwrap_or_default();
-                    work.add(work::changed(&wanted, &latest).cloned());
+                    work.add(changed(&wanted, &latest).cloned());
                     wanted = latest;
                 }
                 Ok(()) = authority.changed() => work.add(wanted.keys().cloned()),
@@ -154,7 +158,7 @@ impl Provisioner {
 
 impl State {
     fn learn(&mut self, part: Part, object: Arc<Seen>, batch: &mut Batch) {
-        let (place, id) = (place_of(&object), (part, object.metadata.name.clone()));
+        let (place, id) = (place_of(part, &object), (part, object.metadata.name.clone()));
         let objects = self.live.entry(place.clone()).or_default();
         let version = &object.metadata.resource_version;
         if objects.get(&id).is_some_and(|it| version.is_before(&it.metadata.resource_version)) {
@@ -169,7 +173,7 @@ impl State {
     }
 
     fn forget(&mut self, part: Part, object: &Seen, batch: &mut Batch) {
-        let (place, name) = (place_of(object), &object.metadata.name);
+        let (place, name) = (place_of(part, object), &object.metadata.name);
         batch.extend(
             (part == Part::Service).then(|| (Key::new(ProxyService::KIND, &place.0, name), None)),
         );
@@ -188,5 +192,6 @@ fn addresses(service: &Seen) -> ProxyService {
     ProxyService {
         in_cluster: in_cluster.filter_map(|it| it.as_str()?.parse().ok()).collect(),
         outside: outside.filter(|it| !it.is_empty()).map(String::from).collect(),
+        requested: spec["loadBalancerIP"].as_str().and_then(|it| it.parse().ok()),
     }
 }

@@ -8,7 +8,15 @@ use super::Shape;
 use crate::status::*;
 
 /// The fields that are wholly ours, beside the lists that are merged.
-const PLAIN: [&str; 3] = ["addresses", "attachedListenerSets", "supportedFeatures"];
+const PLAIN: [&str; 7] = [
+    "canonicalHostname",
+    "gatewayClassName",
+    "hostnames",
+    "verification",
+    "addresses",
+    "attachedListenerSets",
+    "supportedFeatures",
+];
 
 pub(super) struct Merge<'m> {
     controller: &'m str,
@@ -63,11 +71,13 @@ impl<'m> Merge<'m> {
             .filter(|it| it.0 != "conditions");
         merged.extend(plain.map(|(field, value)| (field.clone(), value.clone())));
 
-        let listeners = items(wanted, "listeners").iter().map(|wanted| {
-            let stored = items(stored, "listeners").iter().find(|it| it["name"] == wanted["name"]);
-            self.part(wanted, stored.unwrap_or(&Value::Null))
-        });
-        set_list(&mut merged, "listeners", listeners.collect());
+        for (field, name) in [("listeners", "name"), ("hostnameStatuses", "hostname")] {
+            let parts = items(wanted, field).iter().map(|wanted| {
+                let stored = items(stored, field).iter().find(|it| it[name] == wanted[name]);
+                self.part(wanted, stored.unwrap_or(&Value::Null))
+            });
+            set_list(&mut merged, field, parts.collect());
+        }
         // After the listeners, which an object's own conditions sum up.
         let conditions = self.conditions(wanted, stored, self.has_deferred);
         set_list(&mut merged, "conditions", conditions);
@@ -103,6 +113,16 @@ impl<'m> Merge<'m> {
         for before in items(stored, "conditions") {
             let kind = before["type"].as_str().unwrap_or_default();
             match condition(wanted, kind) {
+                // Only the leader finds this out, and a new one has yet to.
+                Value::Null
+                    if self.is_hearing
+                        && before["reason"] == PROVISIONING_FAILED
+                        && before["observedGeneration"]
+                            == wanted["conditions"][0]["observedGeneration"] =>
+                {
+                    self.has_deferred = true;
+                    merged.push(before.clone());
+                }
                 Value::Null if OUR_CONDITIONS.contains(&kind) => {}
                 Value::Null => merged.push(before.clone()),
                 after if self.defers(before, after, has_pending_part) => {
@@ -122,14 +142,17 @@ impl<'m> Merge<'m> {
         merged
     }
 
-    /// Whether `before` rests on a proxy's word, and `after` only on its silence.
+    /// Whether `before` rests on the word of a proxy or a check, and `after` only on its silence.
     fn defers(&mut self, before: &Value, after: &Value, has_pending_part: bool) -> bool {
         let is_silence = match after["type"] == PROGRAMMED {
             true => {
                 after["reason"] == PENDING
                     || (has_pending_part && after["status"] == "True" && before["status"] == "True")
             }
-            false => before["reason"] == REFUSED_BY_PROXY && after["status"] == "True",
+            false => {
+                (before["reason"] == REFUSED_BY_PROXY && after["status"] == "True")
+                    || (before["status"] == "False" && after["status"] == "Unknown")
+            }
         };
         // After an edit, only good news is worth keeping.
         let stands = before["observedGeneration"] == after["observedGeneration"]

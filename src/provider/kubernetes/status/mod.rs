@@ -15,10 +15,10 @@ use super::{
     Kubernetes, MANAGER,
     source::{Objects, Stored},
     watch::{self, Seen},
-    work::{self, Next, Work},
+    work::{Next, Work},
 };
 use crate::{
-    provider::Outcome,
+    provider::{Outcome, changed},
     resource::{
         Key, Resource,
         gateway_api::{Gateway, GatewayClass},
@@ -48,7 +48,7 @@ impl Writer {
                 biased;
                 Ok(()) = outcome.changed() => {
                     let latest = outcome.borrow_and_update().as_ref().map(|it| it.rows.clone()).unwrap_or_default();
-                    work.add(work::changed(&rows, &latest).map(ranked));
+                    work.add(changed(&rows, &latest).map(ranked));
                     rows = latest;
                 }
                 touched = self.objects.touched() => work.add(touched.iter().map(ranked)),

@@ -1,0 +1,70 @@
+//! What it takes to host tenants: where they may not send to, and what is to be done for them.
+
+use std::{
+    net::{IpAddr, SocketAddr},
+    sync::Arc,
+};
+
+use ipnet::IpNet;
+
+use super::{Name, is_local};
+use crate::resource::{Key, edge::IssuerRef};
+
+/// Keeps tenants from what only the platform's own machines should reach.
+#[derive(Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Fence {
+    /// The local addresses that are open after all.
+    pub allowed: Vec<IpNet>,
+    /// The ports of Chancery's and the proxies' own services, which are closed at any address.
+    pub closed_ports: Vec<u16>,
+    /// Unset for the system's.
+    pub resolver: Option<SocketAddr>,
+}
+
+impl Fence {
+    pub fn bars_address(&self, address: IpAddr) -> bool {
+        is_local(address) && !self.allowed.iter().any(|it| it.contains(&address))
+    }
+
+    pub fn bars(&self, address: SocketAddr) -> bool {
+        self.closed_ports.contains(&address.port()) || self.bars_address(address.ip())
+    }
+}
+
+/// A Domain that is to be checked.
+#[derive(Debug, PartialEq, Eq, Hash)]
+pub(crate) struct DomainCheck {
+    pub source: Key,
+    pub domain: Name,
+    pub token: Name,
+    /// Where the token is looked for: the name of a TXT record, and a path on the domain.
+    pub record: Name,
+    pub path: Name,
+    /// The fence and the HTTP port of each class that verifies. With none, it has to wait.
+    pub ways: Vec<(Arc<Fence>, u16)>,
+    /// It only makes this differ, so that checks start over.
+    pub attempt: Option<Name>,
+}
+
+/// A cert-manager Certificate that is not as it should be.
+#[derive(Debug, PartialEq, Eq, Hash)]
+pub(crate) struct CertificateOrder {
+    pub namespace: Name,
+    /// That of its Secret too.
+    pub name: Name,
+    /// Says which class it is for.
+    pub label: Name,
+    /// Its hostname and issuer. Unset if it is to be deleted.
+    pub wanted: Option<(Name, IssuerRef)>,
+}
+
+impl CertificateOrder {
+    pub fn spec(&self) -> Option<serde_json::Value> {
+        let (host, IssuerRef { name, kind, group }) = self.wanted.as_ref()?;
+        Some(serde_json::json!({
+            "secretName": self.name,
+            "dnsNames": [host],
+            "issuerRef": { "name": name.0, "kind": kind.0, "group": group.0 },
+        }))
+    }
+}

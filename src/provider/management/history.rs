@@ -1,0 +1,93 @@
+//! Records the history of the objects that have no status to keep it in.
+
+use std::{collections::BTreeSet, sync::Arc, time::Duration};
+
+use imbl::OrdMap;
+use jiff::Timestamp;
+use serde::Deserialize;
+use serde_json::json;
+use tokio::sync::watch::Receiver;
+
+use super::{
+    Error, Ledger,
+    database::{Id, Record},
+    ledger::starting,
+};
+use crate::{
+    provider::{Outcome, changed},
+    resource::{Entry, Key, Resource, edge, observed::Stored},
+};
+
+/// The kind of these records. Each is named `NAMESPACE/KIND/NAME` for its object.
+const KIND: &str = "History";
+const RETRY: Duration = Duration::from_secs(1);
+
+fn id(object: &Key) -> Id {
+    (KIND.into(), Stored::key(object).path())
+}
+
+/// What transformers read of a record, if it is one of these.
+pub(super) fn observed(
+    (kind, path): &Id,
+    record: Option<&Record>,
+) -> Option<(Key, Option<Arc<Entry>>)> {
+    let (namespace, name) = path.split_once('/').filter(|_| kind == KIND)?;
+    let key = Key::new(Stored::KIND, &namespace.into(), &name.into());
+    let history = record.and_then(|it| edge::Record::deserialize(&it.body).ok());
+    let entry = history.map(|it| Entry::observed(&key.namespace, &key.name, Stored(it)));
+    Some((key, entry))
+}
+
+/// It writes only when what it wants changes, so replicas whose files differ do not take turns.
+pub(super) async fn keep(ledger: Arc<Ledger>, mut outcome: Receiver<Option<Outcome>>) {
+    let mut written = None;
+    loop {
+        let wanted = outcome.borrow_and_update().as_ref().map(|it| it.wanted.records.clone());
+        if let Some(wanted) = wanted {
+            if let Err(error) = write(&ledger, written.as_ref(), &wanted).await {
+                tracing::warn!(
+                    error = error.in_full(),
+                    "cannot record claims and verified domains"
+                );
+                tokio::time::sleep(RETRY).await;
+                continue;
+            }
+            written = Some(wanted);
+        }
+        if outcome.changed().await.is_err() {
+            return;
+        }
+    }
+}
+
+type Histories = OrdMap<Key, edge::Record>;
+
+/// With nothing `written` yet, it also drops the records of objects that have gone meanwhile.
+async fn write(
+    ledger: &Ledger,
+    written: Option<&Histories>,
+    wanted: &Histories,
+) -> Result<(), Error> {
+    let mut keys: Vec<_> = match written {
+        Some(written) => changed(written, wanted).collect(),
+        None => wanted.keys().collect(),
+    };
+    if written.is_some() && keys.is_empty() {
+        return Ok(());
+    }
+    let (write, now) = (ledger.begin().await?, Timestamp::now());
+    let body = |key: &Key| wanted.get(key).map(|it| json!(it));
+    keys.retain(|key| write.records.get(&id(key)).map(|it| &it.body) != body(key).as_ref());
+    let record = |body| Record { body, created: now, updated: now, generation: 1 };
+    let mut changes: Vec<_> = keys.iter().map(|key| (id(key), body(key).map(record))).collect();
+    if written.is_none() {
+        let known: BTreeSet<_> = wanted.keys().map(id).collect();
+        let gone = starting(&write.records, KIND, "").filter(|(id, _)| !known.contains(id));
+        changes.extend(gone.map(|(id, _)| (id.clone(), None)));
+    }
+    if !changes.is_empty() {
+        write.commit(changes).await?;
+    }
+    keys.iter().for_each(|object| tracing::info!(%object, "recorded"));
+    Ok(())
+}

@@ -1,0 +1,158 @@
+//! HTTPProxy.
+
+use std::net::IpAddr;
+
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::label_keys;
+use crate::resource::{
+    Key, Kind, Name, Object, Resource,
+    address::Url,
+    chancery,
+    field::*,
+    gateway_api::{Filter, GatewayClass, HttpMatch, PathMatchType},
+};
+
+/// Serves origins on a generated hostname and on custom ones, over HTTP and HTTPS.
+#[derive(Debug, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[serde(remote = "Self", rename_all = "camelCase", deny_unknown_fields)]
+pub(crate) struct HttpProxy {
+    /// The default is the only class with `edge` in its parameters.
+    pub gateway_class_name: Option<ObjectName>,
+    /// Each needs a verified Domain in this namespace.
+    #[serde(default)]
+    pub hostnames: List<Subdomain, 0, 16>,
+    pub rules: List<ProxyRule, 1, 16>,
+}
+checked!(HttpProxy, ProxyRule, Origin);
+
+impl Resource for HttpProxy {
+    const KIND: Kind = Kind::new(chancery::GROUP, "HTTPProxy");
+    const VERSIONS: &'static [&'static str] = chancery::VERSIONS;
+
+    fn filed_under(proxy: Object<'_, Self>) -> Vec<Key> {
+        let class =
+            proxy.spec.gateway_class_name.as_ref().map_or(Name::default(), |it| it.0.clone());
+        label_keys(proxy.entry).chain([Key::cluster_scoped(GatewayClass::KIND, &class)]).collect()
+    }
+
+    /// Keeps the class, which says whose business it is.
+    fn salvage(spec: &Value) -> Option<Self> {
+        let gateway_class_name = ObjectName::deserialize(&spec["gatewayClassName"]).ok();
+        Some(Self { gateway_class_name, hostnames: List::default(), rules: List::default() })
+    }
+}
+
+impl HttpProxy {
+    fn check(&self) -> Result<(), String> {
+        distinct("hostname", self.hostnames.iter().map(|it| &**it))?;
+        for hostname in self.hostnames.iter() {
+            require(is_qualified(hostname), || {
+                format!("{hostname} is not a fully qualified hostname")
+            })?;
+        }
+        distinct("rule name", self.rules.iter().filter_map(|it| it.name.as_deref()))?;
+        let matches: usize = self.rules.iter().map(|rule| rule.matches.len()).sum();
+        require(matches <= 128, || "all rules together must have at most 128 matches")
+    }
+}
+
+/// Whether it has two labels or more, and is no address.
+pub(crate) fn is_qualified(name: &str) -> bool {
+    name.trim_end_matches('.').contains('.') && name.parse::<IpAddr>().is_err()
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[serde(remote = "Self", default, deny_unknown_fields)]
+pub(crate) struct ProxyRule {
+    pub name: Option<Subdomain>,
+    /// As an HTTPRoute's. The default is every request.
+    pub matches: List<HttpMatch, 0, 64>,
+    /// The header modifiers, RequestRedirect, URLRewrite and CORS, as an HTTPRoute's.
+    pub filters: List<Filter, 0, 16>,
+    /// One, unless the rule redirects.
+    pub backends: List<Origin, 0, 1>,
+}
+
+const HEADER_FILTERS: [&str; 3] =
+    ["RequestHeaderModifier", "ResponseHeaderModifier", "ExtensionRef"];
+
+impl ProxyRule {
+    fn check(&self) -> Result<(), String> {
+        let allowed = [&HEADER_FILTERS[..], &["RequestRedirect", "URLRewrite", "CORS"]].concat();
+        Filter::check_types(&self.filters, &allowed, "an HTTPProxy")?;
+        Filter::check_list(&self.filters)?;
+        let redirects = self.filters.iter().any(|it| matches!(it, Filter::RequestRedirect(_)));
+        require(
+            redirects == self.backends.is_empty(),
+            || "a rule needs either a backend or a RequestRedirect",
+        )?;
+        let one_prefix = self.matches.len() <= 1
+            && self.matches.iter().all(|it| it.path.kind == PathMatchType::PathPrefix);
+        require(
+            one_prefix || !self.filters.iter().any(Filter::replaces_prefix),
+            || "replacePrefixMatch needs exactly one match, of type PathPrefix",
+        )
+    }
+}
+
+#[derive(Debug, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[serde(remote = "Self", deny_unknown_fields)]
+pub(crate) struct Origin {
+    /// `http://HOST[:PORT]` or `https://HOST[:PORT]`
+    #[cfg_attr(test, schemars(with = "String"))]
+    endpoint: Option<Url>,
+    pub tls: Option<OriginTls>,
+    /// The header modifiers.
+    #[serde(default)]
+    pub filters: List<Filter, 0, 16>,
+    #[cfg_attr(test, schemars(skip))]
+    connector: Option<Irrelevant>,
+    #[cfg_attr(test, schemars(skip))]
+    instance: Option<Irrelevant>,
+}
+
+#[derive(Debug, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[serde(deny_unknown_fields)]
+pub(crate) struct OriginTls {
+    /// The name for SNI and in the origin's certificate. An IP address needs one.
+    pub hostname: Option<Subdomain>,
+}
+
+impl Origin {
+    pub fn endpoint(&self) -> &Url {
+        self.endpoint.as_ref().expect("it was checked when it was decoded")
+    }
+
+    pub fn tls_name(&self) -> Option<&Name> {
+        Some(&self.tls.as_ref()?.hostname.as_ref()?.0)
+    }
+
+    fn check(&self) -> Result<(), String> {
+        require(self.connector.is_none(), || "connector: tunnels are not supported")?;
+        require(self.instance.is_none(), || "instance: private networks are not supported")?;
+        let url = self.endpoint.as_ref().ok_or("missing field `endpoint`")?;
+        require(
+            url.is_bare(),
+            || "endpoint must have no path and no query; a URLRewrite can add a path",
+        )?;
+        let is_numeric = url.address().is_some();
+        require(
+            is_numeric || is_qualified(&url.host),
+            || "endpoint must have a fully qualified hostname or an IP address",
+        )?;
+        match (url.is_secure, self.tls_name()) {
+            (true, None) if is_numeric => {
+                Err("tls.hostname is required for https to an IP address".into())
+            }
+            (false, Some(_)) => Err("tls.hostname is allowed only with https".into()),
+            _ => Filter::check_types(&self.filters, &HEADER_FILTERS, "a backend")
+                .and_then(|()| Filter::check_list(&self.filters)),
+        }
+    }
+}

@@ -1,0 +1,75 @@
+//! The `edge` section of a class's GatewayParameters.
+
+use serde::Deserialize;
+
+use crate::resource::{
+    address::{NameServer, Network},
+    field::*,
+    gateway_api::SecretRef,
+};
+
+/// Makes the class's Gateways, and HTTPProxies, tenants of one shared fleet.
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[serde(remote = "Self", rename_all = "camelCase", deny_unknown_fields)]
+pub(crate) struct Edge {
+    /// Each tenant gets a generated hostname under it.
+    pub domain: Subdomain,
+    /// The Secret with a certificate for `*.DOMAIN`.
+    pub certificate_ref: SecretRef,
+    /// The cert-manager issuer of the certificates for custom hostnames.
+    pub issuer_ref: Option<IssuerRef>,
+    /// The default is 80.
+    #[serde(default = "port::<80>")]
+    pub http_port: Port,
+    /// The default is 443.
+    #[serde(default = "port::<443>")]
+    pub https_port: Port,
+    /// The DNS server for tenants' endpoints and domains, as ADDRESS or ADDRESS:PORT. The default is the system's.
+    pub resolver: Option<NameServer>,
+    /// Loopback and link-local addresses that tenants may reach after all.
+    #[serde(default)]
+    pub allowed_ranges: List<Network, 0, 64>,
+    /// Whether a custom hostname needs a verified Domain. The default is true.
+    verify_domains: Option<Flag>,
+    /// The port on which a Domain's HTTP token is asked for. The default is 80.
+    #[serde(default = "port::<80>")]
+    pub challenge_port: Port,
+}
+checked!(Edge);
+
+fn port<const NUMBER: u16>() -> Port {
+    Port(NUMBER)
+}
+
+impl Edge {
+    fn check(&self) -> Result<(), String> {
+        require(self.domain.len() <= 189, || "domain must have at most 189 characters")?;
+        require(self.http_port != self.https_port, || "httpPort and httpsPort must differ")
+    }
+
+    pub fn verifies(&self) -> bool {
+        self.verify_domains != Some(Flag(false))
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[serde(deny_unknown_fields)]
+pub(crate) struct IssuerRef {
+    pub name: ObjectName,
+    /// The default is ClusterIssuer. An Issuer is in the namespace of these parameters.
+    #[serde(default = "cluster_issuer")]
+    pub kind: KindName,
+    /// The default is cert-manager.io.
+    #[serde(default = "cert_manager")]
+    pub group: Group,
+}
+
+fn cluster_issuer() -> KindName {
+    KindName("ClusterIssuer".into())
+}
+
+fn cert_manager() -> Group {
+    Group(super::CERT_MANAGER.into())
+}
