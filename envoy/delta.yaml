@@ -1,4 +1,8 @@
 # chancery bootstrap default/demo
+cluster_manager:
+  enable_deferred_cluster_creation: true
+deferred_stat_options:
+  enable_deferred_creation_stats: true
 dynamic_resources:
   ads_config:
     api_type: DELTA_GRPC
@@ -54,3 +58,10 @@ static_resources:
             connection_keepalive:
               interval: 10s
               timeout: 5s
+stats_config:
+  stats_matcher:
+    inclusion_list:
+      patterns:
+      - safe_regex:
+          regex: (?:[^c]|c[^l]|cluster_|cluster[.]chancery-xds[.]).*|.*[.](?:membership_(healthy|total)|update_(success|rejected)|init_fetch_timeout|upstream_cx_(total|active|connect_fail|overflow|none_healthy)|upstream_rq_(total|active|time|timeout|retry|pending_overflow|[1-5][0-9x][0-9x])|ssl[.](handshake|connection_error|fail_verify_error|fail_verify_san)|health_check[.](attempt|failure)|outlier_detection[.]ejections_active)
+stats_flush_on_admin: true

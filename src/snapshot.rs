@@ -15,16 +15,18 @@ pub(crate) enum Type {
     Secret,
     Listener,
     Extension,
+    Scope,
     Routes,
 }
 
 impl Type {
-    pub const ALL: [Self; 6] = [
+    pub const ALL: [Self; 7] = [
         Self::Cluster,
         Self::Endpoints,
         Self::Secret,
         Self::Listener,
         Self::Extension,
+        Self::Scope,
         Self::Routes,
     ];
 
@@ -35,6 +37,7 @@ impl Type {
             Self::Secret => "type.googleapis.com/envoy.extensions.transport_sockets.tls.v3.Secret",
             Self::Listener => "type.googleapis.com/envoy.config.listener.v3.Listener",
             Self::Extension => "type.googleapis.com/envoy.config.core.v3.TypedExtensionConfig",
+            Self::Scope => "type.googleapis.com/envoy.config.route.v3.ScopedRouteConfiguration",
             Self::Routes => "type.googleapis.com/envoy.config.route.v3.RouteConfiguration",
         }
     }
@@ -45,7 +48,7 @@ impl Type {
 
     /// Whether a proxy asks for all resources of this type, rather than for those it is led to.
     pub fn is_root(self) -> bool {
-        matches!(self, Self::Cluster | Self::Listener)
+        matches!(self, Self::Cluster | Self::Listener | Self::Scope)
     }
 
     pub fn plural(self) -> &'static str {
@@ -55,6 +58,7 @@ impl Type {
             Self::Secret => "secrets",
             Self::Listener => "listeners",
             Self::Extension => "extensions",
+            Self::Scope => "scopes",
             Self::Routes => "routes",
         }
     }
@@ -136,6 +140,11 @@ impl Resource {
             needs: Box::default(),
             warms_at_once: false,
         })
+    }
+
+    pub fn needs_of(&self, kind: Type) -> impl Iterator<Item = &Name> {
+        let start = self.needs.partition_point(|id| id.kind < kind);
+        self.needs[start..].iter().take_while(move |id| id.kind == kind).map(|id| &id.name)
     }
 
     pub fn names(&self, kind: Type, name: &str) -> bool {

@@ -23,6 +23,8 @@ pub(super) struct Bootstrap {
     /// Use state-of-the-world xDS rather than delta
     #[arg(long, env = "CHANCERY_SOTW", value_parser = clap::builder::BoolishValueParser::new())]
     sotw: bool,
+    #[command(flatten)]
+    stats: Stats,
     /// The authority that Envoy checks Chancery's certificate against
     #[arg(long, env = "CHANCERY_XDS_CA", value_name = "FILE", requires_all = ["client_cert", "client_key"])]
     xds_ca: Option<String>,
@@ -32,6 +34,13 @@ pub(super) struct Bootstrap {
     /// The key of Envoy's certificate
     #[arg(long, env = "CHANCERY_CLIENT_KEY", value_name = "FILE", requires = "xds_ca")]
     client_key: Option<String>,
+}
+
+#[derive(Args)]
+pub(super) struct Stats {
+    /// Have Envoy keep all statistics of each backend, at more than twice the memory
+    #[arg(long, env = "CHANCERY_ALL_ENVOY_STATS", value_parser = clap::builder::BoolishValueParser::new())]
+    pub all_envoy_stats: bool,
 }
 
 fn fleet(text: &str) -> Result<String, String> {
@@ -62,6 +71,7 @@ impl Bootstrap {
             xds_port: self.xds_address.port,
             admin,
             state_of_the_world: self.sotw,
+            all_stats: self.stats.all_envoy_stats,
             tls,
         };
         emit(&print::yaml(&file.to_json())?)?;

@@ -74,6 +74,7 @@ impl Cluster {
         settings: &mut Settings,
         xds: SocketAddr,
         tls: Option<Arc<ServerTls>>,
+        all_stats: bool,
     ) -> anyhow::Result<Kubernetes> {
         let _already_set = rustls::crypto::aws_lc_rs::default_provider().install_default();
         let mut config = kube::Config::infer().await.context("--kubernetes finds no cluster")?;
@@ -109,7 +110,9 @@ impl Cluster {
             namespace: settings.namespace.clone(),
             address: SocketAddr::new(self.pod_ip.unwrap_or(xds.ip()), xds.port()),
             envoy_image: self.envoy_image,
-            bootstrap: Box::new(move |fleet, word| pod_files(&service, has_tls, fleet, word)),
+            bootstrap: Box::new(move |fleet, word| {
+                pod_files(&service, has_tls, all_stats, fleet, word)
+            }),
             tls,
             leader: watch::Sender::new(None),
         })
@@ -119,6 +122,7 @@ impl Cluster {
 fn pod_files(
     xds: &HostPort,
     has_tls: bool,
+    all_stats: bool,
     fleet: &str,
     word: &str,
 ) -> Vec<(&'static str, String)> {
@@ -131,6 +135,7 @@ fn pod_files(
         xds_port: xds.port,
         admin: None,
         state_of_the_world: false,
+        all_stats,
         tls: has_tls.then_some(ClientFiles { authority, certificate, key }),
     };
     bootstrap.pod_files(MOUNT, word)

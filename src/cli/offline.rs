@@ -46,9 +46,9 @@ pub(super) struct Check {
 impl Check {
     pub fn run(self, registry: Registry) -> anyhow::Result<bool> {
         let (model, _, mut view) = self.input.load(registry)?;
-        for (route, note) in model.translator.shadowed() {
+        for (key, note) in model.translator.advice() {
             view.rows
-                .get_mut(&route)
+                .get_mut(&key)
                 .into_iter()
                 .for_each(|row| Arc::make_mut(row).notes.push(note.clone()));
         }

@@ -14,8 +14,8 @@ use tokio_util::sync::CancellationToken;
 use tracing_subscriber::EnvFilter;
 
 use super::{
-    ADMIN_ADDRESS, Controller, XDS_ADDRESS, address::HostPort, cluster::Cluster, store::Store,
-    supervisor::Supervisor,
+    ADMIN_ADDRESS, Controller, XDS_ADDRESS, address::HostPort, bootstrap::Stats, cluster::Cluster,
+    store::Store, supervisor::Supervisor,
 };
 use crate::{
     admin,
@@ -27,6 +27,9 @@ use crate::{
 
 /// How long a client that will not hang up may delay the exit.
 const CLOSING_WAIT: Duration = Duration::from_secs(1);
+
+/// Each costs memory, and these are enough for thousands of proxies.
+const MOST_THREADS: usize = 4;
 
 #[derive(Args)]
 pub(super) struct Serve {
@@ -45,6 +48,8 @@ pub(super) struct Serve {
     /// The program that --envoy runs
     #[arg(long, env = "CHANCERY_ENVOY_PATH", default_value = "envoy", value_name = "FILE")]
     envoy_path: PathBuf,
+    #[command(flatten)]
+    stats: Stats,
     /// The certificate of the xDS port
     #[arg(long, env = "CHANCERY_XDS_CERT", value_name = "FILE", requires_all = ["xds_key", "client_ca"])]
     xds_cert: Option<PathBuf>,
@@ -85,6 +90,9 @@ impl Serve {
         // The parser of YAML recurses, and unoptimised builds have large frames.
         let runtime = tokio::runtime::Builder::new_multi_thread()
             .enable_all()
+            .worker_threads(
+                std::thread::available_parallelism().map_or(1, usize::from).min(MOST_THREADS),
+            )
             .thread_stack_size(16 << 20)
             .build()?;
         runtime.block_on(self.serve(registry)).map(|()| true)
@@ -128,8 +136,11 @@ impl Serve {
         let admin_port = bind("--admin-address", &self.admin_address, self.insecure, risk).await?;
         let (xds_address, admin_address) = (xds_port.local_addr()?, admin_port.local_addr()?);
         let (inbox, [of_cluster, of_files, of_store]) = Inbox::new(self.sources());
-        let supervisor =
-            self.envoy.then(|| Supervisor::new(self.envoy_path, xds_address)).transpose()?;
+        let all_stats = self.stats.all_envoy_stats;
+        let supervisor = self
+            .envoy
+            .then(|| Supervisor::new(self.envoy_path, xds_address, all_stats))
+            .transpose()?;
 
         of_files.map(|feed| file::watch(self.paths, registry.catalog(), feed)).transpose()?;
         let mut settings = self.controller.settings();
@@ -143,9 +154,10 @@ impl Serve {
             None => None,
         };
         let cluster = match of_cluster {
-            Some(feed) => {
-                Some((self.cluster.connect(&mut settings, xds_address, tls.clone()).await?, feed))
-            }
+            Some(feed) => Some((
+                self.cluster.connect(&mut settings, xds_address, tls.clone(), all_stats).await?,
+                feed,
+            )),
             None => None,
         };
         let api_address = store.as_ref().map(|it| it.0.local_addr()).transpose()?;

@@ -38,6 +38,7 @@ const ADOPTED_POLL: Duration = Duration::from_millis(100);
 pub(super) struct Supervisor {
     program: PathBuf,
     xds: SocketAddr,
+    all_stats: bool,
     /// Holds the lock files of the Envoys that connect to this xDS address.
     folder: PathBuf,
 }
@@ -48,7 +49,7 @@ enum Process {
 }
 
 impl Supervisor {
-    pub fn new(program: PathBuf, mut xds: SocketAddr) -> anyhow::Result<Self> {
+    pub fn new(program: PathBuf, mut xds: SocketAddr, all_stats: bool) -> anyhow::Result<Self> {
         let tried = std::process::Command::new(&program).arg("--version").output();
         tried.with_context(|| {
             format!("--envoy cannot run {}; install Envoy, or pass --envoy-path", program.display())
@@ -66,7 +67,7 @@ impl Supervisor {
             .and_then(|()| folder.symlink_metadata());
         let owner = made.with_context(|| format!("cannot create {}", folder.display()))?.uid();
         ensure!(owner == user, "{} belongs to another user", folder.display());
-        Ok(Self { program, xds, folder })
+        Ok(Self { program, xds, all_stats, folder })
     }
 
     pub async fn run(
@@ -151,6 +152,7 @@ impl Supervisor {
             xds_port: self.xds.port(),
             admin: None,
             state_of_the_world: false,
+            all_stats: self.all_stats,
             tls: None,
         };
         lock.set_len(0)?;

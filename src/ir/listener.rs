@@ -1,8 +1,8 @@
 //! Listeners that are served, and the secrets that they and backends use.
 
-use std::fmt;
+use std::{fmt, sync::Arc};
 
-use super::{ExternalAuth, Host, Name};
+use super::{ExternalAuth, Host, Name, Options};
 use crate::resource::Key;
 
 /// What is spoken first on a port. HTTPS and TLS listeners share `Tls`.
@@ -50,6 +50,7 @@ pub(crate) struct Listener {
     /// The hostnames of narrower listeners that have checks and are refused. Their requests get
     /// 500, where this listener would otherwise serve them unchecked.
     pub barred: Vec<Host>,
+    pub options: Arc<Options>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]

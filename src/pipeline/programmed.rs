@@ -68,11 +68,19 @@ impl Judge {
 
         let (mut judged, mut live_ports) = (HashMap::new(), HashMap::new());
 
+        let any_refuses = hearing.proxies.iter().any(|proxy| proxy.refusals().next().is_some());
         for listener in translator.listeners(fleet) {
             let slot = &listener.slot;
-            let verdict = if let Some(refusal) = hearing.refusal(listener, is_searched) {
+            let refusal = any_refuses.then(|| hearing.refusal(listener, is_searched)).flatten();
+            // To ask again would cost a look at each of the port's tables, for each change.
+            let is_settled = !hearing.proxies.is_empty()
+                && board.verdict(slot) == Some(&Verdict::Programmed)
+                && !board.awaits(fleet, slot.port);
+            let verdict = if let Some(refusal) = refusal {
                 Verdict::Failed(refusal)
-            } else if *live_ports.entry(slot.port).or_insert_with(|| hearing.is_live(slot.port)) {
+            } else if is_settled
+                || *live_ports.entry(slot.port).or_insert_with(|| hearing.is_live(slot.port))
+            {
                 Verdict::Programmed
             } else if hearing.proxies.is_empty() && wait.is_none() {
                 Verdict::Failed(Refusal::new(
@@ -127,13 +135,16 @@ impl Hearing<'_> {
         let Some(listener) = self.snapshot.get(&translate::id_of(Type::Listener, port)) else {
             return false;
         };
-        let needs = listener.needs.iter().filter(|id| id.kind != Type::Cluster);
+        let scopes = listener.needs.iter().filter(|id| id.kind == Type::Scope);
+        let tables = scopes.filter_map(|id| self.snapshot.get(id)).flat_map(|scope| &scope.needs);
+        let needs = listener.needs.iter().filter(|id| id.kind != Type::Cluster).chain(tables);
         self.proxies.iter().any(|proxy| {
             proxy.accepts(Type::Listener, listener)
                 && needs.clone().all(|id| {
                     let is_settled = |it| {
                         proxy.accepts(id.kind, it)
-                            || (id.kind != Type::Routes && proxy.refuses(id.kind, it).is_some())
+                            || (!matches!(id.kind, Type::Scope | Type::Routes)
+                                && proxy.refuses(id.kind, it).is_some())
                     };
                     self.snapshot.get(id).is_some_and(|resource| is_settled(resource))
                 })

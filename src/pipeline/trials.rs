@@ -28,7 +28,7 @@ const PREFIX: &str = "trial-";
 pub(super) struct Trials {
     fleet: Name,
     open: BTreeMap<Name, Trial>,
-    /// The refused version of each port's table that was last searched.
+    /// The refused version of each port's tables that was last searched.
     searched: HashMap<Port, Version>,
 }
 
@@ -129,10 +129,22 @@ impl Trials {
         proxies: &[Verdicts],
         translator: &mut Translator,
     ) {
+        let mut tables: Vec<_> = proxies
+            .iter()
+            .flat_map(Verdicts::refusals)
+            .filter_map(|(id, _)| {
+                let table = snapshot.get(&id).filter(|_| id.kind == Type::Routes)?;
+                proxies.iter().find_map(|proxy| proxy.refuses(Type::Routes, table))?;
+                Some((id, table.version))
+            })
+            .collect();
+        tables.sort_by(|a, b| a.0.cmp(&b.0));
+        tables.dedup();
         let refused = translator.listeners(&self.fleet).filter_map(|listener| {
-            let table = snapshot.get(&translate::id_of(Type::Routes, listener.slot.port))?;
-            proxies.iter().find_map(|proxy| proxy.refuses(Type::Routes, table))?;
-            Some((listener.slot.port, table.version))
+            let port = listener.slot.port;
+            let mut own =
+                tables.iter().filter(|(id, _)| translate::is_table_of(id, port)).peekable();
+            own.peek().is_some().then(|| (port, Version::of_set(own.map(|(_, version)| *version))))
         });
         let refused: HashMap<_, _> = refused.collect();
         self.searched.retain(|port, version| refused.get(port) == Some(version));

@@ -42,7 +42,7 @@ pub(crate) enum Question {
 
 pub(crate) struct Rehearsal {
     /// The reports that would be redone, the object's own among them.
-    pub reports: HashMap<Key, Report>,
+    pub reports: HashMap<Key, Arc<Report>>,
     /// Whatever has its key now.
     pub holder: Option<Arc<Entry>>,
 }

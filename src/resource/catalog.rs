@@ -214,7 +214,7 @@ fn decode_body<T: Resource>(
         Err(invalid) => (T::salvage(&body), Err(invalid)),
     };
     entry.spec = spec.map(|spec| Arc::new(spec) as Arc<dyn Any + Send + Sync>);
-    entry.filed_under = entry.typed().map(T::filed_under).unwrap_or_default();
+    entry.filed_under = entry.typed().map(T::filed_under).unwrap_or_default().into();
     outcome
 }
 
@@ -234,7 +234,7 @@ fn identify(kind: Kind, namespaced: bool, metadata: &Value) -> Result<Key, Inval
         Some(namespace) => decode::<DnsLabel>(&["metadata", "namespace"], namespace)?.0,
         None => "default".into(),
     };
-    Ok(Key { kind, namespace, name })
+    Ok(Key::new(kind, &namespace, &name))
 }
 
 fn read_metadata(

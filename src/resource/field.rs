@@ -6,7 +6,7 @@ use regex::Regex;
 use serde::{Deserialize, Deserializer, de};
 use serde_json::Value;
 
-use super::Name;
+use super::{Name, shared};
 
 /// Declares a string with the length, pattern and default that its CRD gives it.
 macro_rules! text {
@@ -22,7 +22,7 @@ macro_rules! text {
                 });
                 check_length(text, $length)?;
                 require(PATTERN.is_match(text), || format!("{text:?} is not {}", $wanted))?;
-                Ok(Self(text.into()))
+                Ok(Self(shared(text)))
             }
         }
 
@@ -160,7 +160,7 @@ pub(crate) type ObjectName = Text<1, 253>;
 impl<const MIN: usize, const MAX: usize> TryFrom<String> for Text<MIN, MAX> {
     type Error = String;
     fn try_from(text: String) -> Result<Self, String> {
-        check_length(&text, MIN..=MAX).map(|()| Self(text.into()))
+        check_length(&text, MIN..=MAX).map(|()| Self(shared(&text)))
     }
 }
 

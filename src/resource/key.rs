@@ -1,11 +1,27 @@
 //! How objects are named and ordered.
 
-use std::{fmt, sync::Arc};
+use std::{cell::RefCell, cmp::Ordering, fmt, ops::Deref, sync::Arc};
 
 use jiff::Timestamp;
 
 /// A string that is cheap to clone.
 pub(crate) type Name = Arc<str>;
+
+/// Shares the text with a name that was made lately. Namespaces, kinds and the like repeat a lot.
+pub(crate) fn shared(text: &str) -> Name {
+    const SLOTS: usize = 512;
+    thread_local!(static RECENT: RefCell<Vec<Name>> = RefCell::new(vec![Name::default(); SLOTS]));
+    if text.len() > 63 {
+        return text.into();
+    }
+    RECENT.with_borrow_mut(|recent| {
+        let slot = &mut recent[xxhash_rust::xxh3::xxh3_64(text.as_bytes()) as usize % SLOTS];
+        if **slot != *text {
+            *slot = text.into();
+        }
+        slot.clone()
+    })
+}
 
 /// An API group and a kind within it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -27,16 +43,33 @@ impl Kind {
 
 /// The identity of an object. It prints as `Kind namespace/name`.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Key {
+pub struct Key(Arc<Identity>);
+
+/// What a [`Key`] holds. Keys stand in many maps, so they are one word wide.
+#[derive(Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Identity {
     pub(crate) kind: Kind,
     /// Empty for a cluster-scoped object.
     pub(crate) namespace: Name,
     pub(crate) name: Name,
 }
 
+impl Deref for Key {
+    type Target = Identity;
+
+    fn deref(&self) -> &Identity {
+        &self.0
+    }
+}
+
 impl Key {
     pub(crate) fn new(kind: Kind, namespace: &Name, name: &Name) -> Self {
-        Self { kind, namespace: namespace.clone(), name: name.clone() }
+        Self(Arc::new(Identity { kind, namespace: namespace.clone(), name: name.clone() }))
+    }
+
+    /// The object of another kind with the same namespace and name.
+    pub(crate) fn with_kind(&self, kind: Kind) -> Self {
+        Self::new(kind, &self.namespace, &self.name)
     }
 
     pub(crate) fn cluster_scoped(kind: Kind, name: &Name) -> Self {
@@ -59,16 +92,32 @@ impl fmt::Display for Key {
 }
 
 /// Breaks every tie: the older object sorts first, then the lesser `namespace/name`.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Seniority {
     created: Timestamp,
-    path: Name,
-    kind: Kind,
+    key: Key,
 }
 
 impl Seniority {
     /// An object with no creation time counts as the newest, as it would be once applied.
     pub(crate) fn new(key: &Key, created: Option<Timestamp>) -> Self {
-        Self { created: created.unwrap_or(Timestamp::MAX), path: key.path().into(), kind: key.kind }
+        Self { created: created.unwrap_or(Timestamp::MAX), key: key.clone() }
+    }
+
+    fn path(&self) -> impl Iterator<Item = u8> {
+        self.key.namespace.bytes().chain(*b"/").chain(self.key.name.bytes())
+    }
+}
+
+impl Ord for Seniority {
+    fn cmp(&self, other: &Self) -> Ordering {
+        let by_name = || self.path().cmp(other.path()).then(self.key.kind.cmp(&other.key.kind));
+        self.created.cmp(&other.created).then_with(by_name)
+    }
+}
+
+impl PartialOrd for Seniority {
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
     }
 }

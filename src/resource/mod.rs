@@ -29,9 +29,9 @@ use serde_json::Value;
 pub(crate) use catalog::{Catalog, Decoded, OUR_GROUPS};
 pub(crate) use invalid::{Invalid, Reading, decode};
 pub use key::{Key, Kind};
-pub(crate) use key::{Name, Seniority};
+pub(crate) use key::{Name, Seniority, shared};
 pub use object::Object;
-pub(crate) use object::{Entry, Origin, Problem, Severity};
+pub(crate) use object::{Entry, Labels, Origin, Problem, Severity};
 
 /// The `spec` of a kind of object.
 ///

@@ -1,11 +1,11 @@
 //! A decoded object, and what can be wrong with input.
 
-use std::{any::Any, collections::BTreeMap, fmt, sync::Arc};
+use std::{any::Any, fmt, sync::Arc};
 
 use jiff::Timestamp;
 use serde::Serialize;
 
-use super::{Key, Name, Resource, Seniority, edge::Record};
+use super::{Key, Name, Resource, Seniority, edge::Record, shared};
 
 /// An object of any kind, as the store holds it.
 #[derive(Clone, Debug)]
@@ -13,7 +13,7 @@ pub(crate) struct Entry {
     pub key: Key,
     pub version: &'static str,
     /// With the few annotations that are read.
-    pub labels: BTreeMap<Name, Name>,
+    pub labels: Labels,
     pub created: Option<Timestamp>,
     pub generation: i64,
     /// Set if the object lives in a cluster, where other controllers and tenants do too.
@@ -25,7 +25,7 @@ pub(crate) struct Entry {
     pub digest: u128,
     /// For an invalid object, this is its last good spec, a salvaged one, or none.
     pub spec: Option<Arc<dyn Any + Send + Sync>>,
-    pub filed_under: Vec<Key>,
+    pub filed_under: Box<[Key]>,
     /// The history that its status holds.
     pub record: Option<Box<Record>>,
     /// Why the newest version is invalid.
@@ -40,7 +40,7 @@ impl Entry {
         Self {
             key,
             version: "",
-            labels: BTreeMap::new(),
+            labels: Labels::default(),
             created: None,
             generation: 1,
             uid: None,
@@ -48,7 +48,7 @@ impl Entry {
             origin,
             digest: 0,
             spec: None,
-            filed_under: Vec::new(),
+            filed_under: Box::default(),
             record: None,
             fault: None,
             sound: false,
@@ -84,6 +84,22 @@ impl Entry {
             "" => self.version.to_owned(),
             group => format!("{group}/{}", self.version),
         }
+    }
+}
+
+/// Most objects have none or one, for which a map would take hundreds of bytes.
+#[derive(Clone, Debug, Default, Hash)]
+pub(crate) struct Labels(Box<[(Name, Name)]>);
+
+impl Labels {
+    pub fn get(&self, name: &str) -> Option<&Name> {
+        self.0.iter().rfind(|(it, _)| **it == *name).map(|(_, value)| value)
+    }
+}
+
+impl FromIterator<(Name, Name)> for Labels {
+    fn from_iter<I: IntoIterator<Item = (Name, Name)>>(labels: I) -> Self {
+        Self(labels.into_iter().map(|(name, value)| (shared(&name), shared(&value))).collect())
     }
 }
 

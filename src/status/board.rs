@@ -18,7 +18,7 @@ const MAX_ANCESTORS: usize = 32;
 #[derive(Clone, Debug)]
 pub(crate) struct Row {
     pub entry: Arc<Entry>,
-    pub status: Status,
+    pub status: Arc<Status>,
     pub notes: Vec<String>,
     pub ownership: Ownership,
 }
@@ -43,7 +43,8 @@ pub(crate) enum Verdict {
 
 pub(crate) struct Board {
     controller: Name,
-    reports: HashMap<Key, (Arc<Entry>, Report)>,
+    reports: HashMap<Key, (Arc<Entry>, Arc<Report>)>,
+    recent: Recent<Status>,
     verdicts: HashMap<Slot, Verdict>,
     /// Envoy's words on the routes that it refuses, by fleet.
     refused_routes: BTreeMap<(Key, Name), String>,
@@ -60,6 +61,7 @@ impl Board {
         Self {
             controller,
             reports: HashMap::new(),
+            recent: Recent::default(),
             verdicts: HashMap::new(),
             refused_routes: BTreeMap::new(),
             attached_routes: HashMap::new(),
@@ -80,25 +82,25 @@ impl Board {
     }
 
     /// Takes an object's new version, its new report, or both. `None` keeps the report.
-    pub fn set(&mut self, entry: Arc<Entry>, report: Option<Report>) {
+    pub fn set(&mut self, entry: Arc<Entry>, report: Option<Arc<Report>>) {
         let key = entry.key.clone();
         let (before, kept) = self.withdraw(&key).unzip();
         let report = report.or_else(|| kept.clone()).unwrap_or_default();
         let changed = before.is_none_or(|it| it.digest != entry.digest);
-        self.followers.replace(&key, kept.as_ref(), Some(&report), changed);
+        self.followers.replace(&key, kept.as_deref(), Some(&report), changed);
         self.count_uses(&report, 1);
         // Most Services, Secrets and the like have nothing to show.
-        if entry.fault.is_some() || report != Report::default() {
+        if entry.fault.is_some() || *report != Report::default() {
             self.reports.insert(key, (entry, report));
         }
     }
 
     pub fn remove(&mut self, key: &Key) {
         let before = self.withdraw(key).map(|(_, report)| report);
-        self.followers.replace(key, before.as_ref(), None, true);
+        self.followers.replace(key, before.as_deref(), None, true);
     }
 
-    fn withdraw(&mut self, key: &Key) -> Option<(Arc<Entry>, Report)> {
+    fn withdraw(&mut self, key: &Key) -> Option<(Arc<Entry>, Arc<Report>)> {
         self.stale.insert(key.clone());
         self.reports.remove(key).inspect(|(_, report)| self.count_uses(report, -1))
     }
@@ -106,6 +108,11 @@ impl Board {
     /// The fleets whose proxies may have, unknown to us, routes that wait for them.
     pub fn take_fleets_to_ask(&mut self) -> BTreeSet<Name> {
         std::mem::take(&mut self.followers.to_ask)
+    }
+
+    /// Whether routes on a port wait for [`Self::confirm`].
+    pub fn awaits(&self, fleet: &Name, port: crate::ir::Port) -> bool {
+        self.followers.awaits(fleet, port)
     }
 
     /// Records that a proxy has all of a port's current routes.
@@ -157,12 +164,12 @@ impl Board {
 
     fn redo(&mut self, key: Key, now: Timestamp) -> Option<(Option<Arc<Row>>, Arc<Row>)> {
         let before = self.rows.remove(&key);
-        let after = self.reports.get(&key).map(|(entry, report)| {
-            let stored = before.as_ref().map(|row| &row.status);
-            let status = self.complete(entry, report).merge(stored, entry.generation, now);
+        let after = self.reports.get(&key).cloned().map(|(entry, report)| {
+            let stored = before.as_ref().map(|row| &*row.status);
+            let status = self.complete(&entry, &report).merge(stored, entry.generation, now);
             Arc::new(Row {
-                entry: entry.clone(),
-                status,
+                entry,
+                status: self.recent.share(status),
                 notes: report.notes.clone(),
                 ownership: report.ownership,
             })

@@ -60,6 +60,10 @@ impl Followers {
         self.by_slot.get(slot).into_iter().flatten()
     }
 
+    pub fn awaits(&self, fleet: &Name, port: Port) -> bool {
+        self.unconfirmed.contains_key(&(fleet.clone(), port))
+    }
+
     /// Returns the routes that were waiting for it.
     pub fn confirm(&mut self, fleet: &Name, port: Port) -> BTreeSet<Key> {
         self.unconfirmed.remove(&(fleet.clone(), port)).unwrap_or_default()

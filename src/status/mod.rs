@@ -7,6 +7,7 @@ mod board;
 mod condition;
 mod followers;
 mod hosting;
+mod recent;
 
 use jiff::Timestamp;
 use serde::Serialize;
@@ -14,6 +15,7 @@ use serde::Serialize;
 pub(crate) use board::{Board, Row, Rows, Verdict};
 pub(crate) use condition::*;
 pub(crate) use hosting::*;
+pub(crate) use recent::Recent;
 
 use crate::{
     ir::Slot,

@@ -67,7 +67,7 @@ impl<'a> Context<'a> {
 
     pub(super) fn has_passed(&mut self, time: jiff::Timestamp) -> bool {
         if self.world.now < time {
-            self.nodes.record(self.running, Input::Time(time));
+            self.nodes.record(self.running, Input::time(time));
         }
         time <= self.world.now
     }

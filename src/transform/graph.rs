@@ -17,29 +17,46 @@ use super::{Context, Registry, Settings, context::Query};
 use crate::{
     ir::{Changes, Item},
     resource::{Key, Kind},
-    status::Report,
+    status::{Recent, Report},
     store::{Change, Store},
 };
 
 pub(super) type NodeId = u64;
 type Answer = Arc<dyn Any + Send + Sync>;
 
-/// Something that can be read. Keys are hashed: a collision only costs a needless run.
+/// Something that can be read: an object, a list of them, a query, or whether a time has come.
+/// There are many for each object, so it is packed into one word, with its sort in the top bits.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Input {
-    Store(u64),
-    Node(NodeId),
-    /// Whether this time has come.
-    Time(Timestamp),
-}
+pub(super) struct Input(u64);
 
 impl Input {
+    const NODE: u64 = 1 << 62;
+    const TIME: u64 = 2 << 62;
+
+    /// Keys are hashed: a collision only costs a needless run.
     pub fn object(key: &Key) -> Self {
-        Self::Store(hash(key))
+        Self(hash(key) % Self::NODE)
     }
 
     pub fn filed(kind: Kind, key: &Key) -> Self {
-        Self::Store(hash(&(kind, key)))
+        Self(hash(&(kind, key)) % Self::NODE)
+    }
+
+    pub fn time(at: Timestamp) -> Self {
+        Self(Self::TIME + (at.as_nanosecond().max(0) as u128).div_ceil(1000) as u64)
+    }
+
+    fn node(id: NodeId) -> Self {
+        Self(Self::NODE + id)
+    }
+
+    fn as_node(self) -> Option<NodeId> {
+        (Self::NODE..Self::TIME).contains(&self.0).then(|| self.0 - Self::NODE)
+    }
+
+    fn as_time(self) -> Option<Timestamp> {
+        let micros = self.0.checked_sub(Self::TIME)?;
+        Some(Timestamp::from_microsecond(micros as i64).unwrap_or(Timestamp::MAX))
     }
 }
 
@@ -67,7 +84,7 @@ pub(crate) struct Graph {
 /// What a pass changed.
 pub(crate) struct Output {
     pub changes: Changes,
-    pub reports: HashMap<Key, Report>,
+    pub reports: HashMap<Key, Arc<Report>>,
 }
 
 impl Graph {
@@ -110,7 +127,7 @@ impl Graph {
             nodes.run(id, world);
         }
         while let Some(id) = nodes.maybe_unasked.pop() {
-            if nodes.readers_of(Input::Node(id)).next().is_none() {
+            if nodes.readers_of(Input::node(id)).next().is_none() {
                 nodes.remove(id);
             }
         }
@@ -134,14 +151,15 @@ struct Node {
 #[derive(Default)]
 pub(super) struct Nodes {
     ids: HashMap<Task, NodeId>,
-    nodes: HashMap<NodeId, Node>,
+    nodes: HashMap<NodeId, Box<Node>>,
     next_id: NodeId,
     readers: BTreeSet<(Input, NodeId)>,
     dirty: BTreeSet<NodeId>,
     maybe_unasked: Vec<NodeId>,
     /// What each node that this pass touched had emitted before it.
     emitted_before: HashMap<NodeId, Vec<Item>>,
-    reports: HashMap<Key, Report>,
+    reports: HashMap<Key, Arc<Report>>,
+    recent: Recent<Report>,
 }
 
 impl Nodes {
@@ -156,7 +174,7 @@ impl Nodes {
         if self.dirty.remove(&id) {
             self.run(id, world);
         }
-        self.record(asker, Input::Node(id));
+        self.record(asker, Input::node(id));
         self.node(id).answer.clone().expect("no query asks itself")
     }
 
@@ -168,7 +186,7 @@ impl Nodes {
         *self.ids.entry(task).or_insert_with_key(|task| {
             self.next_id += 1;
             let node = Node { task: task.clone(), answer: None, reads: vec![], items: vec![] };
-            self.nodes.insert(self.next_id, node);
+            self.nodes.insert(self.next_id, Box::new(node));
             self.dirty.insert(self.next_id);
             self.next_id
         })
@@ -179,12 +197,8 @@ impl Nodes {
     }
 
     fn deadlines(&self) -> impl Iterator<Item = (Timestamp, NodeId)> + '_ {
-        self.readers.range((Input::Time(Timestamp::MIN), 0)..).filter_map(
-            |&(input, id)| match input {
-                Input::Time(at) => Some((at, id)),
-                _ => None,
-            },
-        )
+        let times = self.readers.range((Input(Input::TIME), 0)..);
+        times.filter_map(|&(input, id)| Some((input.as_time()?, id)))
     }
 
     fn invalidate(&mut self, input: Input) {
@@ -196,9 +210,7 @@ impl Nodes {
     fn retract(&mut self, id: NodeId) {
         for input in std::mem::take(&mut self.node(id).reads) {
             self.readers.remove(&(input, id));
-            if let Input::Node(query) = input {
-                self.maybe_unasked.push(query);
-            }
+            self.maybe_unasked.extend(input.as_node());
         }
         let items = std::mem::take(&mut self.node(id).items);
         self.emitted_before.entry(id).or_insert(items);
@@ -230,13 +242,20 @@ impl Nodes {
 
         let Context { mut items, report, .. } = cx;
         items.shrink_to_fit();
-        self.node(id).items = items;
+        let node = self.node(id);
+        node.items = items;
+        node.reads.shrink_to_fit();
+        let is_inert = node.reads.is_empty() && node.items.is_empty();
         if let Task::Object(key) = task {
-            self.reports.insert(key, report);
+            self.reports.insert(key, self.recent.share(report));
+            // Only a change to its own object can matter to it, and that makes a node anew.
+            if is_inert {
+                self.remove(id);
+            }
         }
         if differing.is_some() {
             self.node(id).answer = differing;
-            self.invalidate(Input::Node(id));
+            self.invalidate(Input::node(id));
         }
     }
 

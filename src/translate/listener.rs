@@ -34,12 +34,12 @@ use prost::Message;
 use super::{
     access_log,
     filter::{discovered, http_filters, refusal},
-    id_of, stream, table, tls,
+    layout_of, scope, stream, table, tls,
     wire::*,
 };
 use crate::{
     ir::{self, Host, Name, Port, Transport},
-    snapshot::{Resource, Type},
+    snapshot::Resource,
 };
 
 /// What one connection may buffer. Envoy's default, 1 MiB, is for trusted peers.
@@ -55,10 +55,13 @@ pub(super) fn tcp<'l>(
     // Without TLS nothing tells the listeners apart before a request does, so one chain serves all.
     let http: BTreeMap<_, _> =
         http.take(if is_tls { usize::MAX } else { 1 }).map(|it| (it.server_name(), it)).collect();
+    if let Some(listener) = http.values().next() {
+        needs.extend(discovered(port).chain(layout_of(listener).needs()));
+    }
     for (host, listener) in http {
         let host = if is_tls { host.clone() } else { Host::any() };
         filter_chains.push(chain(&host, listener, https(listener), &["h2", "http/1.1"]));
-        needs.extend(discovered(port).chain([id_of(Type::Routes, port)]));
+
         needs.extend(listener.tls.iter().flat_map(tls::secrets_of));
     }
     for (host, listener) in streams {
@@ -125,27 +128,35 @@ fn tls_inspector() -> ListenerFilter {
 
 /// The filter of an HTTP or HTTPS chain.
 fn https(listener: &ir::Listener) -> Filter {
-    let rds = Rds { config_source: ads(), route_config_name: listener.slot.port.to_string() };
-    let mut manager = connection_manager(Some(listener.slot.port), RouteSpecifier::Rds(rds));
-    if let Some(tls) = &listener.tls {
-        let stamp =
-            header(table::LISTENER_HEADER, listener.server_name().as_str(), OverwriteIfExistsOrAdd);
-        let mutations =
-            vec![HeaderMutation { action: Some(header_mutation::Action::Append(stamp)) }];
+    let (port, key) = (listener.slot.port, layout_of(listener).key());
+    let routes = match key {
+        Some(_) => RouteSpecifier::ScopedRoutes(scope::scoped_routes()),
+        None => {
+            RouteSpecifier::Rds(Rds { config_source: ads(), route_config_name: port.to_string() })
+        }
+    };
+    let mut manager = connection_manager(Some(port), routes);
+    let stamp =
+        || header(table::LISTENER_HEADER, listener.server_name().as_str(), OverwriteIfExistsOrAdd);
+    let headers = listener.tls.as_ref().map(|_| stamp()).into_iter().chain(key);
+    let mutations: Vec<_> = headers
+        .map(|it| HeaderMutation { action: Some(header_mutation::Action::Append(it)) })
+        .collect();
+    if !mutations.is_empty() {
         manager.early_header_mutation_extensions =
             vec![extension("listener", &early::HeaderMutation { mutations })];
-        if let Some(clients) = &tls.clients {
-            // The names in a certificate are passed on only if it was verified.
-            let (subject, dns, uri) = (flag(clients.required), clients.required, clients.required);
-            manager.set_forward_client_cert_details(ForwardClientCertDetails::SanitizeSet);
-            manager.set_current_client_cert_details = Some(SetCurrentClientCertDetails {
-                cert: true,
-                subject,
-                dns,
-                uri,
-                ..Default::default()
-            });
-        }
+    }
+    if let Some(clients) = listener.tls.as_ref().and_then(|tls| tls.clients.as_ref()) {
+        // The names in a certificate are passed on only if it was verified.
+        let (subject, dns, uri) = (flag(clients.required), clients.required, clients.required);
+        manager.set_forward_client_cert_details(ForwardClientCertDetails::SanitizeSet);
+        manager.set_current_client_cert_details = Some(SetCurrentClientCertDetails {
+            cert: true,
+            subject,
+            dns,
+            uri,
+            ..Default::default()
+        });
     }
     network_filter(&manager)
 }

@@ -18,9 +18,11 @@ pub(crate) mod json;
 mod listener;
 mod port;
 mod route;
+mod scope;
 mod shadow;
 mod stream;
 mod table;
+mod tables;
 mod tls;
 mod tuning;
 mod wire;
@@ -34,6 +36,7 @@ use assembly::{Assembly, Pool};
 pub(crate) use cluster::{empty_endpoints, recall_cluster};
 pub(crate) use filter::bridge as bridge_extension;
 use port::Port;
+use scope::Layout;
 
 use crate::{
     ir::{self, Changes, Item, Name, Slot},
@@ -145,9 +148,10 @@ impl Translator {
         self.confidential.keys()
     }
 
-    /// The rules that are accepted and that no request can reach, with the reason.
-    pub fn shadowed(&self) -> BTreeSet<(Key, String)> {
-        self.fleets.values().flat_map(|fleet| fleet.ports.values()).flat_map(shadow::find).collect()
+    /// What is accepted and yet worth a word: rules that no request can reach, and large tables.
+    pub fn advice(&self) -> BTreeSet<(Key, String)> {
+        let ports = self.fleets.values().flat_map(|fleet| fleet.ports.values());
+        ports.flat_map(|port| shadow::find(port).into_iter().chain(port.advice())).collect()
     }
 
     #[cfg(test)]
@@ -176,9 +180,17 @@ fn count(counts: &mut HashMap<Name, usize>, name: &Name, step: isize) {
     counts.extend((count > 0).then(|| (name.clone(), count)));
 }
 
-/// The resource of this type that a port has: its listener, or its route table.
+/// The resource of this type that a port has: its listener, or its only route table.
 pub(crate) fn id_of(kind: Type, port: ir::Port) -> Id {
     Id::new(kind, port.to_string())
+}
+
+fn layout_of(listener: &ir::Listener) -> Layout {
+    Layout { port: listener.slot.port, scopes: listener.options.scopes }
+}
+
+pub(crate) fn is_table_of(id: &Id, port: ir::Port) -> bool {
+    id.kind == Type::Routes && id.name.split('/').next() == Some(&port.to_string())
 }
 
 /// The resources whose refusal keeps `listener` from being programmed.
@@ -186,7 +198,13 @@ pub(crate) fn resources_of(listener: &ir::Listener) -> Vec<Id> {
     let Slot { port, host, .. } = &listener.slot;
     let own = match listener.traffic {
         ir::Traffic::Stream => vec![stream::filter_id(*port, host)],
-        _ => filter::discovered(*port).chain([id_of(Type::Routes, *port)]).collect(),
+        _ => {
+            let layout = layout_of(listener);
+            let indices = layout.index_of(host).map_or(layout.indices(), |it| it..it + 1);
+            filter::discovered(*port)
+                .chain(indices.map(|it| Id::new(Type::Routes, layout.name(it))))
+                .collect()
+        }
     };
     let secrets = listener.tls.iter().flat_map(tls::secrets_of);
     [id_of(Type::Listener, *port)].into_iter().chain(own).chain(secrets).collect()

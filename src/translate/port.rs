@@ -7,22 +7,27 @@ use std::{
 
 use super::{
     filter::{self, Shared},
-    id_of, listener, stream, table,
+    id_of, layout_of, listener, stream, table,
+    tables::Tables,
 };
 use crate::{
     ir::{self, Host, Listener, Route, Traffic, Transport},
-    resource::Seniority,
+    resource::Key,
     snapshot::{Id, Resource, Type},
 };
 
-type Routes = BTreeMap<Seniority, Arc<Route>>;
+/// From this many virtual hosts, Envoy takes some 20 ms to load a table.
+const LARGE_TABLE: usize = 1000;
+
+/// The most senior first. Most hostnames have one.
+type Routes = Vec<Arc<Route>>;
 
 pub(super) struct Port {
     id: ir::Port,
     listeners: BTreeMap<Host, Arc<Listener>>,
     /// By the listener's hostname, then by the route's own.
     routes: HashMap<Host, HashMap<Host, Routes>>,
-    virtual_hosts: BTreeMap<Host, table::EncodedHost>,
+    pub tables: Tables,
     shared: Shared,
     /// The hostnames that have a chain of their own for a stream.
     streams: BTreeSet<Host>,
@@ -45,7 +50,7 @@ impl Port {
             id,
             listeners: BTreeMap::new(),
             routes: HashMap::new(),
-            virtual_hosts: BTreeMap::new(),
+            tables: Tables::new(id),
             shared: Shared::default(),
             streams: BTreeSet::new(),
             stale: HashSet::new(),
@@ -64,7 +69,7 @@ impl Port {
     /// Each route once, in no particular order.
     pub fn routes(&self) -> impl Iterator<Item = &Arc<Route>> {
         let by_host = self.routes.values().flatten();
-        by_host.flat_map(|(host, routes)| routes.values().filter(move |it| it.hosts[0] == *host))
+        by_host.flat_map(|(host, routes)| routes.iter().filter(move |it| it.hosts[0] == *host))
     }
 
     pub fn add_listener(&mut self, listener: &Arc<Listener>) {
@@ -81,7 +86,11 @@ impl Port {
     pub fn add_route(&mut self, route: &Arc<Route>) {
         let by_host = self.routes.entry(route.slot.host.clone()).or_default();
         for host in &route.hosts {
-            by_host.entry(host.clone()).or_default().insert(route.seniority.clone(), route.clone());
+            let routes = by_host.entry(host.clone()).or_insert_with(|| Vec::with_capacity(1));
+            match routes.binary_search_by_key(&&route.seniority, |it| &it.seniority) {
+                Ok(at) => routes[at] = route.clone(),
+                Err(at) => routes.insert(at, route.clone()),
+            }
             self.stale.extend(route.slot.host.intersect(host).cloned());
         }
     }
@@ -90,7 +99,7 @@ impl Port {
         let Some(by_host) = self.routes.get_mut(&route.slot.host) else { return };
         for host in &route.hosts {
             if let Some(routes) = by_host.get_mut(host) {
-                routes.remove(&route.seniority);
+                routes.retain(|it| it.seniority != route.seniority);
                 routes.is_empty().then(|| by_host.remove(host));
             }
             self.stale.extend(route.slot.host.intersect(host).cloned());
@@ -120,7 +129,7 @@ impl Port {
         let mut seen = HashSet::new();
         let groups = host.covering().filter_map(|wider| by_host?.get(&wider));
         let routes = groups.map(|routes| {
-            routes.values().filter(|route| seen.insert(&route.source)).map(|it| &**it).collect()
+            routes.iter().filter(|route| seen.insert(&route.source)).map(|it| &**it).collect()
         });
         Some(Site { host, listener, routes: routes.collect() })
     }
@@ -128,8 +137,9 @@ impl Port {
     /// Returns the resources that changed; `None` for one that is gone.
     pub fn rebuild(&mut self) -> Vec<(Id, Option<Arc<Resource>>)> {
         let mut listener_changed = std::mem::take(&mut self.listeners_changed);
-        let (mut table_changed, mut shared_changed, mut changed) =
-            (listener_changed, listener_changed, Vec::new());
+        let layout =
+            self.listeners().find(|it| it.traffic != Traffic::Stream).map(|it| layout_of(it));
+        let (mut shared_changed, mut changed) = (listener_changed, self.tables.arrange(layout));
         for host in self.take_stale() {
             let site = self.site(&host);
             let is_stream = site.as_ref().is_some_and(|it| it.listener.traffic == Traffic::Stream);
@@ -154,23 +164,15 @@ impl Port {
             } else {
                 self.streams.remove(&host)
             };
-            let before = self.virtual_hosts.remove(&host);
-            for (encoded, step) in [(&virtual_host, 1), (&before, -1)] {
-                table_changed |= encoded.is_some();
-                shared_changed |=
-                    encoded.as_ref().is_some_and(|it| self.shared.count(&it.shared, step));
-            }
-            self.virtual_hosts.extend(virtual_host.map(|encoded| (host, encoded)));
+            shared_changed |=
+                virtual_host.as_ref().is_some_and(|it| self.shared.count(&it.shared, 1));
+            let before = self.tables.put(host, virtual_host.map(Box::new));
+            shared_changed |= before.is_some_and(|it| self.shared.count(&it.shared, -1));
         }
-
-        if table_changed {
-            let has_table = self.listeners().any(|listener| listener.traffic != Traffic::Stream);
-            let table = has_table.then(|| table::table(self.id, self.virtual_hosts.values()));
-            changed.push((id_of(Type::Routes, self.id), table));
-            if shared_changed {
-                let resources = self.shared.resources(self.id).map(|it| has_table.then_some(it));
-                changed.extend(filter::discovered(self.id).zip(resources));
-            }
+        changed.extend(self.tables.rebuild());
+        if shared_changed {
+            let resources = self.shared.resources(self.id).map(|it| layout.map(|_| it));
+            changed.extend(filter::discovered(self.id).zip(resources));
         }
         if listener_changed && self.id.transport != Transport::Udp {
             changed.push((id_of(Type::Listener, self.id), self.tcp_listener()));
@@ -178,12 +180,24 @@ impl Port {
         changed
     }
 
+    /// Suggests scopes, or more of them, to the owner of the first listener.
+    pub fn advice(&self) -> Option<(Key, String)> {
+        let (largest, port) = (self.tables.largest(), self.id.number);
+        let listener = self.listeners().next().filter(|_| largest >= LARGE_TABLE)?;
+        let scopes = (self.tables.hosts().count() / 32).next_power_of_two().min(1024);
+        let note = format!(
+            "A route table of port {port} has {largest} hostnames, and Envoy reloads them all for \
+             each change: set routeScopes: {scopes} in the GatewayParameters"
+        );
+        Some((listener.source.clone(), note))
+    }
+
     fn take_stale(&mut self) -> BTreeSet<Host> {
         let stale = std::mem::take(&mut self.stale);
         let mut hosts: BTreeSet<_> = stale.iter().cloned().collect();
         // Only a wildcard makes it necessary to look at every hostname.
         if !stale.iter().all(Host::is_exact) {
-            let known = self.hosts().chain(self.virtual_hosts.keys()).chain(&self.streams);
+            let known = self.hosts().chain(self.tables.hosts()).chain(&self.streams);
             hosts.extend(known.filter(|it| it.covering().any(|it| stale.contains(&it))).cloned());
         }
         hosts

@@ -1,4 +1,4 @@
-//! Route tables and their virtual hosts. A port has one table, which all its chains share.
+//! Route tables and their virtual hosts. All chains of a port share its tables.
 
 use std::sync::Arc;
 
@@ -9,10 +9,11 @@ use super::{
     filter::{self, Shared},
     port::Site,
     route,
+    scope::{self, Layout},
     wire::*,
 };
 use crate::{
-    ir::{self, Host, Name, Port, Traffic, Transport, ValueMatch},
+    ir::{self, Host, Name, Traffic, Transport, ValueMatch},
     snapshot::{Id, Resource, Type},
 };
 
@@ -26,24 +27,28 @@ const VIRTUAL_HOSTS: u32 = 2;
 const MAPS: &[&[u32]] = &[&[15], &[3, 13], &[3, 4, 1, 2, 1]];
 
 /// A virtual host as it stands in a table, so that a change to one encodes no other.
+#[derive(PartialEq)]
 pub(super) struct EncodedHost {
     bytes: Box<[u8]>,
-    clusters: Vec<Name>,
+    clusters: Box<[Name]>,
     pub shared: Shared,
 }
 
 pub(super) fn table<'h>(
-    port: Port,
+    layout: Layout,
+    index: u16,
     hosts: impl Iterator<Item = &'h EncodedHost> + Clone,
 ) -> Arc<Resource> {
+    let port = layout.port;
     let mut head = RouteConfiguration {
-        name: port.to_string(),
+        name: layout.name(index).to_string(),
         ignore_port_in_host_matching: true,
         ..Default::default()
     };
     if port.transport == Transport::Tls {
         head.request_headers_to_remove.push(LISTENER_HEADER.into());
     }
+    head.request_headers_to_remove.extend(layout.scopes.map(|_| scope::HEADER.into()));
     let encoded = head.encode_to_vec();
     let parts: Vec<&[u8]> =
         [&*encoded].into_iter().chain(hosts.clone().map(|it| &*it.bytes)).collect();
@@ -128,5 +133,5 @@ fn encode(host: &VirtualHost, mut clusters: Vec<Name>) -> EncodedHost {
     encoding::bytes::encode(VIRTUAL_HOSTS, &encode_sorting(host, MAPS), &mut bytes);
     clusters.sort();
     clusters.dedup();
-    EncodedHost { bytes: bytes.into(), clusters, shared: Shared::default() }
+    EncodedHost { bytes: bytes.into(), clusters: clusters.into(), shared: Shared::default() }
 }

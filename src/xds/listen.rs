@@ -37,11 +37,8 @@ pub(super) struct Caller {
 }
 
 impl Caller {
-    pub fn of<T>(call: &tonic::Request<T>) -> Result<Self, Status> {
-        call.extensions()
-            .get()
-            .cloned()
-            .ok_or_else(|| Status::internal("the connection has no caller"))
+    pub fn of(call: &http::Extensions) -> Result<Self, Status> {
+        call.get().cloned().ok_or_else(|| Status::internal("the connection has no caller"))
     }
 
     pub fn check_identified(&self) -> Result<(), Status> {

@@ -2,10 +2,7 @@
 
 use std::{collections::HashMap, sync::Arc};
 
-use envoy_types::pb::{
-    envoy::{config::core::v3::Node, service::discovery::v3 as pb},
-    google::protobuf::Any,
-};
+use envoy_types::pb::envoy::{config::core::v3::Node, service::discovery::v3 as pb};
 
 use crate::snapshot::{Name, Resource, Type, Version};
 
@@ -35,18 +32,15 @@ pub(super) struct Response {
 }
 
 /// A request of one variant.
-pub(super) trait Variant: Send + 'static {
-    type Response: Send + 'static;
+pub(super) trait Variant: prost::Message + Default + 'static {
     const IS_DELTA: bool;
 
     fn node(&self) -> Option<&Node>;
     /// Fails with the type's URL if we do not serve it.
     fn read(self) -> Result<Request, String>;
-    fn write(response: Response) -> Self::Response;
 }
 
 impl Variant for pb::DiscoveryRequest {
-    type Response = pb::DiscoveryResponse;
     const IS_DELTA: bool = false;
 
     fn node(&self) -> Option<&Node> {
@@ -61,20 +55,9 @@ impl Variant for pb::DiscoveryRequest {
             interest: Interest::World { names: self.resource_names, version: self.version_info },
         })
     }
-
-    fn write(response: Response) -> pb::DiscoveryResponse {
-        pb::DiscoveryResponse {
-            version_info: response.version.to_string(),
-            resources: response.resources.iter().map(|it| pack(response.kind, it)).collect(),
-            type_url: response.kind.url().into(),
-            nonce: response.nonce.to_string(),
-            ..Default::default()
-        }
-    }
 }
 
 impl Variant for pb::DeltaDiscoveryRequest {
-    type Response = pb::DeltaDiscoveryResponse;
     const IS_DELTA: bool = true;
 
     fn node(&self) -> Option<&Node> {
@@ -93,24 +76,4 @@ impl Variant for pb::DeltaDiscoveryRequest {
             },
         })
     }
-
-    fn write(response: Response) -> pb::DeltaDiscoveryResponse {
-        let resources = response.resources.iter().map(|it| pb::Resource {
-            name: it.name.to_string(),
-            version: it.version.to_string(),
-            resource: Some(pack(response.kind, it)),
-            ..Default::default()
-        });
-        pb::DeltaDiscoveryResponse {
-            resources: resources.collect(),
-            type_url: response.kind.url().into(),
-            removed_resources: response.removed.iter().map(|name| name.to_string()).collect(),
-            nonce: response.nonce.to_string(),
-            ..Default::default()
-        }
-    }
-}
-
-fn pack(kind: Type, resource: &Resource) -> Any {
-    Any { type_url: kind.url().into(), value: resource.bytes.to_vec() }
 }

@@ -8,11 +8,13 @@
 //! A stream pulls the latest snapshot when it can send, so nothing queues behind a slow proxy.
 //! The rules are those of <https://www.envoyproxy.io/docs/envoy/latest/api-docs/xds_protocol>.
 
+mod framing;
 mod listen;
 mod message;
 mod replicas;
 mod service;
 mod session;
+mod stream;
 mod subscription;
 mod tls;
 mod verdicts;

@@ -41,7 +41,7 @@ impl pb::replica_service_server::ReplicaService for Service {
         &self,
         call: Request<Streaming<pb::News>>,
     ) -> Result<Response<Self::ShareStream>, Status> {
-        Caller::of(&call)?.check_replica()?;
+        Caller::of(call.extensions())?.check_replica()?;
         let ads =
             self.gate.borrow().clone().ok_or_else(|| Status::unavailable("not serving yet"))?;
         let ((sender, receiver), stop) = (mpsc::channel(1), self.stop.clone());

@@ -1,40 +1,45 @@
-//! The gRPC side: the server, and the loop that drives one stream.
+//! The gRPC server: health, ADS and the replicas' service.
 
-use std::{collections::VecDeque, sync::Arc, time::Duration};
+use std::{
+    convert::Infallible,
+    future::{Ready, ready},
+    sync::Arc,
+    task::{Context, Poll},
+    time::Duration,
+};
 
 use envoy_types::pb::envoy::service::discovery::v3::{
-    DeltaDiscoveryRequest, DiscoveryRequest,
-    aggregated_discovery_service_server::{
-        AggregatedDiscoveryService, AggregatedDiscoveryServiceServer, SERVICE_NAME,
-    },
+    DeltaDiscoveryRequest, DiscoveryRequest, aggregated_discovery_service_server::SERVICE_NAME,
 };
+use futures_util::{
+    StreamExt,
+    stream::{self, BoxStream},
+};
+use http_body_util::StreamBody;
+use hyper::body::Frame;
 use tokio::{
     net::TcpListener,
     sync::{mpsc, watch},
-    time::{Instant, sleep_until},
 };
 use tokio_stream::wrappers::ReceiverStream;
 use tokio_util::sync::CancellationToken;
-use tonic::{Request, Response, Status, Streaming, transport::Server};
+use tonic::{Status, body::Body, server::NamedService, transport::Server};
 use tonic_health::{ServingStatus, server::HealthReporter};
-use tracing::Instrument;
 
 use super::{
-    Ads, Membership, ServerTls,
+    Ads, ServerTls,
+    framing::{Chunks, Requests},
     listen::{self, Caller},
     message::Variant,
     replicas::{self, pb::replica_service_server::ReplicaServiceServer},
-    session::Session,
+    stream::Stream,
 };
 
 /// A reconnecting proxy lists every resource it has, which passes gRPC's usual 4 MiB.
 pub(super) const MAX_REQUEST_BYTES: usize = 256 << 20;
-/// Bounds the memory of a client that subscribes without end.
-const MAX_NAMES: usize = 2_000_000;
 pub(super) const KEEPALIVE: Duration = Duration::from_secs(10);
 
 pub(super) type Gate = watch::Receiver<Option<Arc<Ads>>>;
-type Replies<V> = ReceiverStream<Result<<V as Variant>::Response, Status>>;
 
 /// Serves health at once, and ADS from when `gate` has it, until `stop`. With `leader`,
 /// it also shares verdicts with other replicas.
@@ -72,13 +77,13 @@ pub(crate) async fn serve(
         let service = replicas::Service { gate: gate.clone(), stop: stop.clone() };
         ReplicaServiceServer::new(service).max_decoding_message_size(MAX_REQUEST_BYTES)
     });
-    let service = AggregatedDiscoveryServiceServer::new(Service { gate, stop: stop.clone() });
+    let service = Service { gate, stop: stop.clone() };
     Server::builder()
         .http2_keepalive_interval(Some(KEEPALIVE))
         .http2_keepalive_timeout(Some(KEEPALIVE))
         .add_service(health_service)
         .add_optional_service(replicas)
-        .add_service(service.max_decoding_message_size(MAX_REQUEST_BYTES))
+        .add_service(service)
         .serve_with_incoming_shutdown(listen::connections(listener, tls), readiness)
         .await
 }
@@ -94,39 +99,39 @@ struct Service {
     stop: CancellationToken,
 }
 
-#[tonic::async_trait]
-impl AggregatedDiscoveryService for Service {
-    type StreamAggregatedResourcesStream = Replies<DiscoveryRequest>;
-    type DeltaAggregatedResourcesStream = Replies<DeltaDiscoveryRequest>;
+impl NamedService for Service {
+    const NAME: &'static str = SERVICE_NAME;
+}
 
-    async fn stream_aggregated_resources(
-        &self,
-        call: Request<Streaming<DiscoveryRequest>>,
-    ) -> Result<Response<Replies<DiscoveryRequest>>, Status> {
-        self.open(call)
+impl tonic::codegen::Service<http::Request<Body>> for Service {
+    type Response = http::Response<Body>;
+    type Error = Infallible;
+    type Future = Ready<Result<Self::Response, Infallible>>;
+
+    fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<Result<(), Infallible>> {
+        Poll::Ready(Ok(()))
     }
 
-    async fn delta_aggregated_resources(
-        &self,
-        call: Request<Streaming<DeltaDiscoveryRequest>>,
-    ) -> Result<Response<Replies<DeltaDiscoveryRequest>>, Status> {
-        self.open(call)
+    fn call(&mut self, call: http::Request<Body>) -> Self::Future {
+        let opened = match call.uri().path().rsplit('/').next() {
+            Some("StreamAggregatedResources") => self.open::<DiscoveryRequest>(call),
+            Some("DeltaAggregatedResources") => self.open::<DeltaDiscoveryRequest>(call),
+            _ => Err(Status::unimplemented("ADS has no such method")),
+        };
+        ready(Ok(opened.unwrap_or_else(Status::into_http)))
     }
 }
 
 impl Service {
-    fn open<V: Variant>(
-        &self,
-        call: Request<Streaming<V>>,
-    ) -> Result<Response<Replies<V>>, Status> {
-        let caller = Caller::of(&call)?;
+    fn open<V: Variant>(&self, call: http::Request<Body>) -> Result<http::Response<Body>, Status> {
+        let caller = Caller::of(call.extensions())?;
         caller.check_identified()?;
         let (replies, receiver) = mpsc::channel(1);
         let Self { gate, stop } = self.clone();
         tokio::spawn(async move {
-            let stream = Stream { requests: call.into_inner(), replies: &replies };
+            let stream = Stream { requests: Requests::new(call.into_body()), replies: &replies };
             let outcome = tokio::select! {
-                outcome = stream.run(&caller, gate) => outcome,
+                outcome = stream.run::<V>(&caller, gate) => outcome,
                 () = replies.closed() => Ok(()),
                 () = stop.cancelled() => Ok(()),
             };
@@ -135,93 +140,27 @@ impl Service {
                 let _gone = stop.run_until_cancelled(replies.send(Err(status))).await;
             }
         });
-        Ok(Response::new(ReceiverStream::new(receiver)))
-    }
-}
-
-struct Stream<'s, V: Variant> {
-    requests: Streaming<V>,
-    replies: &'s mpsc::Sender<Result<V::Response, Status>>,
-}
-
-impl<V: Variant> Stream<'_, V> {
-    async fn run(mut self, caller: &Caller, mut gate: Gate) -> Result<(), Status> {
-        let Ok(Some(first)) = self.requests.message().await else { return Ok(()) };
-        let node = first.node().filter(|node| !node.cluster.is_empty());
-        let node =
-            node.ok_or_else(|| Status::invalid_argument("node.cluster must name the fleet"))?;
-        caller.check_fleet(&node.cluster)?;
-        let Some(ads) = gate.wait_for(Option::is_some).await.ok().and_then(|ads| ads.clone())
-        else {
-            return Ok(());
-        };
-
-        let span = tracing::error_span!("proxy", fleet = node.cluster, node = node.id);
-        let member = ads.join(node.cluster.as_str().into(), node.id.as_str().into(), None);
-        async {
-            tracing::info!(from = %caller.address, delta = V::IS_DELTA, "connected");
-            if !ads.fleets.load().0.contains_key(&member.fleet) {
-                tracing::warn!(
-                    "no such fleet has a listener; the proxy is served nothing until one does"
-                );
-            }
-            let outcome = self.exchange(first, &member).await;
-            tracing::info!("disconnected");
-            outcome
-        }
-        .instrument(span)
-        .await
-    }
-
-    async fn exchange(&mut self, first: V, member: &Membership<'_>) -> Result<(), Status> {
-        let latest = || member.ads.fleets.load().get(&member.fleet);
-        let snapshot = loop {
-            match latest() {
-                Some(snapshot) => break snapshot,
-                None => member.wake.notified().await,
-            }
-        };
-        let mut session =
-            Session::new(&snapshot, V::IS_DELTA, member.ads.stand_ins, Instant::now());
-        drop(snapshot);
-        handle(&mut session, first)?;
-
-        let (mut outbox, mut wake_at) = (VecDeque::new(), None);
-        loop {
-            // A client that does not read is not kept up with, so it holds one round at most.
-            if outbox.is_empty() {
-                latest().inspect(|snapshot| session.update(snapshot));
-                let (responses, next) = session.poll(Instant::now());
-                (outbox, wake_at) = (responses.into(), next);
-            }
-            session.take_verdicts().into_iter().for_each(|verdicts| member.report(verdicts));
-
-            let is_idle = outbox.is_empty();
-            tokio::select! {
-                biased;
-                permit = self.replies.reserve(), if !is_idle => {
-                    let (Ok(permit), Some(response)) = (permit, outbox.pop_front()) else { return Ok(()) };
-                    tracing::debug!(?response.kind, ?response.resources, ?response.removed, "sending");
-                    permit.send(Ok(V::write(response)));
+        // The first status ends the body.
+        let rounds = ReceiverStream::new(receiver).chain(stream::iter([Err(Status::ok(""))]));
+        let frames = rounds.flat_map(|round| -> BoxStream<'_, Result<_, Status>> {
+            match round {
+                Ok(responses) => {
+                    let chunks = responses.into_iter().flat_map(|it| Chunks::new(it, V::IS_DELTA));
+                    stream::iter(chunks.map(|chunk| Ok(Frame::data(chunk)))).boxed()
                 }
-                request = self.requests.message() => match request {
-                    Ok(Some(request)) => handle(&mut session, request)?,
-                    Ok(None) | Err(_) => return Ok(()),
-                },
-                () = member.wake.notified(), if is_idle => {}
-                () = sleep_until(wake_at.unwrap_or_else(Instant::now)), if is_idle && wake_at.is_some() => {}
+                Err(status) => {
+                    let mut trailers = http::HeaderMap::new();
+                    stream::iter([status
+                        .add_header(&mut trailers)
+                        .map(|()| Frame::trailers(trailers))])
+                    .boxed()
+                }
             }
-        }
-    }
-}
-
-fn handle(session: &mut Session, request: impl Variant) -> Result<(), Status> {
-    match request.read() {
-        Ok(request) => session.handle(request, Instant::now()),
-        Err(type_url) => tracing::warn!(type_url, "asks for a type that is not served"),
-    }
-    match session.names() {
-        ..=MAX_NAMES => Ok(()),
-        _ => Err(Status::resource_exhausted(format!("subscribed to over {MAX_NAMES} names"))),
+        });
+        let mut response = http::Response::new(Body::new(StreamBody::new(frames)));
+        response
+            .headers_mut()
+            .insert(http::header::CONTENT_TYPE, tonic::metadata::GRPC_CONTENT_TYPE);
+        Ok(response)
     }
 }

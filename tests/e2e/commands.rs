@@ -170,7 +170,7 @@ fn the_ready_bootstrap_files_are_what_bootstrap_prints() {
         let (command, content) = text.split_once('\n').unwrap();
         let arguments: Vec<_> = command.strip_prefix("# chancery ").unwrap().split(' ').collect();
         assert_eq!(content, stdout(&in_project(&arguments)), "{file:?}");
-        assert!(!content.contains("admin"));
+        assert!(!content.contains("\nadmin:"));
         let validation =
             Command::new(&*ENVOY).args(["--mode", "validate", "-c"]).arg(&file).output().unwrap();
         assert!(validation.status.success(), "{}", stderr(&validation));

@@ -22,6 +22,8 @@ mod policies;
 mod restart;
 mod rig;
 mod routing;
+mod scale;
+mod scopes;
 mod status;
 mod streams;
 mod supervisor;

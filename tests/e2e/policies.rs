@@ -306,7 +306,13 @@ async fn a_backend_policy_balances_checks_ejects_and_limits() {
     tune("healthCheck: {path: /health, interval: 50ms}, loadBalancer: {type: Random}").await;
     assert_eq!(outcomes(rig.get("/")).await, ["a"]);
     tune("outlierDetection: {consecutiveErrors: 2, ejectionTime: 1h}, loadBalancer: {type: RoundRobin}").await;
-    assert_eq!(rig.get("/").tally(20).await["500"], 2);
+    // An ejection takes effect a moment after the error that causes it.
+    for _ in 0..2 {
+        assert_eq!(envoy.stat("ejections_active").await, 0);
+        eventually!(rig.get("/").outcome().await == "500");
+    }
+    eventually!(envoy.stat("ejections_active").await == 1);
+    eventually!(outcomes(rig.get("/")).await == ["a"]);
 
     b.fix(None);
     tune("circuitBreakers: {maxRequests: 1}, loadBalancer: {type: LeastRequest}").await;

@@ -235,6 +235,11 @@ spec:
                       x-kubernetes-int-or-string: true
                     type: object
                 type: object
+              routeScopes:
+                description: Over how many route tables a port's hostnames are spread, so that Envoy reloads only one for a change. The default is 1.
+                maximum: 1024
+                minimum: 0
+                type: integer
               serviceType:
                 description: The type of the Service in front of the proxies. The default is LoadBalancer.
                 enum:

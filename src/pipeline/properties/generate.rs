@@ -67,7 +67,7 @@ pub fn world() -> impl Strategy<Value = Vec<Value>> {
     (any::<bool>(), vec(object(), 4..40)).prop_map(|(merges, objects)| {
         let first = [
             class(),
-            parameters(merges),
+            parameters(merges, 0),
             secret("default", "cert", 0, 0),
             service("default", "s0"),
         ];
@@ -321,13 +321,13 @@ fn class() -> Value {
     )
 }
 
-fn parameters(merges: bool) -> Value {
+fn parameters(merges: bool, scopes: u32) -> Value {
     manifest(
         "chancery.dev/v1alpha1",
         "GatewayParameters",
         "default",
         "fleet",
-        json!({ "mergeGateways": merges }),
+        json!({ "mergeGateways": merges, "routeScopes": scopes }),
     )
 }
 
@@ -340,7 +340,7 @@ fn setting(dice: &mut Dice) -> Value {
     });
     let labels = json!({ "metadata": { "labels": { "team": dice.pick(["red", "blue"]) } } });
     let options = [
-        parameters(dice.pick([true, false])),
+        parameters(dice.pick([true, false]), dice.pick([0, 2, 3])),
         manifest(GATEWAY_API, "ReferenceGrant", "default", "grant", grant),
         top_level("v1", "Namespace", "", dice.namespace(), labels),
     ];

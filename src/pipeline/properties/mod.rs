@@ -57,7 +57,12 @@ impl Subject {
     }
 
     fn statuses(&self) -> BTreeMap<Key, Status> {
-        self.model.board.rows().iter().map(|(key, row)| (key.clone(), row.status.clone())).collect()
+        self.model
+            .board
+            .rows()
+            .iter()
+            .map(|(key, row)| (key.clone(), Status::clone(&row.status)))
+            .collect()
     }
 
     /// The slot of each listener that is served, and `None` for each that is refused.
@@ -84,8 +89,17 @@ impl Subject {
         match slot.port.transport {
             Transport::Udp => vec!["*".into()],
             Transport::Http => {
-                let table = RouteConfiguration::decode(bytes(Type::Routes).unwrap()).unwrap();
-                table.virtual_hosts.into_iter().flat_map(|host| host.domains).collect()
+                let tables = snapshot.of(Type::Routes).values();
+                let tables = tables.filter(|it| {
+                    translate::is_table_of(&Id::new(Type::Routes, it.name.clone()), slot.port)
+                });
+                let tables = tables.map(|it| RouteConfiguration::decode(it.bytes.clone()).unwrap());
+                let domains = tables.enumerate().flat_map(|(index, table)| {
+                    // Each scope has the wildcards again.
+                    let domains = table.virtual_hosts.into_iter().flat_map(|host| host.domains);
+                    domains.filter(move |it| index == 0 || !it.starts_with('*'))
+                });
+                domains.collect()
             }
             _ => Listener::decode(listener)
                 .unwrap()
@@ -157,7 +171,7 @@ proptest! {
         for snapshot in Subject::of(&objects).fleets.0.values().flatten() {
             let mut named = BTreeSet::new();
             collect_names(&translate::json::snapshot(snapshot, &[]), "", &mut named);
-            let kinds = Type::ALL.into_iter().filter(|kind| *kind != Type::Listener);
+            let kinds = Type::ALL.into_iter().filter(|kind| !matches!(kind, Type::Listener | Type::Scope));
             let held = kinds.flat_map(|kind| snapshot.of(kind).keys().map(move |name| Id::new(kind, name.clone())));
             prop_assert_eq!(named, held.collect::<BTreeSet<_>>());
         }
@@ -235,6 +249,7 @@ fn is_object(object: &Value, key: &Key) -> bool {
 fn collect_names(value: &Value, field: &str, named: &mut BTreeSet<Id>) {
     let mut note = |kind, name: &Value| named.extend(name.as_str().map(|name| Id::new(kind, name)));
     note(Type::Routes, &value["route_config_name"]);
+    note(Type::Routes, &value["route_configuration_name"]);
     note(Type::Cluster, &value["cluster"]);
     note(Type::Cluster, &value["envoy_grpc"]["cluster_name"]);
     let by_name = [

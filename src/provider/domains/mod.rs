@@ -57,7 +57,7 @@ pub(crate) async fn run(inbox: Arc<Inbox>, mut wanted: Receiver<Checks>) {
                 let _cancelled = task.await;
             }
             match check {
-                None => inbox.observe(Key { kind: Findings::KIND, ..key.clone() }, None),
+                None => inbox.observe(key.with_kind(Findings::KIND), None),
                 Some(check) => {
                     let is_proven = Arc::<AtomicBool>::default();
                     let task = tokio::spawn(verify(

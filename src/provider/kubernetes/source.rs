@@ -17,7 +17,7 @@ use super::{
 };
 use crate::{
     resource::{
-        Catalog, Entry, Key, Kind, Name, Origin, Resource, edge::Record, kubernetes::Secret,
+        Catalog, Entry, Key, Kind, Name, Origin, Resource, edge::Record, kubernetes::Secret, shared,
     },
     store::Batch,
 };
@@ -37,10 +37,10 @@ struct State {
     touched: HashSet<Key>,
 }
 
-/// The objects of one kind, by namespace and name.
+/// The objects of one kind.
 struct Shelf {
     served: Arc<Served>,
-    objects: HashMap<(Name, Name), Known>,
+    objects: HashMap<Key, Known>,
 }
 
 struct Known {
@@ -98,14 +98,14 @@ impl Objects {
     pub fn stored(&self, key: &Key) -> Option<(Arc<Served>, Arc<Entry>, Stored)> {
         let state = self.state();
         let shelf = state.kinds.get(&key.kind)?;
-        let known = shelf.objects.get(&place(key))?;
+        let known = shelf.objects.get(key)?;
         Some((shelf.served.clone(), known.entry.clone(), *known.stored.clone()?))
     }
 
     /// Takes the answer to our own write.
     pub fn wrote(&self, key: &Key, written: Stored) {
         let mut state = self.state();
-        let known = state.kinds.get_mut(&key.kind).and_then(|it| it.objects.get_mut(&place(key)));
+        let known = state.kinds.get_mut(&key.kind).and_then(|it| it.objects.get_mut(key));
         if let Some(stored) = known
             .and_then(|it| it.stored.as_mut())
             .filter(|it| it.version.is_before(&written.version))
@@ -126,8 +126,10 @@ impl Objects {
             .flatten();
         let stored = served.status.is_some().then(|| Box::new(Stored::of(&mut object)));
         let metadata = std::mem::take(&mut object.metadata);
-        let key = Key::new(served.kind, &metadata.namespace, &metadata.name);
-        let (generation, uid) = (metadata.generation, Some(metadata.uid));
+        let key = Key::new(served.kind, &shared(&metadata.namespace), &shared(&metadata.name));
+        // Nothing tells a built-in object from an earlier one of its name.
+        let uid = if trim::is_built_in(served.kind) { Name::default() } else { metadata.uid };
+        let (generation, uid) = (metadata.generation, Some(uid));
         // Most events of a custom resource are about its status.
         let is_same = |it: &Arc<Entry>| {
             (Some(it.generation), &it.uid, it.version, &it.record)
@@ -151,7 +153,7 @@ impl Objects {
     }
 
     fn entry(&self, key: &Key) -> Option<Arc<Entry>> {
-        Some(self.state().kinds.get(&key.kind)?.objects.get(&place(key))?.entry.clone())
+        Some(self.state().kinds.get(&key.kind)?.objects.get(key)?.entry.clone())
     }
 
     /// Swaps a kind's objects for a new list, in one batch.
@@ -161,7 +163,7 @@ impl Objects {
         let mut before =
             state.kinds.insert(served.kind, shelf).map(|it| it.objects).unwrap_or_default();
         for known in all {
-            let earlier = before.remove(&place(&known.entry.key));
+            let earlier = before.remove(&known.entry.key);
             state.put(known, earlier, &mut batch);
         }
         for Known { entry, .. } in before.into_values() {
@@ -173,8 +175,7 @@ impl Objects {
 
     fn change(&self, mut known: Known) {
         let (mut state, mut batch, key) = (self.state(), Batch::new(), &known.entry.key);
-        let mut earlier =
-            state.kinds.get_mut(&key.kind).and_then(|it| it.objects.remove(&place(key)));
+        let mut earlier = state.kinds.get_mut(&key.kind).and_then(|it| it.objects.remove(key));
         let written = earlier.as_mut().and_then(|it| it.stored.take());
         if let Some((stored, written)) = known.stored.as_mut().zip(written)
             && stored.version.is_before(&written.version)
@@ -187,7 +188,7 @@ impl Objects {
 
     fn delete(&self, key: &Key) {
         let mut state = self.state();
-        state.kinds.get_mut(&key.kind).and_then(|it| it.objects.remove(&place(key)));
+        state.kinds.get_mut(&key.kind).and_then(|it| it.objects.remove(key));
         state.touched.remove(key);
         self.pass_on([(key.clone(), None)].into());
     }
@@ -212,10 +213,8 @@ impl State {
             None => drop(batch.insert(key.clone(), Some(known.entry.clone()))),
         }
         self.touched.extend(known.stored.is_some().then(|| key.clone()));
-        self.kinds.get_mut(&key.kind).map(|shelf| shelf.objects.insert(place(&key), known));
+        self.kinds
+            .get_mut(&key.kind)
+            .map(|shelf| shelf.objects.insert(known.entry.key.clone(), known));
     }
-}
-
-fn place(key: &Key) -> (Name, Name) {
-    (key.namespace.clone(), key.name.clone())
 }

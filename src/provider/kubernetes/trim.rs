@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use serde_json::{Map, Value};
 
 use super::watch::{self, Seen};
-use crate::resource::{Body, Kind, Name, Resource, edge::Certificate, kubernetes::*};
+use crate::resource::{Body, Kind, Labels, Name, Resource, edge::Certificate, kubernetes::*};
 
 /// The Secrets that are known to be of no use to a gateway, which are not even listed.
 pub(super) const SECRET_SELECTOR: &str = "type!=helm.sh/release.v1,type!=kubernetes.io/service-account-token,\
@@ -81,9 +81,9 @@ pub(super) fn labels(
     kind: Kind,
     mut labels: BTreeMap<Name, Name>,
     annotations: Option<&serde_json::value::RawValue>,
-) -> BTreeMap<Name, Name> {
+) -> Labels {
     match kind {
-        Namespace::KIND | Pod::KIND => labels,
+        Namespace::KIND | Pod::KIND => labels.into_iter().collect(),
         EndpointSlice::KIND => {
             let annotation = EndpointSlice::annotation(kind, &watch::parse(annotations));
             labels
@@ -93,7 +93,7 @@ pub(super) fn labels(
                 .collect()
         }
         Certificate::KIND => labels.remove_entry(Certificate::CLASS_LABEL).into_iter().collect(),
-        _ => BTreeMap::new(),
+        _ => Labels::default(),
     }
 }
 

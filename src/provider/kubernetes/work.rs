@@ -15,6 +15,8 @@ pub(super) struct Work<K> {
     due: BTreeSet<K>,
     later: BTreeMap<K, Instant>,
     busy: BTreeSet<K>,
+    /// Those of `later` that nothing brings forward.
+    resting: BTreeSet<K>,
     failures: BTreeMap<K, u32>,
     tasks: JoinSet<(K, Next)>,
 }
@@ -23,6 +25,8 @@ pub(super) struct Work<K> {
 pub(super) enum Next {
     Never,
     At(Instant),
+    /// Then, and no sooner even if something does.
+    RestUntil(Instant),
     Retry,
 }
 
@@ -32,6 +36,7 @@ impl<K: Ord + Clone + Send + 'static> Work<K> {
             due: BTreeSet::new(),
             later: BTreeMap::new(),
             busy: BTreeSet::new(),
+            resting: BTreeSet::new(),
             failures: BTreeMap::new(),
             tasks: JoinSet::new(),
         }
@@ -48,9 +53,15 @@ impl<K: Ord + Clone + Send + 'static> Work<K> {
         F: Future<Output = Next> + Send + 'static,
     {
         let now = Instant::now();
-        self.due.extend(self.later.extract_if(.., |_, at| *at <= now).map(|(key, _)| key));
+        for (key, _) in self.later.extract_if(.., |_, at| *at <= now) {
+            self.resting.remove(&key);
+            self.due.insert(key);
+        }
         while self.busy.len() < MOST_AT_ONCE
-            && let Some(key) = self.due.extract_if(.., |it| !self.busy.contains(it)).next()
+            && let Some(key) = self
+                .due
+                .extract_if(.., |it| !self.busy.contains(it) && !self.resting.contains(it))
+                .next()
         {
             self.busy.insert(key.clone());
             self.later.remove(&key);
@@ -71,6 +82,10 @@ impl<K: Ord + Clone + Send + 'static> Work<K> {
         let at = match next {
             Next::Never => return,
             Next::At(at) => at,
+            Next::RestUntil(at) => {
+                self.resting.insert(key.clone());
+                at
+            }
             Next::Retry => {
                 self.failures.insert(key.clone(), failures + 1);
                 Instant::now()

@@ -17,6 +17,8 @@ use crate::resource::{
 pub(crate) struct GatewayParameters {
     /// Whether all Gateways of the class share one fleet. Only a class can switch it on.
     pub merge_gateways: Option<Flag>,
+    /// Over how many route tables a port's hostnames are spread, so that Envoy reloads only one for a change. The default is 1.
+    pub route_scopes: Option<Int<0, 1024>>,
     /// Whether Chancery runs the proxies. If false, it only keeps their credentials in a Secret.
     pub provision: Option<Flag>,
     /// How many proxies to run. The default is 1.
@@ -66,6 +68,7 @@ impl GatewayParameters {
     pub fn over(self, base: Self) -> Self {
         Self {
             merge_gateways: base.merge_gateways,
+            route_scopes: self.route_scopes.or(base.route_scopes),
             provision: self.provision.or(base.provision),
             replicas: self.replicas.or(base.replicas),
             image: self.image.or(base.image),

@@ -21,7 +21,7 @@ impl Resource for Certificate {
     const BODY: Body = Body::TopLevel;
 
     fn filed_under(it: Object<'_, Self>) -> Vec<Key> {
-        let is_ours = it.entry.labels.contains_key(Self::CLASS_LABEL);
+        let is_ours = it.entry.labels.get(Self::CLASS_LABEL).is_some();
         Vec::from_iter(is_ours.then(|| Key::cluster_scoped(Namespace::KIND, it.namespace())))
     }
 }

@@ -62,7 +62,7 @@ impl Record {
 
 /// The first label of an object's generated hostname. No other object can be made to have it.
 pub(crate) fn own_label(entry: &Entry) -> Name {
-    let Key { kind, namespace, name } = &entry.key;
+    let (kind, namespace, name) = (entry.key.kind, &entry.key.namespace, &entry.key.name);
     let stem = name.replace('.', "-");
     let hash = strong_digest(&(kind.name, namespace, name, &entry.uid));
     format!("{}-{}", stem[..stem.len().min(30)].trim_end_matches('-'), &hash[..20]).into()

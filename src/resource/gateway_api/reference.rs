@@ -7,6 +7,7 @@ use crate::resource::{
     Key, Kind, Name, Object, Resource, chancery, envoy_gateway,
     field::*,
     kubernetes::{EndpointSlice, Namespace, Service},
+    shared,
 };
 
 pub(super) fn core_group() -> Group {
@@ -14,15 +15,15 @@ pub(super) fn core_group() -> Group {
 }
 
 pub(super) fn gateway_group() -> Group {
-    Group(GROUP.into())
+    Group(shared(GROUP))
 }
 
 fn gateway_kind() -> KindName {
-    KindName("Gateway".into())
+    KindName(shared("Gateway"))
 }
 
 fn service_kind() -> KindName {
-    KindName("Service".into())
+    KindName(shared("Service"))
 }
 
 fn secret_kind() -> KindName {

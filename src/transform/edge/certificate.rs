@@ -60,9 +60,8 @@ pub(super) fn issued(
     };
     let is_ordered = platform.edge.issuer_ref.is_some()
         && cx.entry(&platform.class).is_some_and(|it| it.is_in_cluster());
-    let order = cx
-        .get::<Certificate>(&Key { kind: Certificate::KIND, ..key })
-        .map(|it| it.spec().failure());
+    let order =
+        cx.get::<Certificate>(&key.with_kind(Certificate::KIND)).map(|it| it.spec().failure());
     let (reason, how) = match order {
         Ok(Some(words)) => (CERTIFICATE_FAILED, format!("cert-manager says: {words}")),
         Ok(None) => (CERTIFICATE_PENDING, "cert-manager has been asked for it".into()),

@@ -8,7 +8,7 @@ use super::{FindPlatforms, keep, recorded};
 use crate::{
     ir::{self, DomainCheck, Item},
     resource::{
-        Key, Name, Object, Resource,
+        Name, Object, Resource,
         edge::{Domain, Record, is_qualified},
         observed::{Findings, Miss},
     },
@@ -52,7 +52,7 @@ fn token(cx: &Context<'_>, domain: Object<'_, Domain>) -> Name {
 }
 
 fn findings<'a>(cx: &mut Context<'a>, domain: Object<'_, Domain>) -> Option<&'a Findings> {
-    let found = cx.get::<Findings>(&Key { kind: Findings::KIND, ..domain.key().clone() });
+    let found = cx.get::<Findings>(&domain.key().with_kind(Findings::KIND));
     found.ok().map(Object::spec).filter(|it| it.token == token(cx, domain))
 }
 

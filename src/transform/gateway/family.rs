@@ -1,5 +1,7 @@
 //! Stages 2 and 3: a Gateway with its ListenerSets.
 
+use std::sync::Arc;
+
 use super::{
     class::{self, Class},
     conflict,
@@ -55,7 +57,11 @@ impl Family {
     }
 
     /// The listeners that are served, as `fleet` has them.
-    pub fn served(&self, fleet: &Name) -> impl Iterator<Item = ir::Listener> {
+    pub fn served(
+        &self,
+        fleet: &Name,
+        options: &Arc<ir::Options>,
+    ) -> impl Iterator<Item = ir::Listener> {
         let all = self.members.iter().flat_map(|member| &member.listeners);
         let refused: Vec<_> =
             all.clone().filter(|it| it.has_checks && it.outcome.is_err()).collect();
@@ -73,6 +79,7 @@ impl Family {
                 tls: served.tls.clone(),
                 traffic: served.traffic.clone(),
                 barred: barred.map(|it| it.host.clone()).collect(),
+                options: options.clone(),
                 slot,
             })
         })

@@ -7,6 +7,7 @@ use super::{
     conflict,
     family::{Family, FindFamily, Member},
     listener::Candidate,
+    options,
     proxies::{self, Front},
 };
 use crate::{
@@ -135,13 +136,18 @@ impl Query for FindFleet {
             cx.emit(Item::Hold(name.clone()));
         }
 
+        // Merged Gateways all have their class's parameters.
+        let options = families.first().map(|(_, it)| options::lower(&it.parameters));
+        let options = Arc::new(options.unwrap_or_default());
         let mut listeners: Vec<_> =
             families.iter_mut().flat_map(|(_, it)| it.listeners_mut()).collect();
         claims::settle(&mut listeners);
         conflict::settle_by_rank(listeners.iter_mut().map(|listener| &mut **listener));
         conflict::mark_overlaps(&mut listeners);
         for (_, family) in &families {
-            family.served(&name).for_each(|listener| cx.emit(Item::Listener(Arc::new(listener))));
+            family
+                .served(&name, &options)
+                .for_each(|listener| cx.emit(Item::Listener(Arc::new(listener))));
         }
         let families = families.into_iter().collect();
         Fleet { front: proxies::plan(cx, &self.0, &families), name, families }

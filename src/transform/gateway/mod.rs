@@ -15,6 +15,7 @@ mod family;
 mod features;
 mod fleet;
 mod listener;
+mod options;
 mod parent;
 mod proxies;
 mod report;

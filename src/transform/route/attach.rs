@@ -118,7 +118,7 @@ impl Attachment<'_> {
         let hosts = self.hostnames.iter().map(|name| Host::new(&name.0));
         let meeting: BTreeSet<_> =
             hosts.filter(|it| listener.host.intersect(it).is_some()).collect();
-        meeting.into_iter().collect()
+        Box::<[_]>::from_iter(meeting).into()
     }
 
     fn select<'l>(

@@ -113,6 +113,7 @@ fn fill(
         shares.push(only.unwrap_or(share(1, failure(usage))));
     }
     (rule.timeout, rule.retry) = timing(draft);
+    shares.shrink_to_fit();
     Ok(Rule { shares, filters: chain.filters, ..rule })
 }
 

@@ -14,6 +14,8 @@ pub(crate) struct Bootstrap<'a> {
     /// Without one, Envoy has no admin interface.
     pub admin: Option<SocketAddr>,
     pub state_of_the_world: bool,
+    /// Whether to keep all of each cluster's statistics.
+    pub all_stats: bool,
     pub tls: Option<ClientFiles<'a>>,
 }
 
@@ -26,6 +28,17 @@ pub(crate) struct ClientFiles<'a> {
 
 const CLUSTER: &str = "chancery-xds";
 
+/// Envoy has a hundred statistics for each cluster, which take over half of the cluster's memory.
+const CLUSTER_STATS: [&str; 7] = [
+    "membership_(healthy|total)",
+    "update_(success|rejected)|init_fetch_timeout",
+    "upstream_cx_(total|active|connect_fail|overflow|none_healthy)",
+    "upstream_rq_(total|active|time|timeout|retry|pending_overflow|[1-5][0-9x][0-9x])",
+    "ssl[.](handshake|connection_error|fail_verify_error|fail_verify_san)",
+    "health_check[.](attempt|failure)",
+    "outlier_detection[.]ejections_active",
+];
+
 impl Bootstrap<'_> {
     pub fn to_json(&self) -> Value {
         // With no time limit, an Envoy that starts before Chancery waits, and is never ready empty.
@@ -35,6 +48,10 @@ impl Bootstrap<'_> {
             "node": { "cluster": self.fleet, "id": self.node_id },
             "dynamic_resources": { "ads_config": self.ads(), "cds_config": source, "lds_config": source },
             "static_resources": { "clusters": [self.cluster()] },
+            // There is no sink to flush to, and each flush would hold up xDS.
+            "stats_flush_on_admin": true,
+            "deferred_stat_options": { "enable_deferred_creation_stats": true },
+            "cluster_manager": { "enable_deferred_cluster_creation": true },
             "layered_runtime": { "layers": [{
                 "name": "chancery",
                 // The default of 100 refuses patterns as plain as `/[a-z0-9-]{1,63}`.
@@ -48,6 +65,15 @@ impl Bootstrap<'_> {
                 },
             }] },
         });
+        if !self.all_stats {
+            // All but the statistics of backends, and those.
+            let regex = format!(
+                "(?:[^c]|c[^l]|cluster_|cluster[.]{CLUSTER}[.]).*|.*[.](?:{})",
+                CLUSTER_STATS.join("|")
+            );
+            let kept = json!({ "patterns": [{ "safe_regex": { "regex": regex } }] });
+            bootstrap["stats_config"] = json!({ "stats_matcher": { "inclusion_list": kept } });
+        }
         if let Some(admin) = self.admin {
             bootstrap["admin"] =
                 json!({ "address": address(&admin.ip().to_string(), admin.port()) });

@@ -157,7 +157,7 @@ pub(super) fn for_listener(checks: &[ExternalAuth], port: Port) -> HashMap<Strin
 }
 
 /// What some routes need of the discovered filters, by name, with how often each is needed.
-#[derive(Default)]
+#[derive(Default, PartialEq)]
 pub(super) struct Shared(BTreeMap<Name, (Vec<Filter>, usize)>);
 
 impl Shared {

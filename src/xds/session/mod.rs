@@ -28,6 +28,8 @@ use crate::snapshot::{Name, Resource, Resources, Snapshot, Type};
 const WARMING_WAIT: Duration = Duration::from_secs(5);
 /// How long a resource outlives its last use. Retries and buffered uploads still need a cluster.
 const GRACE: Duration = Duration::from_secs(5);
+/// A listener that drains still looks for its scopes, by default for ten minutes.
+const SCOPE_GRACE: Duration = Duration::from_secs(660);
 /// How long a reconnecting proxy may take to say which clusters and endpoints it has.
 const RESUME_WAIT: Duration = Duration::from_secs(1);
 
@@ -43,6 +45,8 @@ pub(super) struct Session {
     /// The snapshot's extensions, and what stands in for some until the routes have changed too.
     extensions: Resources,
     bridges: Resources,
+    /// Set while a listener waits for the tables of its scopes.
+    scoping_until: Option<Instant>,
     reported: Verdicts,
 }
 
@@ -65,6 +69,7 @@ impl Session {
             first_clusters: Vec::new(),
             extensions: snapshot.of(Type::Extension).clone(),
             bridges: Resources::new(),
+            scoping_until: None,
             reported: Verdicts::default(),
         }
     }
@@ -147,25 +152,54 @@ impl Session {
 
         let clusters = self.of(Type::Cluster);
         let clusters_unknown = clusters.owes_any() || (is_resuming && !clusters.is_open);
-        let warming = &self.warming;
-        for kind in [Type::Secret, Type::Listener, Type::Extension, Type::Routes] {
+        let unscoped = self.unscoped_listeners(&mut outbox);
+        for kind in [Type::Secret, Type::Listener, Type::Extension, Type::Scope, Type::Routes] {
+            let warming = &self.warming;
             // A table names only what its filters have been told of.
             let untold: Vec<_> =
                 self.of(Type::Extension).owed().filter(|_| kind == Type::Routes).cloned().collect();
             let subscription = &mut self.subscriptions[kind as usize];
             let next_retry = subscription.retry(now);
             outbox.wake(next_retry);
-            subscription.send(&mut outbox, |resource| {
+            let sent = subscription.send(&mut outbox, |resource| {
                 let has_clusters = match clusters_unknown {
                     true => resource.needs.iter().all(|id| id.kind != Type::Cluster),
                     false => !warming.keys().any(|cluster| resource.names(Type::Cluster, cluster)),
                 };
-                has_clusters && !untold.iter().any(|name| resource.names(Type::Extension, name))
+                has_clusters
+                    && !untold.iter().any(|name| resource.names(Type::Extension, name))
+                    && !(kind == Type::Listener && unscoped.contains(&resource.name))
             });
+            // Envoy drops the scopes that come while no listener has any, and does not ask again.
+            for name in sent.iter().flat_map(|it| it.needs_of(Type::Scope)) {
+                if !self.of(Type::Routes).wants(name) {
+                    self.of_mut(Type::Scope).owe(name);
+                }
+            }
         }
         let Outbox { responses, wake_at, .. } = outbox;
         self.last_nonce = last_nonce;
         (responses, wake_at)
+    }
+
+    /// A proxy that has scopes already would switch to new ones at once, and answer 404 until it
+    /// has their tables. Returns the listeners that have to wait for that.
+    fn unscoped_listeners(&mut self, outbox: &mut Outbox<'_>) -> Vec<Name> {
+        let (listeners, tables) = (self.of(Type::Listener), self.of(Type::Routes));
+        let is_missing = |name: &Name| !tables.wants(name) || tables.has_never_sent(name);
+        let waits = |it: &Arc<Resource>| {
+            self.of(Type::Scope).is_open && it.needs_of(Type::Scope).any(is_missing)
+        };
+        let waiting: Vec<_> = listeners
+            .owed()
+            .filter(|name| listeners.content(name).as_ref().is_some_and(waits))
+            .cloned()
+            .collect();
+        self.scoping_until =
+            (!waiting.is_empty()).then(|| self.scoping_until.unwrap_or(outbox.now + WARMING_WAIT));
+        let until = self.scoping_until.filter(|until| outbox.now < *until);
+        outbox.wake(until);
+        until.map(|_| waiting).unwrap_or_default()
     }
 
     fn send_clusters(&mut self, outbox: &mut Outbox<'_>, is_resuming: bool) {
@@ -230,6 +264,7 @@ impl Session {
             // A listener goes at once, since another may want its port.
             let (needed, grace) = match kind {
                 Type::Listener => (HashSet::new(), Duration::ZERO),
+                Type::Scope => (self.still_needed(kind), SCOPE_GRACE),
                 _ => (self.still_needed(kind), GRACE),
             };
             let next = self.of_mut(kind).release(&needed, grace, outbox.now);
@@ -239,22 +274,34 @@ impl Session {
 
     /// Those of the retained resources that something on the proxy may still name.
     fn still_needed(&self, kind: Type) -> HashSet<Name> {
-        let mut retained = self.of(kind).retained().map(|(name, _)| name).peekable();
-        if retained.peek().is_none() {
+        let retained: HashSet<_> = self.of(kind).retained().map(|(name, _)| name).collect();
+        if retained.is_empty() {
             return HashSet::new();
         }
-        let users = [Type::Listener, Type::Extension, Type::Routes];
-        let users = users.into_iter().flat_map(|user| self.of(user).in_play());
-        let old_clusters = self.of(Type::Cluster).retained().filter(|_| kind != Type::Cluster);
-        let users: Option<Vec<_>> = users.chain(old_clusters.map(|(_, it)| it)).collect();
-        let Some(users) = users else { return retained.cloned().collect() };
-        // Whichever side has fewer is looked up in the other.
-        let (few, many): (Vec<_>, Vec<_>) = users.into_iter().partition(|it| it.needs.len() <= 4);
-        let named = few.iter().flat_map(|user| &user.needs).filter(|id| id.kind == kind);
-        let named: HashSet<_> = named.map(|id| &id.name).collect();
-        let is_needed =
-            |name: &&Name| named.contains(name) || many.iter().any(|it| it.names(kind, name));
-        retained.filter(is_needed).cloned().collect()
+        let (users, old): (&[_], _) = match kind {
+            Type::Cluster => (&[Type::Listener, Type::Extension, Type::Routes], None),
+            // In state-of-the-world, only these tell of a cluster that an unknown table may name.
+            Type::Endpoints => {
+                (&[Type::Listener, Type::Extension, Type::Routes], Some(Type::Cluster))
+            }
+            Type::Secret => (&[Type::Listener], Some(Type::Cluster)),
+            Type::Routes => (&[Type::Listener], Some(Type::Scope)),
+            _ => (&[Type::Listener, Type::Routes], None),
+        };
+        let old = old.into_iter().flat_map(|user| self.of(user).retained()).map(|(_, it)| it);
+        let mut needed = HashSet::new();
+        for user in users.iter().flat_map(|user| self.of(*user).in_play()).chain(old) {
+            let Some(user) = user else { return retained.into_iter().cloned().collect() };
+            // Whichever side has fewer is looked up in the other.
+            match user.needs.len() <= retained.len() {
+                true => {
+                    needed.extend(user.needs_of(kind).filter(|it| retained.contains(it)).cloned())
+                }
+                false => needed
+                    .extend(retained.iter().copied().filter(|it| user.names(kind, it)).cloned()),
+            }
+        }
+        needed
     }
 
     fn of(&self, kind: Type) -> &Subscription {

@@ -51,10 +51,14 @@ impl Subscription {
             self.owes_response = true;
             return self.current.clone().keys().for_each(|name| self.owe(name));
         }
-        // Streams share the snapshot's copy of a name.
-        let name = self.current.get_key_value(name).map_or_else(|| name.into(), |it| it.0.clone());
-        self.names.insert(name.clone());
+        let name = self.own_copy(name);
+        self.names.set(&self.current, &name, true);
         self.owe(&name);
+    }
+
+    /// Streams share the snapshot's copy of a name.
+    fn own_copy(&self, name: &str) -> Name {
+        self.current.get_key_value(name).map_or_else(|| name.into(), |it| it.0.clone())
     }
 
     fn unsubscribe(&mut self, name: &str) {
@@ -65,7 +69,11 @@ impl Subscription {
             let known: Vec<_> = known.chain(self.ledger.refused.keys()).cloned().collect();
             return known.iter().for_each(|name| self.forget_unless_wanted(name));
         }
-        let Some(name) = self.names.take(name) else { return };
+        if !self.names.contains(&self.current, name) {
+            return;
+        }
+        let name = self.own_copy(name);
+        self.names.set(&self.current, &name, false);
         self.forget_unless_wanted(&name);
         // Under a wildcard, the client has to be told whether to keep it.
         if self.is_delta {
@@ -86,7 +94,7 @@ impl Subscription {
         }
         let names: HashSet<&str> = names.iter().map(String::as_str).collect();
         let dropped: Vec<_> =
-            self.names.iter().filter(|it| !names.contains(&***it)).cloned().collect();
+            self.names.iter(&self.current).filter(|it| !names.contains(&***it)).cloned().collect();
         dropped.iter().for_each(|name| self.unsubscribe(name));
         match (self.wildcard, names.contains("*")) {
             (Wildcard::Off, true) if !is_stale => self.subscribe("*"),
@@ -95,7 +103,7 @@ impl Subscription {
             (_, false) => self.unsubscribe("*"),
         }
         for name in names.into_iter().filter(|name| !is_stale && *name != "*") {
-            if !self.names.contains(name) {
+            if !self.names.contains(&self.current, name) {
                 self.subscribe(name);
             }
         }
@@ -122,7 +130,7 @@ impl Subscription {
     }
 
     pub(super) fn has_interest(&self) -> bool {
-        self.wildcard != Wildcard::Off || !self.names.is_empty()
+        self.wildcard != Wildcard::Off || self.len() > 0
     }
 
     /// Takes note that the client has some version of `name` already.

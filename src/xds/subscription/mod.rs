@@ -1,10 +1,11 @@
 //! One resource type on one stream.
 //!
 //! A name that the client wants is in step with the snapshot unless it is listed as owed,
-//! unanswered or refused. So a stream that is in step shares all but its names with the others.
+//! unanswered or refused. So a stream that is in step shares nearly all with the others.
 
 mod answer;
 mod interest;
+mod names;
 mod send;
 
 use std::{
@@ -13,6 +14,7 @@ use std::{
 };
 
 use imbl::ordmap::DiffItem;
+use names::Names;
 pub(super) use send::Outbox;
 use tokio::time::Instant;
 
@@ -27,7 +29,7 @@ pub(super) struct Subscription {
     /// Whether it came with versions from an earlier stream.
     pub is_resumed: bool,
     wildcard: Wildcard,
-    names: HashSet<Name>,
+    names: Names,
 
     current: Resources,
     /// What is to be sent, each with the version that has waited longest.
@@ -71,7 +73,7 @@ impl Subscription {
             is_open: false,
             is_resumed: false,
             wildcard: Wildcard::Off,
-            names: HashSet::new(),
+            names: Names::none(&current, !kind.is_root()),
             current,
             owed: BTreeMap::new(),
             owes_response: false,
@@ -84,11 +86,11 @@ impl Subscription {
     }
 
     pub fn wants(&self, name: &str) -> bool {
-        self.wildcard != Wildcard::Off || self.names.contains(name)
+        self.wildcard != Wildcard::Off || self.names.contains(&self.current, name)
     }
 
     pub fn len(&self) -> usize {
-        self.names.len()
+        self.names.len(&self.current)
     }
 
     pub fn has_sent(&self) -> bool {
@@ -106,6 +108,13 @@ impl Subscription {
     /// Whether the client has accepted all that it wants.
     pub fn is_in_step(&self) -> bool {
         self.owed.is_empty() && self.unanswered.is_empty() && self.ledger.refused.is_empty()
+    }
+
+    /// Whether `name` is owed, and the client has had no version of it.
+    pub fn has_never_sent(&self, name: &str) -> bool {
+        self.owed.contains_key(name)
+            && !self.is_unanswered(name)
+            && !self.ledger.held.contains_key(name)
     }
 
     pub fn is_unanswered(&self, name: &str) -> bool {
@@ -128,6 +137,9 @@ impl Subscription {
     pub fn update(&mut self, latest: &Resources) {
         let before = std::mem::replace(&mut self.current, latest.clone());
         for difference in before.diff(latest) {
+            if let DiffItem::Add(name, _) | DiffItem::Remove(name, _) = difference {
+                self.names.moved(latest, name);
+            }
             match difference {
                 DiffItem::Add(name, _) | DiffItem::Update { new: (name, _), .. } => {
                     self.leaving.remove(name);
@@ -186,7 +198,7 @@ impl Subscription {
         self.leaving.values().filter_map(due).min()
     }
 
-    fn content(&self, name: &str) -> Option<Arc<Resource>> {
+    pub fn content(&self, name: &str) -> Option<Arc<Resource>> {
         self.current.get(name).or_else(|| self.leaving.get(name)?.resource.as_ref()).cloned()
     }
 

@@ -37,6 +37,9 @@ impl Subscription {
         outbox: &mut Outbox<'_>,
         is_ready: impl Fn(&Resource) -> bool,
     ) -> Vec<Arc<Resource>> {
+        if !self.owes_any() {
+            return Vec::new();
+        }
         let latest = |name: &Name| self.content(name);
         if self.sends_everything() && self.owed.keys().filter_map(latest).any(|it| !is_ready(&it)) {
             return Vec::new();

@@ -72,6 +72,9 @@ async fn catch_up(cluster: &Cluster, rig: &Rig, name: &str) {
 /// Restarts Chancery, and requires that it writes nothing about what was there.
 async fn assert_quiet_restart(cluster: &Cluster, rig: &mut Rig) {
     catch_up(cluster, rig, "before").await;
+    // This count is written at most once a second.
+    let counts = |it: &serde_json::Value| it["status"]["listeners"][0]["attachedRoutes"].clone();
+    eventually!(counts(&cluster.get(GATEWAY).await) == counts(rig.status().item(GATEWAY)));
     rig.kill();
     let before = cluster.front.writes().len();
     rig.start().await;

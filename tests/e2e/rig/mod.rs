@@ -14,6 +14,7 @@ pub mod jwt;
 pub mod pki;
 pub mod postgres;
 mod report;
+pub mod traffic;
 pub mod xds;
 
 use std::{

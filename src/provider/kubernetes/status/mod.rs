@@ -7,7 +7,7 @@ use std::{sync::Arc, time::Duration};
 
 use kube::{Resource as _, api::PostParams, core::Request};
 use merge::Merge;
-use serde_json::json;
+use serde_json::{Value, json};
 pub(super) use shape::Shape;
 use tokio::{sync::watch::Receiver, time::Instant};
 
@@ -29,6 +29,9 @@ use crate::{
 /// How long a new leader gives proxies and other replicas to be heard. It covers the 15 seconds
 /// in which a proxy notices that its connection has died.
 const HEARING: Duration = Duration::from_secs(20);
+
+/// The pause after a write of nothing but `attachedRoutes`, which each new route changes.
+const RECOUNT_PAUSE: Duration = Duration::from_secs(1);
 
 #[derive(Clone)]
 pub(super) struct Writer {
@@ -73,6 +76,7 @@ impl Writer {
         let next = if merge.has_deferred { Next::At(heard_by) } else { Next::Never };
         let Some(status) = status else { return next };
 
+        let is_recount = uncounted(&status) == uncounted(&before);
         let object = json!({
             "apiVersion": served.resource.api_version,
             "kind": key.kind.name,
@@ -95,7 +99,7 @@ impl Writer {
             Ok(mut written) => {
                 tracing::debug!(object = %key, "wrote status");
                 self.objects.wrote(key, Stored::of(&mut written));
-                next
+                if is_recount { Next::RestUntil(Instant::now() + RECOUNT_PAUSE) } else { next }
             }
             // The watch is about to tell what happened to it.
             Err(kube::Error::Api(status)) if matches!(status.code, 404 | 409) => Next::Retry,
@@ -105,4 +109,13 @@ impl Writer {
             }
         }
     }
+}
+
+fn uncounted(status: &Value) -> Value {
+    let mut status = status.clone();
+    for listener in status.get_mut("listeners").and_then(Value::as_array_mut).into_iter().flatten()
+    {
+        listener["attachedRoutes"] = Value::Null;
+    }
+    status
 }
