@@ -15,7 +15,10 @@ fn main() -> Result<(), Box<dyn Error>> {
 
     let admin = protox::compile(["chancery/admin/v1/admin.proto"], ["proto"])?;
     fs::write(out.join("admin.bin"), admin.encode_to_vec())?;
-    tonic_prost_build::configure().btree_map(".").compile_fds(admin)?;
+    tonic_prost_build::configure()
+        .btree_map(".")
+        .message_attribute(".", r#"#[derive(serde::Serialize)] #[serde(rename_all = "camelCase")]"#)
+        .compile_fds(admin)?;
     tonic_prost_build::compile_fds(protox::compile(
         ["chancery/replica/v1/replica.proto"],
         ["proto"],

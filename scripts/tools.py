@@ -7,6 +7,7 @@ import argparse
 import fcntl
 import json
 import os
+import shlex
 import shutil
 import subprocess
 import sys
@@ -32,6 +33,7 @@ CONDA = {
     "go": "go-nocgo",
     "helm": "kubernetes-helm",
     "kube-apiserver": "kubernetes-server=1.34",
+    "npm": "nodejs",
     "postgres": "postgresql",
 }
 RATTLER = "py-rattler==0.30.0"
@@ -115,6 +117,39 @@ def program(name: str) -> Path:
     return folder / "bin" / name
 
 
+def chromium() -> Path:
+    """From PATH, or else Debian's packages, unpacked without installing them."""
+    names = ["chromium", "chromium-browser", "google-chrome"]
+    names.append("/Applications/Google Chrome.app/Contents/MacOS/Google Chrome")
+    for found in filter(None, map(shutil.which, names)):
+        return Path(found)
+    folder = TOOLS / "chromium"
+    launcher = folder / "chromium"
+    if launcher.exists():
+        return launcher
+    if not Path("/etc/debian_version").exists():
+        sys.exit("Install Chromium or Chrome: the status page is tested in it")
+    print("Getting chromium", file=sys.stderr)
+    with tempfile.TemporaryDirectory(dir=TOOLS) as name:
+        scratch = Path(name)
+        for part in ["lists", "archives"]:
+            (scratch / part / "partial").mkdir(parents=True)
+        places = [f"Dir::Cache={scratch}", f"Dir::State::Lists={scratch}/lists"]
+        apt = ["apt-get", *(f"-o={it}" for it in [*places, "Debug::NoLocking=1"])]
+        output(*apt, "update")
+        output(*apt, "install", "--yes", "--download-only", "--no-install-recommends", "chromium")
+        folder.mkdir(exist_ok=True)
+        for package in scratch.glob("archives/*.deb"):
+            output("dpkg-deb", "--extract", package, folder)
+    if not (folder / "usr/lib/chromium/chromium").exists():
+        sys.exit("Install Chromium or Chrome: this system has no such package")
+    libraries = ":".join(sorted({str(it.parent) for it in folder.rglob("lib*.so*")}))
+    program = shlex.quote(str(folder / "usr/lib/chromium/chromium"))
+    launcher.write_text(f'#!/bin/sh\nLD_LIBRARY_PATH={shlex.quote(libraries)} exec {program} "$@"\n')
+    launcher.chmod(0o755)
+    return launcher
+
+
 def crds(release: str = "") -> Path:
     """The official Gateway API CRDs, in Go's module cache; by default those that go.mod pins."""
     module = "sigs.k8s.io/gateway-api" + (release and f"@{release}")
@@ -125,6 +160,7 @@ def crds(release: str = "") -> Path:
 
 FINDERS: dict[str, Callable[[], Path]] = {
     "envoy": envoy,
+    "chromium": chromium,
     "crds": crds,
     **{f"crds-{it.rpartition('.')[0]}": partial(crds, it) for it in EARLIER_RELEASES},
     **{name: partial(program, name) for name in CONDA},

@@ -12,7 +12,9 @@
 
 mod admin;
 mod cli;
+mod inspect;
 mod ir;
+mod metrics;
 mod pipeline;
 mod provider;
 mod resource;

@@ -6,7 +6,7 @@ use clap::Args;
 use super::{XDS_ADDRESS, address::HostPort, emit, print};
 use crate::{
     resource::field::{DnsLabel, Subdomain},
-    translate::bootstrap::{self, ClientFiles},
+    translate::bootstrap::{self, Admin, ClientFiles},
 };
 
 #[derive(Args)]
@@ -17,7 +17,7 @@ pub(super) struct Bootstrap {
     /// Where Envoy finds Chancery
     #[arg(long, env = "CHANCERY_XDS_ADDRESS", default_value = XDS_ADDRESS, value_name = "HOST:PORT")]
     xds_address: HostPort,
-    /// A loopback address for Envoy's admin interface, which is otherwise off
+    /// A loopback address for Envoy's admin interface, which metrics.port needs. It is otherwise off
     #[arg(long, env = "CHANCERY_ENVOY_ADMIN_ADDRESS", value_name = "HOST:PORT")]
     envoy_admin_address: Option<HostPort>,
     /// Use state-of-the-world xDS rather than delta
@@ -69,7 +69,7 @@ impl Bootstrap {
             node_id: "envoy",
             xds_host: &self.xds_address.host,
             xds_port: self.xds_address.port,
-            admin,
+            admin: admin.map(Admin::Address),
             state_of_the_world: self.sotw,
             all_stats: self.stats.all_envoy_stats,
             tls,

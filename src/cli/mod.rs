@@ -2,20 +2,24 @@
 
 mod address;
 mod bootstrap;
+mod client;
 mod cluster;
+mod diff;
+mod explain;
 mod offline;
 mod print;
 mod query;
 mod serve;
 mod store;
 mod supervisor;
+mod wait;
 
 use std::{io, process::ExitCode};
 
-use clap::{Args, Parser, Subcommand};
+use clap::{Args, CommandFactory, Parser, Subcommand};
 
 use crate::{
-    resource::field::ControllerName,
+    resource::{chancery::JSON_SCHEMA, field::ControllerName},
     transform::{Registry, Settings},
 };
 
@@ -43,10 +47,20 @@ enum Command {
     Check(offline::Check),
     /// Print the Envoy resources that some manifests stand for
     Translate(offline::Translate),
-    /// Show the status of a running server's objects
+    /// Say where a request goes, and why
+    Explain(explain::Explain),
+    /// Say what would change if some manifests took the place of others
+    Diff(diff::Diff),
+    /// Show the status of a running server's objects and proxies
     Status(query::Status),
+    /// Wait until objects are live on all of their proxies
+    Wait(wait::Wait),
     /// Ask a running server whether it is serving
     Health(query::Health),
+    /// Print the completions for a shell
+    Completions { shell: clap_complete::Shell },
+    /// Print the JSON Schema of Chancery's kinds, for an editor
+    Schema,
 }
 
 #[derive(Args)]
@@ -87,6 +101,11 @@ pub fn run(registry: Registry) -> ExitCode {
         Command::Translate(command) => command.run(registry),
         Command::Status(command) => command.run(),
         Command::Health(command) => command.run(),
+        Command::Explain(command) => command.run(registry),
+        Command::Diff(command) => command.run(registry),
+        Command::Wait(command) => command.run(&registry),
+        Command::Completions { shell } => completions(shell),
+        Command::Schema => emit(JSON_SCHEMA).map(|()| true).map_err(Into::into),
     };
     match all_is_well {
         Ok(true) => ExitCode::SUCCESS,
@@ -96,6 +115,13 @@ pub fn run(registry: Registry) -> ExitCode {
             ExitCode::from(2)
         }
     }
+}
+
+fn completions(shell: clap_complete::Shell) -> anyhow::Result<bool> {
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Cli::command(), "chancery", &mut script);
+    emit(str::from_utf8(&script)?)?;
+    Ok(true)
 }
 
 /// Writes to standard output. A reader that has seen enough, such as `head`, is no error.

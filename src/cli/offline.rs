@@ -7,10 +7,9 @@ use serde_json::{Map, json};
 
 use super::{Controller, emit, print};
 use crate::{
-    admin::{self, pb},
+    inspect::{self, pb},
     pipeline::{Model, View},
     provider::file,
-    snapshot::Fleets,
     transform::Registry,
     translate,
 };
@@ -24,14 +23,32 @@ struct Input {
     controller: Controller,
 }
 
-impl Input {
-    fn load(self, registry: Registry) -> anyhow::Result<(Model, Fleets, View)> {
-        let update = file::read(&self.paths, &registry.catalog())?;
-        let mut model = Model::new(registry, self.controller.settings());
-        let fleets = model.apply(update.objects, jiff::Timestamp::now());
-        let view = View { rows: model.board.rows().clone(), survey: Arc::new(update.survey) };
-        Ok((model, fleets, view))
-    }
+pub(super) fn load(
+    paths: &[PathBuf],
+    controller: &Controller,
+    registry: Registry,
+) -> anyhow::Result<(Model, View)> {
+    let update = file::read(paths, &registry.catalog())?;
+    let mut model = Model::new(registry, controller.settings());
+    model.apply(update.objects, jiff::Timestamp::now());
+    let view = View { rows: model.board.rows().clone(), survey: Arc::new(update.survey) };
+    Ok((model, view))
+}
+
+/// For a command whose answer would be wrong without a file that cannot be read. It tells of
+/// lesser mistakes in files on standard error.
+pub(super) fn load_whole(
+    paths: &[PathBuf],
+    controller: &Controller,
+    registry: Registry,
+) -> anyhow::Result<Model> {
+    let (model, view) = load(paths, controller, registry)?;
+    eprint!(
+        "{}",
+        print::findings(&inspect::status(&View { rows: Default::default(), ..view.clone() }))
+    );
+    anyhow::ensure!(view.survey.is_listed, "not every file can be read");
+    Ok(model)
 }
 
 #[derive(Args)]
@@ -45,14 +62,14 @@ pub(super) struct Check {
 
 impl Check {
     pub fn run(self, registry: Registry) -> anyhow::Result<bool> {
-        let (model, _, mut view) = self.input.load(registry)?;
+        let (model, mut view) = load(&self.input.paths, &self.input.controller, registry)?;
         for (key, note) in model.translator.advice() {
             view.rows
                 .get_mut(&key)
                 .into_iter()
                 .for_each(|row| Arc::make_mut(row).notes.push(note.clone()));
         }
-        let status = admin::status(&view);
+        let status = inspect::status(&view);
         emit(&self.output.render(&status)?)?;
         Ok(print::is_well(&status))
     }
@@ -76,9 +93,9 @@ enum Format {
 
 impl Translate {
     pub fn run(self, registry: Registry) -> anyhow::Result<bool> {
-        let (model, fleets, view) = self.input.load(registry)?;
+        let (model, view) = load(&self.input.paths, &self.input.controller, registry)?;
         let confidential = Vec::from_iter(model.translator.confidential().cloned());
-        let served = fleets.0.iter().filter_map(|(name, it)| {
+        let served = model.translator.fleets().0.iter().filter_map(|(name, it)| {
             Some((name.to_string(), translate::json::snapshot(it.as_ref()?, &confidential)))
         });
         let document = json!({ "fleets": served.collect::<Map<_, _>>() });
@@ -88,7 +105,7 @@ impl Translate {
         })?;
 
         // What is left out must not go unsaid.
-        let mut status: pb::GetStatusResponse = admin::status(&view);
+        let mut status: pb::GetStatusResponse = inspect::status(&view);
         status.objects.retain(|object| !object.failures.is_empty());
         eprint!("{}", print::findings(&status));
         Ok(print::is_well(&status))

@@ -1,14 +1,24 @@
 //! Status as a table, or as a Kubernetes `List`.
 
+use std::collections::BTreeSet;
+
 use clap::ValueEnum;
 use serde_json::{Value, json};
 
-use crate::admin::pb::{GetStatusResponse, Object};
+use crate::inspect::pb::{GetStatusResponse, Object, Proxy};
 
 #[derive(Clone, Copy, Default, ValueEnum)]
 pub(super) enum Format {
     #[default]
     Table,
+    Json,
+}
+
+/// For what is no table.
+#[derive(Clone, Copy, Default, ValueEnum)]
+pub(super) enum Prose {
+    #[default]
+    Text,
     Json,
 }
 
@@ -35,7 +45,7 @@ pub(super) fn yaml(document: &Value) -> anyhow::Result<String> {
     Ok(serde_saphyr::to_string_with_options(document, options)?)
 }
 
-fn list(status: &GetStatusResponse) -> serde_json::Result<Value> {
+pub(super) fn list(status: &GetStatusResponse) -> serde_json::Result<Value> {
     let item = |object: &Object| {
         let mut metadata =
             json!({ "name": object.name, "annotations": { "chancery.dev/source": object.source } });
@@ -59,6 +69,7 @@ fn list(status: &GetStatusResponse) -> serde_json::Result<Value> {
         "items": status.objects.iter().map(item).collect::<Result<Vec<_>, _>>()?,
         "problems": problems.collect::<Vec<_>>(),
         "passedOver": status.passed_over,
+        "proxies": status.proxies,
     }))
 }
 
@@ -76,11 +87,53 @@ fn objects(status: &GetStatusResponse) -> String {
 }
 
 fn proxies(status: &GetStatusResponse) -> String {
-    let rows = status
-        .proxies
+    let row = |it: &Proxy| {
+        [it.fleet.clone(), it.node_id.clone(), it.version.clone(), it.state.clone(), last_nack(it)]
+    };
+    table(
+        ["FLEET", "PROXY", "VERSION", "STATE", "LAST NACK"],
+        status.proxies.iter().map(row).collect(),
+    )
+}
+
+fn last_nack(proxy: &Proxy) -> String {
+    format!("{} {}", proxy.last_nack_time, proxy.last_nack).trim().into()
+}
+
+/// What differs in `after`, one thing to a line.
+pub(super) fn news(before: &GetStatusResponse, after: &GetStatusResponse) -> Vec<String> {
+    let [was, is] = [before, after].map(|status| {
+        let objects = status
+            .objects
+            .iter()
+            .map(|it| (format!("{} {}", it.kind, full_name(it)), it.summary.clone()));
+        let proxies = status.proxies.iter().map(|it| {
+            let nack = if it.refusals.is_empty() {
+                String::new()
+            } else {
+                format!(": {}", it.refusals.join("; "))
+            };
+            (format!("Proxy {} of {}", it.node_id, it.fleet), format!("{}{nack}", it.state))
+        });
+        BTreeSet::from_iter(objects.chain(proxies))
+    });
+    let remaining = BTreeSet::from_iter(is.iter().map(|(subject, _)| subject));
+    let gone = was
         .iter()
-        .map(|it| [it.fleet.clone(), it.node_id.clone(), it.refusals.join("; ")]);
-    table(["FLEET", "PROXY", "REFUSES"], rows.collect())
+        .filter(|(subject, _)| !remaining.contains(subject))
+        .map(|(subject, _)| format!("{subject}: gone"));
+    let changed = is.difference(&was).map(|(subject, state)| format!("{subject}: {state}"));
+    let [found_before, found] =
+        [before, after].map(|it| BTreeSet::from_iter(findings(it).lines().map(String::from)));
+    let mended = found_before.difference(&found).map(|line| format!("no longer: {line}"));
+    let serving = (after.serving && !before.serving).then(|| "Serving".into());
+    let all = serving
+        .into_iter()
+        .chain(gone)
+        .chain(changed)
+        .chain(mended)
+        .chain(found.difference(&found_before).cloned());
+    all.map(|line| printable(&line)).collect()
 }
 
 /// Every error, warning and note, one to a line.
@@ -116,6 +169,10 @@ fn table<const N: usize>(head: [&str; N], mut rows: Vec<[String; N]>) -> String 
     if !rows.is_empty() {
         rows.insert(0, head.map(String::from));
     }
+    columns(&rows)
+}
+
+pub(super) fn columns<const N: usize>(rows: &[[String; N]]) -> String {
     let width =
         |column: usize| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0);
     let widths: [usize; N] = std::array::from_fn(width);
@@ -128,6 +185,6 @@ fn table<const N: usize>(head: [&str; N], mut rows: Vec<[String; N]>) -> String 
 }
 
 /// Keeps text from a manifest or a proxy from steering the terminal.
-fn printable(text: &str) -> String {
+pub(super) fn printable(text: &str) -> String {
     text.replace(char::is_control, " ")
 }

@@ -2,34 +2,66 @@
 
 use std::time::Duration;
 
-use anyhow::Context;
 use clap::Args;
-use tonic::transport::{Channel, Endpoint};
 use tonic_health::pb::{
     HealthCheckRequest, health_check_response::ServingStatus, health_client::HealthClient,
 };
 
-use super::{ADMIN_ADDRESS, XDS_ADDRESS, address::HostPort, emit, print};
-use crate::admin::pb::{GetStatusRequest, admin_service_client::AdminServiceClient};
+use super::{
+    XDS_ADDRESS,
+    address::HostPort,
+    client::{self, Server},
+    emit,
+    print::{self, Format},
+};
+use crate::inspect::pb::GetStatusRequest;
 
 #[derive(Args)]
 pub(super) struct Status {
-    /// The server's admin address
-    #[arg(long, env = "CHANCERY_ADMIN_ADDRESS", default_value = ADMIN_ADDRESS, value_name = "HOST:PORT")]
-    admin_address: HostPort,
+    #[command(flatten)]
+    server: Server,
+    /// Then print each change, until the server stops
+    #[arg(short, long)]
+    watch: bool,
     /// How to print the result
     #[arg(short, long, env = "CHANCERY_OUTPUT", value_enum, default_value_t)]
-    output: print::Format,
+    output: Format,
 }
 
 impl Status {
     pub fn run(self) -> anyhow::Result<bool> {
-        let status = call(&self.admin_address, Duration::from_secs(30), async |channel| {
-            let mut client = AdminServiceClient::new(channel).max_decoding_message_size(usize::MAX);
-            client.get_status(GetStatusRequest {}).await
+        if self.watch {
+            return client::run(self.follow());
+        }
+        let status = client::run(async {
+            Ok(self.server.connect().await?.get_status(GetStatusRequest {}).await?.into_inner())
         })?;
         emit(&self.output.render(&status)?)?;
         Ok(print::is_well(&status))
+    }
+
+    async fn follow(&self) -> anyhow::Result<bool> {
+        let mut updates =
+            self.server.connect().await?.watch_status(GetStatusRequest {}).await?.into_inner();
+        let mut before = None;
+        while let Some(status) = updates.message().await? {
+            let now = jiff::Timestamp::now();
+            let text = match (self.output, &before) {
+                (_, Some(before)) if *before == status => continue,
+                (Format::Json, _) => format!("{}\n", print::list(&status)?),
+                (Format::Table, None) => self.output.render(&status)? + "\n",
+                (Format::Table, Some(before)) => print::news(before, &status)
+                    .iter()
+                    .map(|it| format!("{now:.0} {it}\n"))
+                    .collect(),
+            };
+            // Whoever was reading has seen enough.
+            if std::io::Write::write_all(&mut std::io::stdout(), text.as_bytes()).is_err() {
+                return Ok(true);
+            }
+            before = Some(status);
+        }
+        anyhow::bail!("the server has stopped")
     }
 }
 
@@ -42,27 +74,11 @@ pub(super) struct Health {
 
 impl Health {
     pub fn run(self) -> anyhow::Result<bool> {
-        let answer = call(&self.xds_address, Duration::from_secs(5), async |channel| {
-            HealthClient::new(channel).check(HealthCheckRequest::default()).await
+        let answer = client::run(async {
+            let channel = client::connect(&self.xds_address, None, Duration::from_secs(5)).await?;
+            Ok(HealthClient::new(channel).check(HealthCheckRequest::default()).await?.into_inner())
         })?;
         emit(&format!("{}\n", answer.status().as_str_name()))?;
         Ok(answer.status() == ServingStatus::Serving)
     }
-}
-
-fn call<T>(
-    address: &HostPort,
-    limit: Duration,
-    ask: impl AsyncFnOnce(Channel) -> tonic::Result<tonic::Response<T>>,
-) -> anyhow::Result<T> {
-    let exchange = async {
-        let connected = Endpoint::from_shared(format!("http://{address}"))?.connect().await;
-        // The layers between say nothing that the last one does not.
-        let channel =
-            connected.map_err(|it| anyhow::anyhow!("{}", anyhow::Error::new(it).root_cause()))?;
-        anyhow::Ok(ask(channel).await?.into_inner())
-    };
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-    let answer = runtime.block_on(async { tokio::time::timeout(limit, exchange).await? });
-    answer.with_context(|| format!("no answer from Chancery at {address}"))
 }

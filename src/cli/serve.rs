@@ -18,8 +18,8 @@ use super::{
     store::Store, supervisor::Supervisor,
 };
 use crate::{
-    admin,
-    pipeline::{self, Model, Outlets},
+    admin::{Access, Admin},
+    pipeline::{self, Inspector, Model, Outlets},
     provider::{Inbox, domains, file, management},
     transform::{Implied, Registry},
     xds::{self, ServerTls, TlsFiles},
@@ -39,9 +39,12 @@ pub(super) struct Serve {
     /// Where to serve xDS and gRPC health
     #[arg(long, env = "CHANCERY_XDS_ADDRESS", default_value = XDS_ADDRESS, value_name = "HOST:PORT")]
     xds_address: HostPort,
-    /// Where to serve the admin service
+    /// Where to serve the admin service, metrics and the status page
     #[arg(long, env = "CHANCERY_ADMIN_ADDRESS", default_value = ADMIN_ADDRESS, value_name = "HOST:PORT")]
     admin_address: HostPort,
+    /// Where to serve nothing but /metrics, to anyone
+    #[arg(long, env = "CHANCERY_METRICS_ADDRESS", value_name = "HOST:PORT")]
+    metrics_address: Option<HostPort>,
     /// Start and supervise a local Envoy for each fleet
     #[arg(long, env = "CHANCERY_ENVOY", value_parser = BoolishValueParser::new())]
     envoy: bool,
@@ -50,13 +53,13 @@ pub(super) struct Serve {
     envoy_path: PathBuf,
     #[command(flatten)]
     stats: Stats,
-    /// The certificate of the xDS port
+    /// The certificate of the xDS port, and of the admin address off loopback
     #[arg(long, env = "CHANCERY_XDS_CERT", value_name = "FILE", requires_all = ["xds_key", "client_ca"])]
     xds_cert: Option<PathBuf>,
     /// The key of that certificate
     #[arg(long, env = "CHANCERY_XDS_KEY", value_name = "FILE", requires = "xds_cert")]
     xds_key: Option<PathBuf>,
-    /// The authority whose certificates say which fleet a proxy belongs to
+    /// The authority whose certificates say which fleet a proxy belongs to, and who is an admin
     #[arg(long, env = "CHANCERY_CLIENT_CA", value_name = "FILE", requires = "xds_cert")]
     client_ca: Option<PathBuf>,
     /// Serve addresses other than loopback without credentials. xDS carries private keys
@@ -132,8 +135,21 @@ impl Serve {
         let risk = "carries private keys: give it --xds-cert, --xds-key and --client-ca, or pass --insecure";
         let xds_port =
             bind("--xds-address", &self.xds_address, self.insecure || tls.is_some(), risk).await?;
-        let risk = "has no authentication: pass --insecure to serve it there";
-        let admin_port = bind("--admin-address", &self.admin_address, self.insecure, risk).await?;
+        let risk = "shows the whole configuration: give it --xds-cert, --xds-key and --client-ca, or pass --insecure";
+        let admin_port =
+            bind("--admin-address", &self.admin_address, self.insecure || tls.is_some(), risk)
+                .await?;
+        let access = match &tls {
+            _ if self.insecure => Access::Open,
+            Some(tls) if !admin_port.local_addr()?.ip().is_loopback() => {
+                Access::Certified(tls.clone())
+            }
+            _ => Access::Loopback,
+        };
+        let metrics_port = match &self.metrics_address {
+            Some(address) => Some(bind("--metrics-address", address, true, "").await?),
+            None => None,
+        };
         let (xds_address, admin_address) = (xds_port.local_addr()?, admin_port.local_addr()?);
         let (inbox, [of_cluster, of_files, of_store]) = Inbox::new(self.sources());
         let all_stats = self.stats.all_envoy_stats;
@@ -161,8 +177,12 @@ impl Serve {
             None => None,
         };
         let api_address = store.as_ref().map(|it| it.0.local_addr()).transpose()?;
-        settings.own_ports =
-            [xds_address, admin_address].iter().chain(&api_address).map(|it| it.port()).collect();
+        let others = [api_address, metrics_port.as_ref().map(TcpListener::local_addr).transpose()?];
+        settings.own_ports = [xds_address, admin_address]
+            .iter()
+            .chain(others.iter().flatten())
+            .map(|it| it.port())
+            .collect();
         let api = api_address.map(tracing::field::display);
         tracing::info!(xds = %xds_address, admin = %admin_address, api, tls = tls.is_some(), "listening");
 
@@ -172,15 +192,15 @@ impl Serve {
         servers.spawn(
             xds::serve(xds_port, tls, outlets.ads.subscribe(), leader, stop.clone()).err_into(),
         );
-        servers.spawn(
-            admin::serve(
-                admin_port,
-                outlets.view.subscribe(),
-                outlets.ads.subscribe(),
-                stop.clone(),
-            )
-            .err_into(),
-        );
+        let (inspector, looks) = Inspector::new();
+        let admin = Admin {
+            view: outlets.view.subscribe(),
+            ads: outlets.ads.subscribe(),
+            inspector,
+            stop: stop.clone(),
+        };
+        metrics_port.map(|port| servers.spawn(admin.clone().serve_metrics(port).err_into()));
+        servers.spawn(admin.serve(admin_port, access).err_into());
         if let Some((listener, ledger, users)) = store {
             servers.spawn(
                 management::serve(
@@ -210,7 +230,7 @@ impl Serve {
         });
 
         let outcome = tokio::select! {
-            never = pipeline::run(Model::new(registry, settings), &inbox, &outlets) => match never {},
+            never = pipeline::run(Model::new(registry, settings), &inbox, looks, &outlets) => match never {},
             Some(ended) = servers.join_next() => ended?.context("a server failed"),
             Some(Err(panic)) = workers.join_next() => Err(panic.into()),
             _ = terminate.recv() => Ok(()),

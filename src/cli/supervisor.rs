@@ -26,7 +26,11 @@ use tokio::{
 };
 use tokio_util::sync::CancellationToken;
 
-use crate::{ir, resource::Name, translate::bootstrap::Bootstrap};
+use crate::{
+    ir,
+    resource::Name,
+    translate::bootstrap::{Admin, Bootstrap},
+};
 
 const FIRST_PAUSE: Duration = Duration::from_millis(100);
 const LONGEST_PAUSE: Duration = Duration::from_secs(10);
@@ -34,6 +38,9 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(10);
 const EXIT_WAIT: Duration = Duration::from_secs(5);
 /// How often to look whether an adopted Envoy, which is not our child, has exited.
 const ADOPTED_POLL: Duration = Duration::from_millis(100);
+
+/// The longest path that a Unix socket can have on every system.
+const LONGEST_SOCKET: usize = 103;
 
 pub(super) struct Supervisor {
     program: PathBuf,
@@ -145,12 +152,13 @@ impl Supervisor {
             tracing::info!(fleet, pid = read_pid(path).map(Pid::as_raw_pid), "adopted Envoy");
             return Ok(Process::Adopted(lock));
         }
+        let socket = admin_socket(path);
         let bootstrap = Bootstrap {
             fleet,
             node_id: "local",
             xds_host: &self.xds.ip().to_string(),
             xds_port: self.xds.port(),
-            admin: None,
+            admin: socket.to_str().filter(|it| it.len() <= LONGEST_SOCKET).map(Admin::Socket),
             state_of_the_world: false,
             all_stats: self.all_stats,
             tls: None,
@@ -200,8 +208,13 @@ impl Process {
                 break;
             }
         }
-        let _already_gone = fs::remove_file(path);
+        let _already_gone = [path, &admin_socket(path)].map(fs::remove_file);
     }
+}
+
+/// Only this user can reach it, as the folder is private.
+fn admin_socket(lock: &Path) -> PathBuf {
+    lock.with_extension("sock")
 }
 
 /// Whether another process holds the lock. If none does, `file` now holds it.

@@ -7,6 +7,7 @@ use std::{
 };
 
 use super::{Fence, Host, Name, digest};
+use crate::resource::Key;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Backend {
@@ -19,6 +20,8 @@ pub(crate) struct Backend {
     pub tuning: Option<Arc<Tuning>>,
     /// Set if it has names that a tenant controls.
     pub fence: Option<Arc<Fence>>,
+    /// The object that it stands for, with the name of the port. Unset for a URL or a pool.
+    pub source: Option<(Key, Option<Name>)>,
 }
 
 impl Backend {
@@ -55,7 +58,15 @@ impl Backend {
         if let Some(tls) = &tls {
             name.push_str(&format!("+tls-{}", digest(tls)));
         }
-        Self { name: name.into(), discovery, protocol, tls, tuning: None, fence: None }
+        Self {
+            name: name.into(),
+            discovery,
+            protocol,
+            tls,
+            tuning: None,
+            fence: None,
+            source: None,
+        }
     }
 
     /// The backend of this name, if the name alone says all about it.

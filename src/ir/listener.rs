@@ -42,7 +42,11 @@ pub(crate) struct Slot {
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Listener {
+    /// The Gateway, ListenerSet or HTTPProxy that has it.
     pub source: Key,
+    /// The same, but for a ListenerSet's.
+    pub gateway: Key,
+    pub name: Name,
     pub slot: Slot,
     /// Set if TLS ends here.
     pub tls: Option<ServerTls>,

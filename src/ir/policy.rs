@@ -4,7 +4,7 @@ use std::{sync::Arc, time::Duration};
 
 use ipnet::IpNet;
 
-use super::{Name, Regex, ValueMatch};
+use super::{Host, Name, PathMatch, Port, Regex, Transport, ValueMatch};
 
 /// Filters in the order given. Most rules have none.
 pub(crate) type Filters = Vec<Filter>;
@@ -104,6 +104,26 @@ pub(crate) enum PathChange {
     },
 }
 
+impl PathChange {
+    /// The same as a pattern and what replaces it, for a request that `matched`.
+    pub fn as_substitution(&self, matched: &PathMatch) -> (String, String) {
+        let rebase = |from: &str, to: &str| match to {
+            "" => (format!("^{}/*", Regex::escape(from)), "/".into()),
+            _ => (format!("^{}", Regex::escape(from)), to.replace('\\', r"\\")),
+        };
+        match (self, matched) {
+            (Self::Full(path), _) => ("^.*$".into(), path.replace('\\', r"\\")),
+            (Self::Prefix(to), PathMatch::Prefix(from)) | (Self::Rebase { from, to }, _) => {
+                rebase(from, to)
+            }
+            (Self::Prefix(to), _) => rebase("", to),
+            (Self::Regex { pattern, substitution }, _) => {
+                (pattern.as_str().into(), substitution.to_string())
+            }
+        }
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum QueryChange {
     Add(Name, Name),
@@ -119,6 +139,26 @@ pub(crate) struct Redirect {
     pub host: Option<Name>,
     pub port: Option<u16>,
     pub path: Option<PathChange>,
+}
+
+/// Where a redirect leads, but for its path.
+pub(crate) struct Destination<'d> {
+    pub scheme: &'static str,
+    /// Unset for the request's own.
+    pub host: Option<&'d str>,
+    pub port: u16,
+    pub default_port: u16,
+}
+
+impl Redirect {
+    /// For a request to `host` on `listener`.
+    pub fn destination<'d>(&'d self, listener: Port, host: &'d Host) -> Destination<'d> {
+        let is_secure = self.secure.unwrap_or(listener.transport == Transport::Tls);
+        let (scheme, default_port) = if is_secure { ("https", 443) } else { ("http", 80) };
+        let port = self.port.or(self.secure.map(|_| default_port)).unwrap_or(listener.number);
+        let host = self.host.as_deref().or(host.is_exact().then(|| host.as_str()));
+        Destination { scheme, host, port, default_port }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]

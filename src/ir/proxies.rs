@@ -35,6 +35,7 @@ pub(crate) struct Workload {
     pub requests: BTreeMap<Name, Name>,
     pub limits: BTreeMap<Name, Name>,
     pub ports: Vec<Port>,
+    pub metrics_port: Option<u16>,
     pub entrances: Vec<Entrance>,
 }
 

@@ -36,6 +36,17 @@ pub(crate) struct Rule {
     /// Unset for the listener's; zero for none.
     pub idle_timeout: Option<Duration>,
     pub retry: Option<Retry>,
+    /// Where the filters come from that are not the route's own.
+    pub policies: Box<[Applied]>,
+}
+
+/// What a policy has done to a rule.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Applied {
+    pub policy: Key,
+    /// Positions among the rule's filters.
+    pub filters: Vec<usize>,
+    pub replaces_shares: bool,
 }
 
 impl Rule {
@@ -50,6 +61,7 @@ impl Rule {
             timeout: None,
             idle_timeout: None,
             retry: None,
+            policies: Box::default(),
         }
     }
 

@@ -1,5 +1,6 @@
 //! The one loop that owns all state: batch, transform, translate, publish, report.
 
+mod inspector;
 mod log;
 mod model;
 mod programmed;
@@ -14,6 +15,7 @@ use std::{
     time::Duration,
 };
 
+pub(crate) use inspector::{Inspector, Looks};
 use jiff::Timestamp;
 pub(crate) use model::Model;
 use programmed::Judge;
@@ -27,6 +29,7 @@ use trials::Trials;
 
 use crate::{
     ir::Item,
+    metrics::METRICS,
     provider::{Inbox, Outcome, Survey, Update, Wanted, domains::Checks},
     resource::{Name, Severity},
     snapshot::Fleets,
@@ -63,6 +66,7 @@ pub(crate) struct Outlets {
 pub(crate) async fn run(
     model: Model,
     inbox: &Inbox,
+    mut looks: Looks,
     outlets: &Outlets,
 ) -> std::convert::Infallible {
     let mut pipeline = Pipeline {
@@ -73,6 +77,7 @@ pub(crate) async fn run(
         trials: HashMap::new(),
         wanted: Wanted::default(),
         waiting: Waiting::default(),
+        pass_started: Instant::now(),
     };
     let mut patience = None;
     let ads = loop {
@@ -100,9 +105,15 @@ pub(crate) async fn run(
         let update = tokio::select! {
             update = inbox.take() => Some(update),
             () = ads.news() => None,
+            Some(look) = looks.recv() => {
+                block_in_place(|| look(&pipeline.model));
+                continue;
+            }
             () = sleep_until(deadline.unwrap_or_else(Instant::now)), if deadline.is_some() => None,
         };
         block_in_place(|| {
+            pipeline.pass_started = Instant::now();
+            let has_changes = update.as_ref().is_some_and(|it| !it.objects.is_empty());
             let is_due = pipeline.model.next_deadline().is_some_and(|it| it <= Timestamp::now());
             let unchanged =
                 || Update { survey: Survey::clone(&pipeline.survey), ..Update::default() };
@@ -114,6 +125,9 @@ pub(crate) async fn run(
             fleets.extend(ads.take_news());
             pipeline.review(&ads, fleets);
             pipeline.report(outlets);
+            if has_changes {
+                METRICS.passes.observe(pipeline.pass_started.elapsed().as_secs_f64());
+            }
             pipeline.waiting.answer(&mut pipeline.model, &pipeline.fleets, &ads);
         });
     }
@@ -127,6 +141,7 @@ struct Pipeline {
     trials: HashMap<Name, Trials>,
     wanted: Wanted,
     waiting: Waiting,
+    pass_started: Instant,
 }
 
 impl Pipeline {
@@ -185,7 +200,7 @@ impl Pipeline {
     fn publish(&mut self, ads: &Ads) -> BTreeSet<Name> {
         let (fleets, changed) = self.model.translator.publish();
         if !changed.is_empty() {
-            ads.publish(fleets.clone(), &changed);
+            ads.publish(fleets.clone(), &changed, self.pass_started);
             log::snapshots(&self.fleets, fleets, &changed);
             self.fleets = fleets.clone();
         }

@@ -6,9 +6,9 @@ use jiff::Timestamp;
 use serde_json::json;
 
 use crate::{
-    ir::Changes,
+    ir::{Changes, Route},
     provider::Rehearsal,
-    resource::{Decoded, Entry, Origin, api},
+    resource::{Catalog, Decoded, Entry, Origin, api},
     status::Board,
     store::{Batch, Change, Store},
     transform::{Graph, Implied, Registry, Settings},
@@ -16,7 +16,8 @@ use crate::{
 };
 
 pub(crate) struct Model {
-    store: Store,
+    pub store: Store,
+    pub catalog: Catalog,
     graph: Graph,
     implied: (Implied, Arc<Entry>),
     /// The time of the last pass.
@@ -41,12 +42,18 @@ impl Model {
         };
         Self {
             store: Store::default(),
+            catalog: registry.catalog(),
             implied: (settings.implied_gateway, Arc::new(gateway)),
             board: Board::new(settings.controller.clone()),
             graph: Graph::new(registry, settings),
             now: Timestamp::MIN,
             translator: Translator::default(),
         }
+    }
+
+    /// Whether a route is one of ours, such as the 404 behind all APIs, rather than a user's.
+    pub fn is_built_in(&self, route: &Route) -> bool {
+        self.store.get(&route.source).is_none()
     }
 
     /// When a pass is due even if no object changes.

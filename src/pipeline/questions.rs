@@ -7,7 +7,7 @@ use tokio::{sync::oneshot, time::Instant};
 use super::Model;
 use crate::{
     provider::Question,
-    snapshot::{Fleets, Type},
+    snapshot::Fleets,
     xds::{Ads, Proxy},
 };
 
@@ -51,11 +51,6 @@ impl Waiting {
 }
 
 fn has_answered(proxy: &Proxy, fleets: &Fleets) -> bool {
-    let (snapshot, verdicts) = (fleets.get(&proxy.fleet).unwrap_or_default(), &proxy.verdicts);
-    let refuses_any = verdicts.refusals().next().is_some();
-    let kinds = [Type::Listener, Type::Extension, Type::Routes];
-    refuses_any
-        || kinds
-            .into_iter()
-            .all(|kind| snapshot.of(kind).values().all(|it| verdicts.accepts(kind, it)))
+    let snapshot = fleets.get(&proxy.fleet).unwrap_or_default();
+    proxy.verdicts.refusals().next().is_some() || proxy.verdicts.accepts_routing(&snapshot)
 }

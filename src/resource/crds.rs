@@ -141,6 +141,21 @@ fn complete(schema: &Value, name: &str, fixed: Option<&str>, object: &mut Value)
         add(object, "caCertificateRefs");
     }
     add(object, "certificateRefs");
+    add(object, "tracing");
+    if matches!(name, "tracing" | "parentBasedSampling") {
+        if fixed.is_some_and(|it| it != "mode") {
+            object["mode"] = "Enabled".into();
+        }
+        is(object, "mode", &["Enabled"]).then(|| add(object, "provider"));
+    }
+    let sources =
+        [("Header", "headerName"), ("Literal", "literalValue"), ("Attribute", "attributeKey")];
+    if let Some((kind, _)) = sources.iter().find(|(_, field)| fixed == Some(field)) {
+        object["sourceType"] = (*kind).into();
+    }
+    for (kind, field) in sources {
+        is(object, "sourceType", &[kind]).then(|| add(object, field));
+    }
     if has("externalHostname") {
         if is_set(object, "sessionPersistence") {
             object["type"] = "EndpointSelector".into();
@@ -251,9 +266,12 @@ fn each_field_is_read_with_its_default_and_its_limits() {
         departures::<UdpRoute>(),
         departures::<BackendTlsPolicy>(),
         departures::<XBackend>(),
+        departures::<TelemetryPolicy>(),
     ];
     // Only the experimental channel limits a header's value. We take what either would.
-    let is_meant = |it: &String| it.starts_with("HTTPRoute.") || it.starts_with("GRPCRoute.");
+    let is_meant = |it: &String| {
+        ["HTTPRoute.", "GRPCRoute.", "XTelemetryPolicy."].iter().any(|kind| it.starts_with(kind))
+    };
     let is_meant =
         |it: &String| is_meant(it) && it.ends_with(".[].value: is not held to its pattern");
     let found: Vec<_> = all.into_iter().flatten().filter(|it| !is_meant(it)).collect();

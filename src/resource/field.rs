@@ -73,6 +73,7 @@ pub(crate) use checked;
 const LABEL: &str = "[a-z0-9](?:[-a-z0-9]*[a-z0-9])?";
 const DOMAIN: &str = r"[a-z0-9](?:[-a-z0-9]*[a-z0-9])?(?:\.[a-z0-9](?:[-a-z0-9]*[a-z0-9])?)*";
 const LABEL_VALUE: &str = "(?:[A-Za-z0-9][-A-Za-z0-9_.]{0,61})?[A-Za-z0-9]";
+const SPAN_WORD: &str = "[a-zA-Z0-9_.:/-]+";
 const PATH_TAIL: &str = "[-A-Za-z0-9/._~%!$&'()*+,;=:]+";
 
 text! {
@@ -89,6 +90,16 @@ text!(ControllerName, 1..=253, format!("{DOMAIN}/{PATH_TAIL}"), "of the form exa
 text!(LabelKey, 1..=317, format!("(?:{DOMAIN}/)?{LABEL_VALUE}"), "a label or annotation key");
 text!(LabelValue, 0..=63, format!("|{LABEL_VALUE}"), "a label value");
 text!(HeaderName, 1..=256, "[-A-Za-z0-9!#$%&'*+.^_`|~]+", "a valid header name");
+text!(PlainHeaderName, 1..=256, "[-A-Za-z0-9_]+", "a header name of letters, digits, '-' and '_'");
+text!(ServiceName, 1..=253, SPAN_WORD, "a name of letters, digits and _.:/-");
+text!(AttributeName, 1..=256, SPAN_WORD, "a name of letters, digits and _.:/-");
+text!(
+    SpanName,
+    1..=256,
+    format!("{SPAN_WORD}(?: {SPAN_WORD})*"),
+    "words of letters, digits and _.:/-"
+);
+text!(AttributeKey, 1..=256, "[a-z0-9_.-]+", "the key of an attribute, such as url.path");
 text!(UrlPath, 1..=1024, "(?:[-A-Za-z0-9/._~!$&'()*+,;=:@]|%[0-9a-fA-F]{2})+", "a valid URL path");
 text!(
     AddressType,

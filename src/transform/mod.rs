@@ -25,6 +25,7 @@ mod route;
 
 use std::collections::BTreeMap;
 
+pub(crate) use backend::targets::policy_of;
 pub use context::Context;
 pub(crate) use graph::Graph;
 pub use registry::Registry;

@@ -1,18 +1,19 @@
 //! Which kinds are known, and the transformer of each.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, sync::Arc};
 
 use super::{Context, Transformer, api, backend, edge, gateway, policy, route};
 use crate::resource::{
     Catalog, Entry, Kind, Resource, api as kinds, gateway_api::*, kubernetes::*,
 };
 
-type Run = Box<dyn Fn(&Entry, &mut Context<'_>) + Send + Sync>;
+type Run = Arc<dyn Fn(&Entry, &mut Context<'_>) + Send + Sync>;
 
 /// The kinds that Chancery reads.
 ///
 /// Everything downstream takes a registry by value, so none can be added to once the first
 /// object has been translated.
+#[derive(Clone)]
 pub struct Registry {
     catalog: Catalog,
     transformers: BTreeMap<Kind, Run>,
@@ -26,6 +27,7 @@ impl Registry {
             .with(gateway::Gateways)
             .with(gateway::ListenerSets)
             .with(gateway::EnvoyProxies)
+            .with(gateway::TelemetryPolicies)
             .with(route::Routes::<HttpRule>::new())
             .with(route::Routes::<GrpcRule>::new())
             .with(route::Routes::<StreamRule<Tls>>::new())
@@ -67,7 +69,7 @@ impl Registry {
     #[must_use]
     pub fn with<T: Transformer>(self, transformer: T) -> Self {
         let mut registry = self.reading::<T::Resource>();
-        let run: Run = Box::new(move |entry, cx| {
+        let run: Run = Arc::new(move |entry, cx| {
             entry.typed().into_iter().for_each(|object| transformer.transform(object, cx));
         });
         registry.transformers.insert(T::Resource::KIND, run);

@@ -67,6 +67,10 @@ impl Pool {
         self.entries.len() - 1
     }
 
+    pub fn item(&self, id: &Id) -> Option<&Item> {
+        self.entries.get(id).map(|entry| &entry.item)
+    }
+
     pub fn take_renewed(&mut self) -> HashSet<Id> {
         std::mem::take(&mut self.renewed)
     }

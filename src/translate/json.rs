@@ -7,9 +7,11 @@ use serde_json::{Map, Value};
 
 use crate::snapshot::{Name, Resource, Snapshot, Type};
 
+/// The `FileDescriptorSet` of Envoy's API.
+pub(crate) static ENVOY_PROTOS: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/envoy.bin"));
+
 static DESCRIPTORS: LazyLock<DescriptorPool> = LazyLock::new(|| {
-    let bytes: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/envoy.bin"));
-    DescriptorPool::decode(bytes).expect("the build script wrote valid descriptors")
+    DescriptorPool::decode(ENVOY_PROTOS).expect("the build script wrote valid descriptors")
 });
 
 /// The resources by type. Secrets are listed by name, without their content, and each of

@@ -21,7 +21,7 @@ use envoy_types::pb::envoy::{
     },
     extensions::{
         filters::{
-            listener::tls_inspector::v3::TlsInspector,
+            listener::{proxy_protocol::v3::ProxyProtocol, tls_inspector::v3::TlsInspector},
             network::http_connection_manager::v3::{
                 HttpConnectionManager, Rds, http_connection_manager::*,
             },
@@ -34,12 +34,12 @@ use prost::Message;
 use super::{
     access_log,
     filter::{discovered, http_filters, refusal},
-    layout_of, scope, stream, table, tls,
+    layout_of, scope, stream, table, telemetry, tls,
     wire::*,
 };
 use crate::{
     ir::{self, Host, Name, Port, Transport},
-    snapshot::Resource,
+    snapshot::{Id, Resource, Type},
 };
 
 /// What one connection may buffer. Envoy's default, 1 MiB, is for trusted peers.
@@ -47,6 +47,7 @@ pub(super) const BUFFER_LIMIT: u32 = 32 * 1024;
 
 pub(super) fn tcp<'l>(
     port: Port,
+    options: &ir::Options,
     http: impl Iterator<Item = &'l ir::Listener>,
     streams: impl Iterator<Item = (&'l Host, &'l ir::Listener)>,
 ) -> Arc<Resource> {
@@ -57,6 +58,7 @@ pub(super) fn tcp<'l>(
         http.take(if is_tls { usize::MAX } else { 1 }).map(|it| (it.server_name(), it)).collect();
     if let Some(listener) = http.values().next() {
         needs.extend(discovered(port).chain(layout_of(listener).needs()));
+        needs.extend(options.tracing.iter().map(|it| Id::new(Type::Cluster, it.collector.clone())));
     }
     for (host, listener) in http {
         let host = if is_tls { host.clone() } else { Host::any() };
@@ -71,20 +73,32 @@ pub(super) fn tcp<'l>(
         needs.extend(listener.tls.iter().flat_map(tls::secrets_of));
     }
 
+    let first_filters = [
+        options
+            .expects_proxy_protocol
+            .then(|| listener_filter("proxy_protocol", &ProxyProtocol::default())),
+        is_tls.then(|| listener_filter("tls_inspector", &TlsInspector::default())),
+    ];
     let listener = Listener {
-        name: port.to_string(),
-        address: address("0.0.0.0", port.number, Tcp),
-        // With SO_REUSEPORT, a port that another Envoy holds is accepted, and the two split its traffic.
-        enable_reuse_port: flag(false),
         connection_balance_config: Some(ConnectionBalanceConfig {
             balance_type: Some(BalanceType::ExactBalance(Default::default())),
         }),
-        per_connection_buffer_limit_bytes: number(BUFFER_LIMIT),
-        listener_filters: is_tls.then(tls_inspector).into_iter().collect(),
+        listener_filters: first_filters.into_iter().flatten().collect(),
         filter_chains,
-        ..Default::default()
+        ..bound(port.to_string(), port.number)
     };
     Resource::new(listener.name.as_str().into(), listener.encode_to_vec(), needs)
+}
+
+pub(super) fn bound(name: String, port: u16) -> Listener {
+    Listener {
+        name,
+        address: address("0.0.0.0", port, Tcp),
+        // With SO_REUSEPORT, a port that another Envoy holds is accepted, and the two split its traffic.
+        enable_reuse_port: flag(false),
+        per_connection_buffer_limit_bytes: number(BUFFER_LIMIT),
+        ..Default::default()
+    }
 }
 
 /// A listener that holds `routes` and binds no port. Envoy checks it as it would any other.
@@ -118,10 +132,10 @@ fn chain(host: &Host, listener: &ir::Listener, filter: Filter, alpn: &[&str]) ->
     }
 }
 
-fn tls_inspector() -> ListenerFilter {
+fn listener_filter(name: &str, config: &impl prost::Name) -> ListenerFilter {
     ListenerFilter {
-        name: "envoy.filters.listener.tls_inspector".into(),
-        config_type: Some(listener_filter::ConfigType::TypedConfig(any(&TlsInspector::default()))),
+        name: format!("envoy.filters.listener.{name}"),
+        config_type: Some(listener_filter::ConfigType::TypedConfig(any(config))),
         ..Default::default()
     }
 }
@@ -135,7 +149,12 @@ fn https(listener: &ir::Listener) -> Filter {
             RouteSpecifier::Rds(Rds { config_source: ads(), route_config_name: port.to_string() })
         }
     };
-    let mut manager = connection_manager(Some(port), routes);
+    let mut manager = HttpConnectionManager {
+        access_log: access_log::http(&listener.options.access_log),
+        xff_num_trusted_hops: listener.options.trusted_hops,
+        tracing: listener.options.tracing.as_ref().map(telemetry::tracing),
+        ..connection_manager(Some(port), routes)
+    };
     let stamp =
         || header(table::LISTENER_HEADER, listener.server_name().as_str(), OverwriteIfExistsOrAdd);
     let headers = listener.tls.as_ref().map(|_| stamp()).into_iter().chain(key);
@@ -167,7 +186,7 @@ fn connection_manager(port: Option<Port>, routes: RouteSpecifier) -> HttpConnect
         stat_prefix: port.map_or("trial".into(), |port| port.to_string()),
         route_specifier: Some(routes),
         http_filters: http_filters(port),
-        access_log: vec![access_log::http()],
+
         local_reply_config: Some(refusal::mappers()),
         use_remote_address: flag(true),
         server_header_transformation: ServerHeaderTransformation::PassThrough.into(),
@@ -196,7 +215,7 @@ fn connection_manager(port: Option<Port>, routes: RouteSpecifier) -> HttpConnect
     }
 }
 
-fn network_filter(manager: &HttpConnectionManager) -> Filter {
+pub(super) fn network_filter(manager: &HttpConnectionManager) -> Filter {
     Filter {
         name: "envoy.filters.network.http_connection_manager".into(),
         config_type: Some(filter::ConfigType::TypedConfig(any(manager))),

@@ -12,6 +12,7 @@ mod access_log;
 mod assembly;
 pub(crate) mod bootstrap;
 mod cluster;
+mod drain;
 mod fence;
 mod filter;
 pub(crate) mod json;
@@ -23,6 +24,7 @@ mod shadow;
 mod stream;
 mod table;
 mod tables;
+mod telemetry;
 mod tls;
 mod tuning;
 mod wire;
@@ -34,8 +36,9 @@ use std::{
 
 use assembly::{Assembly, Pool};
 pub(crate) use cluster::{empty_endpoints, recall_cluster};
+pub(crate) use drain::{Drain, drains};
 pub(crate) use filter::bridge as bridge_extension;
-use port::Port;
+pub(crate) use port::{Port, Site};
 use scope::Layout;
 
 use crate::{
@@ -58,7 +61,28 @@ pub(crate) struct Translator {
 #[derive(Default)]
 struct Fleet {
     ports: BTreeMap<ir::Port, Port>,
+    metrics_port: Option<u16>,
     assembly: Assembly,
+}
+
+impl Fleet {
+    fn rebuild(&mut self, pool: &mut Pool) {
+        for (id, resource) in self.ports.values_mut().flat_map(Port::rebuild) {
+            self.assembly.put(&id, resource, pool);
+        }
+        self.ports.retain(|_, port| !port.is_empty());
+
+        let listener = self.ports.values().flat_map(Port::listeners).next();
+        let wanted = listener.and_then(|it| it.options.metrics_port);
+        if wanted != self.metrics_port {
+            let gone = std::mem::replace(&mut self.metrics_port, wanted).map(|port| (port, None));
+            for (port, resource) in
+                gone.into_iter().chain(wanted.map(|it| (it, Some(telemetry::metrics_listener(it)))))
+            {
+                self.assembly.put(&telemetry::metrics_id(port), resource, pool);
+            }
+        }
+    }
 }
 
 impl Translator {
@@ -89,10 +113,7 @@ impl Translator {
         let mut touched = std::mem::take(&mut self.touched);
         for (name, fleet) in &mut self.fleets {
             if touched.contains(name) {
-                for (id, resource) in fleet.ports.values_mut().flat_map(Port::rebuild) {
-                    fleet.assembly.put(&id, resource, &mut self.pool);
-                }
-                fleet.ports.retain(|_, port| !port.is_empty());
+                fleet.rebuild(&mut self.pool);
             }
             if fleet.assembly.renew(&renewed, &mut self.pool) {
                 touched.insert(name.clone());
@@ -159,7 +180,44 @@ impl Translator {
         self.fleets.len() + self.holds.len() + self.confidential.len() + self.pool.retained()
     }
 
-    fn ports(&self, fleet: &str) -> impl Iterator<Item = &Port> {
+    /// Each port with its fleet, in order.
+    pub fn all_ports(&self) -> impl Iterator<Item = (&Name, &Port)> {
+        self.published.0.keys().flat_map(|fleet| self.ports(fleet).map(move |port| (fleet, port)))
+    }
+
+    pub fn is_on_hold(&self, fleet: &str) -> bool {
+        self.holds.contains_key(fleet)
+    }
+
+    pub fn fleets(&self) -> &Fleets {
+        &self.published
+    }
+
+    /// A backend, with its endpoints if it has them listed.
+    pub fn backend(&self, name: &Name) -> Option<(&ir::Backend, Option<&ir::Endpoints>)> {
+        let item = |kind| self.pool.item(&Id::new(kind, name.clone()));
+        match (item(Type::Cluster)?, item(Type::Endpoints)) {
+            (Item::Backend(backend), Some(Item::Endpoints(endpoints))) => {
+                Some((backend, Some(endpoints)))
+            }
+            (Item::Backend(backend), _) => Some((backend, None)),
+            _ => None,
+        }
+    }
+
+    /// The certificates and authorities that some fleet is served.
+    pub fn secrets(&self) -> impl Iterator<Item = &Arc<ir::Secret>> {
+        let snapshots = self.published.0.values().flatten();
+        let names = BTreeSet::from_iter(snapshots.flat_map(|it| it.of(Type::Secret).keys()));
+        names.into_iter().filter_map(|name| {
+            match self.pool.item(&Id::new(Type::Secret, name.clone()))? {
+                Item::Secret(secret) => Some(secret),
+                _ => None,
+            }
+        })
+    }
+
+    fn ports(&self, fleet: &str) -> impl Iterator<Item = &Port> + use<'_> {
         self.fleets.get(fleet).into_iter().flat_map(|fleet| fleet.ports.values())
     }
 

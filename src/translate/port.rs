@@ -22,12 +22,12 @@ const LARGE_TABLE: usize = 1000;
 /// The most senior first. Most hostnames have one.
 type Routes = Vec<Arc<Route>>;
 
-pub(super) struct Port {
-    id: ir::Port,
+pub(crate) struct Port {
+    pub id: ir::Port,
     listeners: BTreeMap<Host, Arc<Listener>>,
     /// By the listener's hostname, then by the route's own.
     routes: HashMap<Host, HashMap<Host, Routes>>,
-    pub tables: Tables,
+    tables: Tables,
     shared: Shared,
     /// The hostnames that have a chain of their own for a stream.
     streams: BTreeSet<Host>,
@@ -37,7 +37,7 @@ pub(super) struct Port {
 }
 
 /// What is served for one hostname.
-pub(super) struct Site<'p> {
+pub(crate) struct Site<'p> {
     pub host: &'p Host,
     pub listener: &'p Listener,
     /// In groups by their own hostname, the most specific first; within each, the most senior.
@@ -206,7 +206,7 @@ impl Port {
     fn tcp_listener(&self) -> Option<Arc<Resource>> {
         let http = self.listeners().filter(|it| it.traffic != Traffic::Stream).map(|it| &**it);
         let streams = self.streams.iter().filter_map(|host| Some((host, self.owner(host)?)));
-        (!self.listeners.is_empty()).then(|| listener::tcp(self.id, http, streams))
+        Some(listener::tcp(self.id, &self.listeners().next()?.options, http, streams))
     }
 }
 

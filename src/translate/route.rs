@@ -27,8 +27,8 @@ use envoy_types::pb::google::protobuf::UInt64Value;
 
 use super::{filter, wire::*};
 use crate::ir::{
-    self, Action, Filter, HeaderChanges, Host, Match, PathChange, PathMatch, Regex, Rule, Share,
-    Transport, ValueMatch,
+    self, Action, Destination, Filter, HeaderChanges, Host, Match, PathChange, PathMatch, Rule,
+    Share, ValueMatch,
 };
 
 /// The largest body that is retried, and the room for what arrives past the part that a check sees.
@@ -176,22 +176,7 @@ impl Place<'_> {
     }
 
     fn rewrite(&self, change: &PathChange) -> RegexMatchAndSubstitute {
-        let matched = match &self.wanted.path {
-            PathMatch::Prefix(prefix) => prefix,
-            _ => "",
-        };
-        let rebase = |from: &str, to: &str| match to {
-            "" => (format!("^{}/*", Regex::escape(from)), "/".into()),
-            _ => (format!("^{}", Regex::escape(from)), to.replace('\\', r"\\")),
-        };
-        let (pattern, substitution) = match change {
-            PathChange::Full(path) => ("^.*$".into(), path.replace('\\', r"\\")),
-            PathChange::Prefix(path) => rebase(matched, path),
-            PathChange::Rebase { from, to } => rebase(from, to),
-            PathChange::Regex { pattern, substitution } => {
-                (pattern.as_str().into(), substitution.to_string())
-            }
-        };
+        let (pattern, substitution) = change.as_substitution(&self.wanted.path);
         RegexMatchAndSubstitute { pattern: Some(regex(pattern)), substitution }
     }
 
@@ -204,12 +189,8 @@ impl Place<'_> {
             PathRewriteSpecifier, RedirectResponseCode::*, SchemeRewriteSpecifier,
         };
 
-        let listener = self.source.slot.port;
-        let is_secure = redirect.secure.unwrap_or(listener.transport == Transport::Tls);
-        let (scheme, default_port) = if is_secure { ("https", 443) } else { ("http", 80) };
-        let port =
-            redirect.port.or(redirect.secure.map(|_| default_port)).unwrap_or(listener.number);
-        let host = redirect.host.as_deref().or(self.host.is_exact().then(|| self.host.as_str()));
+        let Destination { scheme, host, port, default_port } =
+            redirect.destination(self.source.slot.port, self.host);
         let is_port_spelt = port != default_port || host.is_none();
         if port == default_port && is_port_spelt {
             // Envoy drops the port of the request's Host only for one that it then spells out.

@@ -80,7 +80,7 @@ pub(super) fn tcp_filter(site: &Site<'_>) -> Arc<Resource> {
     let weighted = tcp_proxy::WeightedCluster { clusters: weighted.collect() };
     let proxy = TcpProxy {
         stat_prefix: port.to_string(),
-        access_log: vec![access_log::stream()],
+        access_log: access_log::stream(&site.listener.options.access_log),
         cluster_specifier: Some(tcp_proxy::ClusterSpecifier::WeightedClusters(weighted)),
         ..Default::default()
     };
@@ -93,7 +93,7 @@ pub(super) fn udp_listener(site: &Site<'_>) -> Arc<Resource> {
     let (port, backends) = (site.listener.slot.port, backends(site));
     let proxy = UdpProxyConfig {
         stat_prefix: port.to_string(),
-        access_log: vec![access_log::stream()],
+        access_log: access_log::stream(&site.listener.options.access_log),
         route_specifier: Some(RouteSpecifier::Matcher(by_source_port(&backends))),
         ..Default::default()
     };

@@ -81,11 +81,20 @@ pub(super) fn virtual_host(site: &Site<'_>) -> EncodedHost {
     };
 
     let mut shared = Shared::default();
+    // Envoy finds the labels of a statistic between its dots.
+    let counts = site.listener.options.counts_routes;
+    let count = |route: Route| match counts {
+        true => Route { stat_prefix: route.name.replace('.', "_"), ..route },
+        false => route,
+    };
+    if counts {
+        host.name = host.name.replace('.', "_");
+    }
     for (source, rule, wanted) in site.matches() {
         rule.shares.iter().for_each(|share| {
             shared.note(&Vec::from_iter(rule.filters.iter().chain(&share.filters)))
         });
-        host.routes.extend(route::routes(source, rule, wanted, site.host));
+        host.routes.extend(route::routes(source, rule, wanted, site.host).into_iter().map(count));
     }
     clusters.extend(site.routes.iter().flatten().flat_map(|route| route.backends()).cloned());
     if !checks.is_empty() {

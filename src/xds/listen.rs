@@ -30,7 +30,7 @@ const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
 const HANDSHAKE: u8 = 0x16;
 
 #[derive(Clone)]
-pub(super) struct Caller {
+pub(crate) struct Caller {
     pub address: SocketAddr,
     /// The paths of the SPIFFE IDs in its certificate. `None` if TLS is off, and it may be anyone.
     roles: Option<Vec<String>>,
@@ -60,13 +60,19 @@ impl Caller {
             .ok_or_else(|| Status::permission_denied("only a replica may call this"))
     }
 
+    pub fn check_admin(&self) -> Result<(), Status> {
+        let wanted =
+            "the admin address needs a client certificate with the URI spiffe://TRUST-DOMAIN/admin";
+        self.has(|role| role == "admin").ok_or_else(|| Status::unauthenticated(wanted))
+    }
+
     fn has(&self, is_wanted: impl Fn(&str) -> bool) -> Option<()> {
         self.roles.as_ref().is_none_or(|roles| roles.iter().any(|it| is_wanted(it))).then_some(())
     }
 }
 
 /// Each handshake has a task of its own, so that a silent client holds up no other.
-pub(super) fn connections(
+pub(crate) fn connections(
     listener: TcpListener,
     tls: Option<Arc<ServerTls>>,
 ) -> ReceiverStream<io::Result<Connection>> {
@@ -127,7 +133,7 @@ fn roles_in(certificate: &[u8]) -> Option<Vec<String>> {
     Some(roles.collect())
 }
 
-pub(super) struct Connection {
+pub(crate) struct Connection {
     io: Either<TcpStream, Box<TlsStream<TcpStream>>>,
     caller: Caller,
 }

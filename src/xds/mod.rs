@@ -11,6 +11,7 @@
 mod framing;
 mod listen;
 mod message;
+mod proxy;
 mod replicas;
 mod service;
 mod session;
@@ -29,9 +30,14 @@ use std::{
 
 use arc_swap::ArcSwap;
 use dashmap::DashMap;
+pub(crate) use listen::{Caller, connections};
+pub(crate) use proxy::{Delivery, Proxy, Standing};
 pub(crate) use service::serve;
 pub(crate) use tls::{ServerTls, TlsFiles};
-use tokio::sync::{Notify, watch};
+use tokio::{
+    sync::{Notify, watch},
+    time::Instant,
+};
 pub(crate) use verdicts::Verdicts;
 
 use crate::snapshot::{Fleets, Name, Resource};
@@ -49,7 +55,7 @@ pub(crate) struct StandIns {
 /// The snapshots being served, and the proxies they are served to. It cannot exist without a
 /// first snapshot, and no stream is answered without it.
 pub(crate) struct Ads {
-    fleets: ArcSwap<Fleets>,
+    published: ArcSwap<Published>,
     stand_ins: StandIns,
     proxies: DashMap<u64, Proxy>,
     next_stream: AtomicU64,
@@ -60,26 +66,16 @@ pub(crate) struct Ads {
     changes: watch::Sender<()>,
 }
 
-#[derive(Clone)]
-pub(crate) struct Proxy {
-    pub fleet: Name,
-    pub node_id: Name,
-    pub verdicts: Verdicts,
-    /// The link by which it is known, if it is connected to another replica.
-    link: Option<u64>,
-    wake: Arc<Notify>,
-}
-
-impl Proxy {
-    pub fn is_remote(&self) -> bool {
-        self.link.is_some()
-    }
+struct Published {
+    fleets: Fleets,
+    /// When the changes that led to them were taken up.
+    since: Instant,
 }
 
 impl Ads {
     pub fn new(first: Fleets, stand_ins: StandIns) -> Self {
         Self {
-            fleets: ArcSwap::from_pointee(first),
+            published: ArcSwap::from_pointee(Published { fleets: first, since: Instant::now() }),
             stand_ins,
             proxies: DashMap::new(),
             next_stream: AtomicU64::new(0),
@@ -89,10 +85,14 @@ impl Ads {
         }
     }
 
-    pub fn publish(&self, fleets: Fleets, changed: &BTreeSet<Name>) {
-        self.fleets.store(Arc::new(fleets));
+    pub fn fleets(&self) -> Fleets {
+        self.published.load().fleets.clone()
+    }
+
+    pub fn publish(&self, fleets: Fleets, changed: &BTreeSet<Name>, since: Instant) {
+        self.published.store(Arc::new(Published { fleets, since }));
         let concerned = self.proxies.iter().filter(|proxy| changed.contains(&proxy.fleet));
-        concerned.for_each(|proxy| proxy.wake.notify_one());
+        concerned.for_each(|proxy| proxy.stream.wake.notify_one());
     }
 
     /// The connected proxies of the fleets that `wanted` picks, in the order in which they came.
@@ -122,37 +122,32 @@ impl Ads {
         self.next_stream.fetch_add(1, Ordering::Relaxed)
     }
 
-    fn join(&self, fleet: Name, node_id: Name, link: Option<u64>) -> Membership<'_> {
-        let stream = self.next_id();
-        let wake = Arc::new(Notify::new());
-        let verdicts = Verdicts::default();
-        self.proxies.insert(
-            stream,
-            Proxy { fleet: fleet.clone(), node_id, verdicts, link, wake: wake.clone() },
-        );
+    fn join(&self, proxy: Proxy) -> Membership<'_> {
+        let (id, fleet, stream) = (self.next_id(), proxy.fleet.clone(), proxy.stream.clone());
+        self.proxies.insert(id, proxy);
         self.announce(&fleet);
-        Membership { ads: self, stream, fleet, wake }
+        Membership { ads: self, id, fleet, stream }
     }
 }
 
 /// Lists a proxy for as long as its stream lasts.
 struct Membership<'a> {
     ads: &'a Ads,
-    stream: u64,
+    id: u64,
     fleet: Name,
-    wake: Arc<Notify>,
+    stream: Arc<proxy::Stream>,
 }
 
 impl Membership<'_> {
     fn report(&self, verdicts: Verdicts) {
-        self.ads.proxies.alter(&self.stream, |_, proxy| Proxy { verdicts, ..proxy });
+        self.ads.proxies.alter(&self.id, |_, proxy| proxy.with_verdicts(verdicts));
         self.ads.announce(&self.fleet);
     }
 }
 
 impl Drop for Membership<'_> {
     fn drop(&mut self) {
-        self.ads.proxies.remove(&self.stream);
+        self.ads.proxies.remove(&self.id);
         self.ads.announce(&self.fleet);
     }
 }

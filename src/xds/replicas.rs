@@ -132,9 +132,13 @@ async fn exchange(
     let hear = async {
         let mut members: HashMap<u64, (Membership<'_>, Verdicts)> = HashMap::new();
         while let Ok(Some(news)) = theirs.message().await {
-            for pb::Proxy { id, fleet, node_id, verdicts: changes } in news.proxies {
-                let join =
-                    || (ads.join(fleet.into(), node_id.into(), Some(link)), Verdicts::default());
+            for pb::Proxy { id, fleet, node_id, version, verdicts: changes } in news.proxies {
+                let join = || {
+                    (
+                        ads.join(Proxy::new(&fleet, &node_id, &version, Some(link))),
+                        Verdicts::default(),
+                    )
+                };
                 let (member, verdicts) = members.entry(id).or_insert_with(join);
                 changes.into_iter().for_each(|change| take(verdicts, change));
                 member.report(verdicts.clone());
@@ -158,6 +162,7 @@ fn difference(before: &HashMap<u64, Proxy>, after: &HashMap<u64, Proxy>) -> pb::
             id,
             fleet: proxy.fleet.to_string(),
             node_id: proxy.node_id.to_string(),
+            version: proxy.version.to_string(),
             verdicts,
         })
     });

@@ -1,5 +1,8 @@
 //! The loop that drives one stream.
 
+use std::sync::Arc;
+
+use envoy_types::pb::envoy::config::core::v3::{BuildVersion, Node, node::UserAgentVersionType::*};
 use tokio::{
     sync::mpsc,
     time::{Instant, sleep_until},
@@ -12,9 +15,11 @@ use super::{
     framing::Requests,
     listen::Caller,
     message::{Response, Variant},
+    proxy::{Proxy, lock},
     service::Gate,
     session::Session,
 };
+use crate::{metrics::METRICS, snapshot::Snapshot};
 
 /// Bounds the memory of a client that subscribes without end.
 const MAX_NAMES: usize = 2_000_000;
@@ -38,10 +43,10 @@ impl Stream<'_> {
         };
 
         let span = tracing::error_span!("proxy", fleet = node.cluster, node = node.id);
-        let member = ads.join(node.cluster.as_str().into(), node.id.as_str().into(), None);
+        let member = ads.join(Proxy::new(&node.cluster, &node.id, &version_of(node), None));
         async {
             tracing::info!(from = %caller.address, delta = V::IS_DELTA, "connected");
-            if !ads.fleets.load().0.contains_key(&member.fleet) {
+            if !ads.fleets().0.contains_key(&member.fleet) {
                 tracing::warn!(
                     "no such fleet has a listener; the proxy is served nothing until one does"
                 );
@@ -59,51 +64,91 @@ impl Stream<'_> {
         first: V,
         member: &Membership<'_>,
     ) -> Result<(), Status> {
-        let latest = || member.ads.fleets.load().get(&member.fleet);
         let snapshot = loop {
-            match latest() {
+            match member.ads.fleets().get(&member.fleet) {
                 Some(snapshot) => break snapshot,
-                None => member.wake.notified().await,
+                None => member.stream.wake.notified().await,
             }
         };
-        let mut session =
-            Session::new(&snapshot, V::IS_DELTA, member.ads.stand_ins, Instant::now());
-        drop(snapshot);
-        handle(&mut session, first)?;
-
+        let session = Session::new(&snapshot, V::IS_DELTA, member.ads.stand_ins, Instant::now());
+        let session = member.stream.session.get_or_init(|| session.into());
+        handle(&mut lock(session), first)?;
+        let mut progress = Progress { snapshot, behind_since: None };
         let (mut outbox, mut wake_at) = (Vec::new(), None);
         loop {
             // A client that does not read is not kept up with, so it holds one round at most.
             if outbox.is_empty() {
-                latest().inspect(|snapshot| session.update(snapshot));
-                (outbox, wake_at) = session.poll(Instant::now());
+                (outbox, wake_at) = progress.advance(&mut lock(session), member);
             }
-            session.take_verdicts().into_iter().for_each(|verdicts| member.report(verdicts));
-
+            let verdicts = lock(session).take_verdicts();
+            verdicts.into_iter().for_each(|verdicts| member.report(verdicts));
             let is_idle = outbox.is_empty();
             tokio::select! {
                 biased;
                 permit = self.replies.reserve(), if !is_idle => {
                     let Ok(permit) = permit else { return Ok(()) };
                     for response in &outbox {
+                        METRICS.count_push(response.kind);
                         tracing::debug!(?response.kind, ?response.resources, ?response.removed, "sending");
                     }
                     permit.send(Ok(std::mem::take(&mut outbox)));
                 }
                 request = self.requests.next::<V>() => match request? {
-                    Some(request) => handle(&mut session, request)?,
+                    Some(request) => handle(&mut lock(session), request)?,
                     None => return Ok(()),
                 },
-                () = member.wake.notified(), if is_idle => {}
+                () = member.stream.wake.notified(), if is_idle => {}
                 () = sleep_until(wake_at.unwrap_or_else(Instant::now)), if is_idle && wake_at.is_some() => {}
             }
         }
     }
 }
 
+struct Progress {
+    /// The one that the session is at.
+    snapshot: Arc<Snapshot>,
+    /// The time of the oldest change that the proxy has yet to accept.
+    behind_since: Option<Instant>,
+}
+
+impl Progress {
+    fn advance(
+        &mut self,
+        session: &mut Session,
+        member: &Membership<'_>,
+    ) -> (Vec<Response>, Option<Instant>) {
+        let published = member.ads.published.load();
+        let latest = published.fleets.get(&member.fleet);
+        if let Some(latest) = latest.filter(|it| !Arc::ptr_eq(it, &self.snapshot)) {
+            session.update(&latest);
+            self.behind_since =
+                self.behind_since.or((!session.is_in_step()).then_some(published.since));
+            self.snapshot = latest;
+        }
+        let round = session.poll(Instant::now());
+        if let Some(since) = self.behind_since.take_if(|_| session.is_in_step()) {
+            METRICS.change_to_ack.observe(since.elapsed().as_secs_f64());
+        }
+        round
+    }
+}
+
+fn version_of(node: &Node) -> String {
+    match &node.user_agent_version_type {
+        Some(UserAgentVersion(text)) => text.clone(),
+        Some(UserAgentBuildVersion(BuildVersion { version: Some(it), .. })) => {
+            format!("{}.{}.{}", it.major_number, it.minor_number, it.patch)
+        }
+        _ => String::new(),
+    }
+}
+
 fn handle(session: &mut Session, request: impl Variant) -> Result<(), Status> {
     match request.read() {
-        Ok(request) => session.handle(request, Instant::now()),
+        Ok(request) => {
+            request.error.iter().for_each(|_| METRICS.count_nack(request.kind));
+            session.handle(request, Instant::now());
+        }
         Err(type_url) => tracing::warn!(type_url, "asks for a type that is not served"),
     }
     match session.names() {

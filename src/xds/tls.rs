@@ -129,6 +129,6 @@ fn config([certificate, key, authority]: [Pem<'_>; 3]) -> Result<ServerConfig, T
         .with_safe_default_protocol_versions()
         .and_then(|it| it.with_client_cert_verifier(verifier).with_single_cert(chain, private))
         .map_err(certificate.blame())?;
-    config.alpn_protocols = vec![b"h2".to_vec()];
+    config.alpn_protocols = vec![b"h2".to_vec(), b"http/1.1".to_vec()];
     Ok(config)
 }

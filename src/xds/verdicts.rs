@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use imbl::OrdMap;
 
-use crate::snapshot::{Id, Name, Resource, Type, Version};
+use crate::snapshot::{Id, Name, Resource, Snapshot, Type, Version};
 
 /// The verdicts on the resources of one type.
 #[derive(Clone, Default, PartialEq)]
@@ -34,6 +34,20 @@ impl Verdicts {
     pub fn refuses(&self, kind: Type, resource: &Resource) -> Option<&Name> {
         let refused = self.0[kind as usize].refused.get(&resource.name)?;
         (refused.version == resource.version).then_some(&refused.words)
+    }
+
+    /// Whether it has all listeners, with their filters and routes.
+    pub fn accepts_routing(&self, snapshot: &Snapshot) -> bool {
+        let kinds = [Type::Listener, Type::Extension, Type::Routes];
+        kinds.into_iter().all(|kind| snapshot.of(kind).values().all(|it| self.accepts(kind, it)))
+    }
+
+    /// Something that it refuses, and did not in this version or these words `before`.
+    pub(super) fn refusal_since(&self, before: &Self) -> Option<(Id, &Name)> {
+        self.refusals().find(|(id, _)| {
+            let [is, was] = [self, before].map(|it| it.0[id.kind as usize].refused.get(&id.name));
+            is != was
+        })
     }
 
     /// All that is refused in some version, with Envoy's words.

@@ -1,5 +1,6 @@
 //! The `chancery` binary, driven as a user would, with a real Envoy.
 
+mod admin;
 mod ads;
 mod apis;
 mod backend_tls;
@@ -7,7 +8,9 @@ mod bodies;
 mod changes;
 mod closed;
 mod commands;
+mod diff;
 mod edge;
+mod explain;
 mod files;
 mod filters;
 #[path = "../../src/pipeline/properties/generate.rs"]
@@ -18,6 +21,7 @@ mod listeners;
 mod management;
 mod manifests;
 mod merged;
+mod page;
 mod policies;
 mod restart;
 mod rig;
@@ -27,3 +31,4 @@ mod scopes;
 mod status;
 mod streams;
 mod supervisor;
+mod telemetry;

@@ -49,7 +49,7 @@ async fn generated_requests_go_where_one_table_sends_them() {
                     .stats("[.]config_reload$")
                     .await
                     .keys()
-                    .filter(|it| it.contains("rds."))
+                    .filter(|it| it.contains(".rds."))
                     .count(),
                 2 * usize::from(count.max(1))
             );

@@ -27,6 +27,43 @@ spec:
           spec:
             description: Settings of a fleet, named by a class's or a Gateway's `parametersRef`. A field that the Gateway's parameters set replaces that of the class's.
             properties:
+              accessLog:
+                description: What the proxies log. By default, each request and connection, as JSON.
+                properties:
+                  format:
+                    description: The default is JSON.
+                    enum:
+                    - JSON
+                    - Text
+                    type: string
+                  level:
+                    description: What is logged. Errors are answers from 400 up, and whatever Envoy flags. The default is All.
+                    enum:
+                    - All
+                    - Errors
+                    - None
+                    type: string
+                  requestHeaders:
+                    description: Further headers of the request to log.
+                    items:
+                      maxLength: 256
+                      minLength: 1
+                      pattern: ^(?:[-A-Za-z0-9_]+)$
+                      type: string
+                    maxItems: 32
+                    minItems: 0
+                    type: array
+                  responseHeaders:
+                    description: Headers of the response to log.
+                    items:
+                      maxLength: 256
+                      minLength: 1
+                      pattern: ^(?:[-A-Za-z0-9_]+)$
+                      type: string
+                    maxItems: 32
+                    minItems: 0
+                    type: array
+                type: object
               annotations:
                 additionalProperties:
                   maxLength: 4096
@@ -110,6 +147,18 @@ spec:
                   webSubHub:
                     description: Where the requests of a WebSubApi go.
                     type: string
+                type: object
+              clientAddress:
+                description: How the proxies find a client's address, behind a load balancer that hides it.
+                properties:
+                  proxyProtocol:
+                    description: Whether each TCP connection must begin with a header of the PROXY protocol.
+                    type: boolean
+                  trustedHops:
+                    description: How many proxies in front append to X-Forwarded-For. The default is 0.
+                    maximum: 16
+                    minimum: 0
+                    type: integer
                 type: object
               edge:
                 description: Hosts tenants who do not trust each other. It merges Gateways, and only a class can have it.
@@ -215,6 +264,18 @@ spec:
               mergeGateways:
                 description: Whether all Gateways of the class share one fleet. Only a class can switch it on.
                 type: boolean
+              metrics:
+                description: The proxies' statistics.
+                properties:
+                  perRoute:
+                    description: Whether requests are also counted and timed for each rule of each route.
+                    type: boolean
+                  port:
+                    description: Where each proxy serves /metrics for Prometheus, to anyone. No listener can have this port.
+                    maximum: 65535
+                    minimum: 1
+                    type: integer
+                type: object
               provision:
                 description: Whether Chancery runs the proxies. If false, it only keeps their credentials in a Secret.
                 type: boolean

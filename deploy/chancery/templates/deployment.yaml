@@ -36,6 +36,7 @@ spec:
             - serve
             - --kubernetes
             - --xds-address=0.0.0.0:18000
+            - --metrics-address=0.0.0.0:19002
             - {{ print "--controller-name=" .Values.controllerName | quote }}
             - {{ print "--envoy-image=" .Values.envoyImage | quote }}
             - {{ print "--log-level=" .Values.logLevel | quote }}
@@ -54,6 +55,7 @@ spec:
               valueFrom: { fieldRef: { fieldPath: status.podIP } }
           ports:
             - { name: xds, containerPort: 18000 }
+            - { name: metrics, containerPort: 19002 }
           readinessProbe:
             grpc: { port: 18000 }
             periodSeconds: 2

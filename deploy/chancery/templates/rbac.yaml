@@ -23,7 +23,7 @@ rules:
        udproutes, backendtlspolicies, referencegrants]
     verbs: [list, watch]
   - apiGroups: [gateway.networking.x-k8s.io]
-    resources: [xbackends]
+    resources: [xbackends, xtelemetrypolicies]
     verbs: [list, watch]
   - apiGroups: [gateway.envoyproxy.io]
     resources: [envoyproxies, backends]
@@ -51,7 +51,7 @@ rules:
        backendtlspolicies/status]
     verbs: [update]
   - apiGroups: [gateway.networking.x-k8s.io]
-    resources: [xbackends/status]
+    resources: [xbackends/status, xtelemetrypolicies/status]
     verbs: [update]
   - apiGroups: [chancery.dev]
     resources:

@@ -145,8 +145,37 @@ enum Place {
     Verification,
 }
 
-fn crd<T: Resource, Spec: JsonSchema>(plural: &str, place: Place) -> String {
-    let (mut spec, mut status) = (structural::<Spec>(), json!({ "conditions": conditions() }));
+/// One of our kinds.
+pub(super) struct Ours {
+    pub kind: &'static str,
+    pub spec: Value,
+    plural: &'static str,
+    place: Place,
+}
+
+pub(super) fn ours() -> [Ours; 13] {
+    fn kind<T: Resource, Spec: JsonSchema>(plural: &'static str, place: Place) -> Ours {
+        Ours { kind: T::KIND.name, spec: structural::<Spec>(), plural, place }
+    }
+    [
+        kind::<GatewayParameters, GatewayParameters>("gatewayparameters", Place::Whole),
+        kind::<Backend, Backend>("backends", Place::Whole),
+        kind::<TrafficPolicy, TrafficPolicy>("trafficpolicies", Place::Ancestors),
+        kind::<BackendPolicy, BackendPolicy>("backendpolicies", Place::Ancestors),
+        kind::<Api<RestApi>, RestApi>("restapis", Place::Parents),
+        kind::<Api<LlmProvider>, LlmProvider>("llmproviders", Place::Parents),
+        kind::<Api<LlmProxy>, LlmProxy>("llmproxies", Place::Parents),
+        kind::<Api<Mcp>, Mcp>("mcps", Place::Parents),
+        kind::<Api<WebSubApi>, WebSubApi>("websubapis", Place::Parents),
+        kind::<LlmProviderTemplate, LlmProviderTemplate>("llmprovidertemplates", Place::Whole),
+        kind::<ApiKey, ApiKey>("apikeys", Place::Whole),
+        kind::<HttpProxy, HttpProxy>("httpproxies", Place::Hostnames),
+        kind::<Domain, Domain>("domains", Place::Verification),
+    ]
+}
+
+fn crd(Ours { kind, mut spec, plural, place }: Ours) -> String {
+    let mut status = json!({ "conditions": conditions() });
     let path = match place {
         Place::Whole | Place::Hostnames | Place::Verification => ".status",
         Place::Parents => ".status.parents[0]",
@@ -196,9 +225,9 @@ fn crd<T: Resource, Spec: JsonSchema>(plural: &str, place: Place) -> String {
         "spec": {
             "group": GROUP,
             "scope": "Namespaced",
-            "names": { "kind": T::KIND.name, "plural": plural, "categories": ["chancery"] },
+            "names": { "kind": kind, "plural": plural, "categories": ["chancery"] },
             "versions": [{
-                "name": T::VERSIONS[0],
+                "name": VERSIONS[0],
                 "served": true,
                 "storage": true,
                 "subresources": { "status": {} },
@@ -220,24 +249,9 @@ fn crd<T: Resource, Spec: JsonSchema>(plural: &str, place: Place) -> String {
 
 #[test]
 fn the_chart_has_the_crds_of_our_types() {
-    let wanted = [
-        "# Generated from src/resource/chancery. `INSTA_UPDATE=always cargo test` rewrites it.\n"
-            .into(),
-        crd::<GatewayParameters, GatewayParameters>("gatewayparameters", Place::Whole),
-        crd::<Backend, Backend>("backends", Place::Whole),
-        crd::<TrafficPolicy, TrafficPolicy>("trafficpolicies", Place::Ancestors),
-        crd::<BackendPolicy, BackendPolicy>("backendpolicies", Place::Ancestors),
-        crd::<Api<RestApi>, RestApi>("restapis", Place::Parents),
-        crd::<Api<LlmProvider>, LlmProvider>("llmproviders", Place::Parents),
-        crd::<Api<LlmProxy>, LlmProxy>("llmproxies", Place::Parents),
-        crd::<Api<Mcp>, Mcp>("mcps", Place::Parents),
-        crd::<Api<WebSubApi>, WebSubApi>("websubapis", Place::Parents),
-        crd::<LlmProviderTemplate, LlmProviderTemplate>("llmprovidertemplates", Place::Whole),
-        crd::<ApiKey, ApiKey>("apikeys", Place::Whole),
-        crd::<HttpProxy, HttpProxy>("httpproxies", Place::Hostnames),
-        crd::<Domain, Domain>("domains", Place::Verification),
-    ]
-    .concat();
+    let head =
+        "# Generated from src/resource/chancery. `INSTA_UPDATE=always cargo test` rewrites it.\n";
+    let wanted = head.to_owned() + &ours().map(crd).concat();
     assert_generated("deploy/chancery/crds/chancery.dev.yaml", &wanted);
 }
 

@@ -5,6 +5,8 @@ mod backend;
 mod backend_policy;
 #[cfg(test)]
 pub(crate) mod crds;
+#[cfg(test)]
+mod editors;
 mod parameters;
 mod traffic_policy;
 
@@ -15,3 +17,5 @@ pub(crate) use traffic_policy::*;
 
 pub(crate) const GROUP: &str = "chancery.dev";
 pub(super) const VERSIONS: &[&str] = &["v1alpha1"];
+/// For editors. It is generated, like the CRDs.
+pub(crate) const JSON_SCHEMA: &str = include_str!("schema.json");

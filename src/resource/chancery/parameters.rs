@@ -33,6 +33,12 @@ pub(crate) struct GatewayParameters {
     pub labels: Option<BTreeMap<LabelKey, LabelValue>>,
     /// Annotations for all of the fleet's objects.
     pub annotations: Option<BTreeMap<LabelKey, Text<0, 4096>>>,
+    /// What the proxies log. By default, each request and connection, as JSON.
+    pub access_log: Option<AccessLog>,
+    /// The proxies' statistics.
+    pub metrics: Option<Metrics>,
+    /// How the proxies find a client's address, behind a load balancer that hides it.
+    pub client_address: Option<ClientAddress>,
     /// What the API kinds on these Gateways refer to.
     pub apis: Option<ApiSettings>,
     /// Hosts tenants who do not trust each other. It merges Gateways, and only a class can have it.
@@ -76,6 +82,9 @@ impl GatewayParameters {
             service_type: self.service_type.or(base.service_type),
             labels: self.labels.or(base.labels),
             annotations: self.annotations.or(base.annotations),
+            access_log: self.access_log.or(base.access_log),
+            metrics: self.metrics.or(base.metrics),
+            client_address: self.client_address.or(base.client_address),
             apis: self.apis.or(base.apis),
             edge: base.edge,
             source: base.source,
@@ -124,4 +133,56 @@ pub(crate) struct KeyManager {
     pub name: ObjectName,
     pub issuer: Text<1, 1024>,
     pub jwks: Jwks,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[serde(default, rename_all = "camelCase", deny_unknown_fields)]
+pub(crate) struct AccessLog {
+    /// What is logged. Errors are answers from 400 up, and whatever Envoy flags. The default is All.
+    pub level: LogLevel,
+    /// The default is JSON.
+    pub format: LogFormat,
+    /// Further headers of the request to log.
+    pub request_headers: List<PlainHeaderName, 0, 32>,
+    /// Headers of the response to log.
+    pub response_headers: List<PlainHeaderName, 0, 32>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+pub(crate) enum LogLevel {
+    #[default]
+    All,
+    Errors,
+    None,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+pub(crate) enum LogFormat {
+    #[default]
+    #[serde(rename = "JSON")]
+    Json,
+    Text,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[serde(default, rename_all = "camelCase", deny_unknown_fields)]
+pub(crate) struct Metrics {
+    /// Where each proxy serves /metrics for Prometheus, to anyone. No listener can have this port.
+    pub port: Option<Port>,
+    /// Whether requests are also counted and timed for each rule of each route.
+    pub per_route: Flag,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[serde(default, rename_all = "camelCase", deny_unknown_fields)]
+pub(crate) struct ClientAddress {
+    /// How many proxies in front append to X-Forwarded-For. The default is 0.
+    pub trusted_hops: Option<Int<0, 16>>,
+    /// Whether each TCP connection must begin with a header of the PROXY protocol.
+    pub proxy_protocol: Flag,
 }

@@ -142,11 +142,22 @@ pub(crate) struct Mirror {
 }
 
 #[derive(Debug, Deserialize)]
-#[serde(deny_unknown_fields)]
-struct Fraction {
-    numerator: Int<0>,
+#[serde(remote = "Self", deny_unknown_fields)]
+pub(crate) struct Fraction {
+    pub numerator: Int<0>,
     #[serde(default = "int::<100, _, _>")]
-    denominator: Int<1>,
+    pub denominator: Int<1>,
+}
+
+checked!(Fraction);
+
+impl Fraction {
+    fn check(&self) -> Result<(), String> {
+        require(
+            self.numerator.0 <= self.denominator.0,
+            || "the numerator must not exceed the denominator",
+        )
+    }
 }
 
 impl Mirror {
@@ -154,9 +165,7 @@ impl Mirror {
         require(
             self.percent.is_none() || self.fraction.is_none(),
             || "only one of percent and fraction may be given",
-        )?;
-        let (part, whole) = self.share();
-        require(part <= whole, || "the numerator must not exceed the denominator")
+        )
     }
 
     /// The share of requests that is mirrored, as numerator and denominator.

@@ -8,6 +8,7 @@ mod matches;
 mod reference;
 mod route;
 mod session;
+mod telemetry;
 
 pub(crate) use backend::*;
 pub(crate) use filter::*;
@@ -17,6 +18,7 @@ pub(crate) use matches::*;
 pub use reference::*;
 pub(crate) use route::*;
 pub(crate) use session::*;
+pub(crate) use telemetry::*;
 
 pub(crate) const GROUP: &str = "gateway.networking.k8s.io";
 pub(crate) const X_GROUP: &str = "gateway.networking.x-k8s.io";

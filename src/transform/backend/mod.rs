@@ -63,6 +63,7 @@ pub(super) struct Resolver<'r, 'a> {
 pub(super) struct Target<'a> {
     /// The object and port, as they stand in the backend's name.
     address: String,
+    source: Option<(Key, Option<Name>)>,
     place: Place,
     protocol: Protocol,
     tls: Option<ClientTls>,
@@ -77,7 +78,7 @@ enum Place {
 
 impl<'a> Target<'a> {
     fn new(address: String, place: Place, protocol: Protocol) -> Self {
-        Self { address, place, protocol, tls: None, tuning: None, session: None }
+        Self { address, source: None, place, protocol, tls: None, tuning: None, session: None }
     }
 
     /// One backend over the endpoints of several, if they are all reached the same way.
@@ -151,7 +152,7 @@ impl<'r, 'a> Resolver<'r, 'a> {
             self.cx.ask(Published { name: backend.name.clone(), sources });
         }
         let name = backend.name.clone();
-        self.cx.emit(Item::Backend(Arc::new(backend)));
+        self.cx.emit(Item::Backend(Arc::new(ir::Backend { source: target.source, ..backend })));
         name
     }
 
@@ -173,6 +174,7 @@ impl<'r, 'a> Resolver<'r, 'a> {
         };
         if key.kind != Service::KIND {
             target.tuning = tuning::of(self.cx, &key, None, &mut self.used);
+            target.source = Some((key, None));
         }
         target.protocol = match usage {
             Usage::Http => target.protocol,
@@ -223,6 +225,7 @@ impl<'r, 'a> Resolver<'r, 'a> {
         Ok(Target {
             tls,
             tuning: tuning::of(self.cx, key, port.map(|port| &port.name), &mut self.used),
+            source: Some((key.clone(), port.map(|port| port.name.clone()))),
             ..Target::new(format!("{}:{number}{suffix}", key.path()), place, protocol)
         })
     }

@@ -2,11 +2,12 @@
 
 use crate::{
     resource::{
-        Key, Name, Object,
+        Entry, Key, Name, Object,
         gateway_api::{TargetRef, Targeting},
         kubernetes::Service,
     },
     status::{ACCEPTED, Condition, PARTIALLY_INVALID, RESOLVED_REFS, Refusal},
+    store::Store,
     transform::Context,
 };
 
@@ -17,6 +18,18 @@ pub(super) fn applying<'a, P: Targeting>(
     port: Option<&Name>,
 ) -> Option<Object<'a, P>> {
     winner(policies, backend, port).or_else(|| winner(policies, backend, None))
+}
+
+/// The same, for those who look on from outside a pass.
+pub(crate) fn policy_of<P: Targeting>(
+    store: &Store,
+    backend: &Key,
+    port: Option<&Name>,
+) -> Option<Key> {
+    let mut policies: Vec<Object<'_, P>> =
+        store.filed(P::KIND, backend).filter_map(Entry::typed).collect();
+    policies.sort_by_cached_key(|policy| policy.seniority());
+    applying(&policies, backend, port).map(|policy| policy.key().clone())
 }
 
 /// The most senior of the policies that target exactly this section of `backend`.

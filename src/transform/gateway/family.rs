@@ -76,6 +76,8 @@ impl Family {
                 .filter(|_| served.traffic != ir::Traffic::Stream);
             Some(ir::Listener {
                 source: listener.owner.clone(),
+                gateway: self.members[0].key.clone(),
+                name: listener.name.clone(),
                 tls: served.tls.clone(),
                 traffic: served.traffic.clone(),
                 barred: barred.map(|it| it.host.clone()).collect(),

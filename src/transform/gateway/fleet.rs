@@ -9,9 +9,10 @@ use super::{
     listener::Candidate,
     options,
     proxies::{self, Front},
+    telemetry,
 };
 use crate::{
-    ir::Item,
+    ir::{Item, Options},
     resource::{
         Entry, Key, Name, Object, Resource,
         edge::HttpProxy,
@@ -138,9 +139,11 @@ impl Query for FindFleet {
 
         // Merged Gateways all have their class's parameters.
         let options = families.first().map(|(_, it)| options::lower(&it.parameters));
-        let options = Arc::new(options.unwrap_or_default());
+        let tracing = is_alone.then(|| telemetry::tracing(cx, &self.0)).flatten();
+        let options = Arc::new(Options { tracing, ..options.unwrap_or_default() });
         let mut listeners: Vec<_> =
             families.iter_mut().flat_map(|(_, it)| it.listeners_mut()).collect();
+        options::keep_metrics_port(&options, &mut listeners);
         claims::settle(&mut listeners);
         conflict::settle_by_rank(listeners.iter_mut().map(|listener| &mut **listener));
         conflict::mark_overlaps(&mut listeners);

@@ -19,6 +19,7 @@ mod options;
 mod parent;
 mod proxies;
 mod report;
+mod telemetry;
 
 pub(super) use class::{Class, Classes, EnvoyProxies, Parameters};
 pub(super) use family::{Family, Member};
@@ -26,3 +27,4 @@ pub(super) use fleet::Fleet;
 pub(super) use listener::{Candidate, Draft, Inherited, examine};
 pub(super) use parent::{Attachable, FindParent, Parent};
 pub(super) use report::{Gateways, ListenerSets, report, report_tenant};
+pub(super) use telemetry::TelemetryPolicies;

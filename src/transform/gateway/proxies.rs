@@ -140,6 +140,7 @@ fn workload(
         requests: resources.map_or_else(defaults, |it| amounts(&it.requests)),
         limits: resources.map(|it| amounts(&it.limits)).unwrap_or_default(),
         ports: ports.into_iter().collect(),
+        metrics_port: parameters.metrics.and_then(|it| it.port).map(|port| port.0),
         entrances,
     }
 }

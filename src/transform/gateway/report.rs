@@ -8,6 +8,7 @@ use super::{
     fleet::{Fleet, Home},
     listener::Candidate,
     proxies::Front,
+    telemetry,
 };
 use crate::{
     resource::{
@@ -41,6 +42,7 @@ impl Transformer for Gateways {
                 let why = Refusal::new("ConfigurationChanged", "Clients need no valid certificate");
                 status.conditions.push(Condition::raised(INSECURE_FRONTEND, &why));
             }
+            telemetry::state_uses(cx, gateway.key());
             if gateway.entry.is_implied() {
                 own.listeners
                     .iter()

@@ -11,7 +11,7 @@ use super::{
     backend::{Resolver, targets},
 };
 use crate::{
-    ir::{Rule, Rules, Share},
+    ir::{Applied, Filter, Rule, Rules, Share},
     resource::{
         Key, Name, Object,
         chancery::TrafficPolicy,
@@ -72,20 +72,34 @@ pub(super) fn apply(resolver: &mut Resolver<'_, '_>, of_listener: &[Key], rules:
 }
 
 fn guard(resolver: &mut Resolver<'_, '_>, policies: &[Key], rule: &Rule) -> Result<Rule, Refusal> {
-    let (mut guarded, mut last) = (Rule { filters: Vec::new(), ..rule.clone() }, Vec::new());
+    let mut guarded = Rule { filters: Vec::new(), ..rule.clone() };
+    let (mut applied, mut credentials) = (Vec::new(), Vec::new());
+    let append = |all: &mut Vec<Filter>, more: &[Filter]| {
+        all.extend_from_slice(more);
+        all.len() - more.len()..all.len()
+    };
     for key in policies {
         let lowered = resolver.cx.ask(Lower(key.clone(), resolver.fence.clone()));
         let effect = lowered
             .effect
             .as_ref()
             .map_err(|why| Refusal::new("InvalidPolicy", &why.message).at(key))?;
-        guarded.filters.extend(effect.filters.iter().cloned());
-        last.extend(effect.credential.clone());
+        let filters = append(&mut guarded.filters, &effect.filters).collect();
+        applied.push(Applied {
+            policy: key.clone(),
+            filters,
+            replaces_shares: effect.action.is_some(),
+        });
+        credentials.push(effect.credential.clone());
         if let Some(action) = effect.action.clone() {
             guarded.shares = vec![Share { weight: 1, action, filters: Vec::new() }];
         }
     }
-    guarded.filters.extend(rule.filters.iter().cloned().chain(last));
+    guarded.filters.extend_from_slice(&rule.filters);
+    for (applied, credential) in applied.iter_mut().zip(credentials) {
+        applied.filters.extend(append(&mut guarded.filters, &credential));
+    }
+    guarded.policies = applied.into();
     guarded.check_size().map(|()| guarded).map_err(|cause| Refusal::new("InvalidPolicy", cause))
 }
 

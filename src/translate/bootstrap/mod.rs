@@ -12,11 +12,18 @@ pub(crate) struct Bootstrap<'a> {
     pub xds_host: &'a str,
     pub xds_port: u16,
     /// Without one, Envoy has no admin interface.
-    pub admin: Option<SocketAddr>,
+    pub admin: Option<Admin<'a>>,
     pub state_of_the_world: bool,
     /// Whether to keep all of each cluster's statistics.
     pub all_stats: bool,
     pub tls: Option<ClientFiles<'a>>,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) enum Admin<'a> {
+    Address(SocketAddr),
+    /// The path of a Unix socket.
+    Socket(&'a str),
 }
 
 /// Paths on Envoy's machine.
@@ -27,6 +34,8 @@ pub(crate) struct ClientFiles<'a> {
 }
 
 const CLUSTER: &str = "chancery-xds";
+/// Leads to Envoy's own admin interface.
+pub(super) const ADMIN_CLUSTER: &str = "chancery-admin";
 
 /// Envoy has a hundred statistics for each cluster, which take over half of the cluster's memory.
 const CLUSTER_STATS: [&str; 7] = [
@@ -75,8 +84,13 @@ impl Bootstrap<'_> {
             bootstrap["stats_config"] = json!({ "stats_matcher": { "inclusion_list": kept } });
         }
         if let Some(admin) = self.admin {
-            bootstrap["admin"] =
-                json!({ "address": address(&admin.ip().to_string(), admin.port()) });
+            let address = match admin {
+                Admin::Address(it) => address(&it.ip().to_string(), it.port()),
+                Admin::Socket(path) => json!({ "pipe": { "path": path } }),
+            };
+            bootstrap["admin"] = json!({ "address": address, "ignore_global_conn_limit": true });
+            bootstrap["static_resources"]["clusters"] =
+                json!([self.cluster(), local(ADMIN_CLUSTER, address)]);
         }
         bootstrap
     }
@@ -150,4 +164,9 @@ fn type_url(extension: &str) -> String {
 
 fn address(host: &str, port: u16) -> Value {
     json!({ "socket_address": { "address": host, "port_value": port } })
+}
+
+fn local(name: &str, address: Value) -> Value {
+    let endpoints = json!([{ "lb_endpoints": [{ "endpoint": { "address": address } }] }]);
+    json!({ "name": name, "load_assignment": { "cluster_name": name, "endpoints": endpoints } })
 }

@@ -3,7 +3,7 @@
 
 use serde_json::{Value, json};
 
-use super::{Bootstrap, address, type_url};
+use super::{Admin, Bootstrap, address, local, type_url};
 use crate::ir::PROBE_PORT;
 
 /// Out of reach of the network, and of any backend that a user can name.
@@ -31,10 +31,9 @@ end
 
 impl Bootstrap<'_> {
     /// The files for `folder`, by name. A request for `/drain/WORD` drains the proxy.
-    pub fn pod_files(&self, folder: &str, word: &str) -> Vec<(&'static str, String)> {
-        let (mut bootstrap, mut files) = (self.to_json(), Vec::new());
-        let admin = json!({ "pipe": { "path": ADMIN_SOCKET } });
-        bootstrap["admin"] = json!({ "address": admin, "ignore_global_conn_limit": true });
+    pub fn pod_files(self, folder: &str, word: &str) -> Vec<(&'static str, String)> {
+        let with_admin = Bootstrap { admin: Some(Admin::Socket(ADMIN_SOCKET)), ..self };
+        let (mut bootstrap, mut files) = (with_admin.to_json(), Vec::new());
         let statics = &mut bootstrap["static_resources"];
         statics["listeners"] = json!([probes(word)]);
         let mut xds = statics["clusters"][0].take();
@@ -62,17 +61,12 @@ impl Bootstrap<'_> {
         }
         statics["clusters"] = json!([
             xds,
-            local("chancery-admin", admin),
+            statics["clusters"][1].take(),
             local("chancery-probes", address("127.0.0.1", PROBE_PORT))
         ]);
         files.push(("bootstrap.json", bootstrap.to_string()));
         files
     }
-}
-
-fn local(name: &str, address: Value) -> Value {
-    let endpoints = json!([{ "lb_endpoints": [{ "endpoint": { "address": address } }] }]);
-    json!({ "name": name, "load_assignment": { "cluster_name": name, "endpoints": endpoints } })
 }
 
 /// Envoy opens this port with all others, once it has its configuration.

@@ -116,9 +116,14 @@ pub(super) fn http_filters(port: Option<Port>) -> Vec<HttpFilter> {
             Some(filter(&it.name(port?), ConfigType::ConfigDiscovery(source), true))
         }
     }));
-    let router = Router { suppress_envoy_headers: true, ..Default::default() };
-    filters.push(filter("envoy.filters.http.router", ConfigType::TypedConfig(any(&router)), false));
+    filters.push(router());
     filters
+}
+
+pub(super) fn router() -> HttpFilter {
+    let router = Router { suppress_envoy_headers: true, ..Default::default() };
+    let config_type = Some(ConfigType::TypedConfig(any(&router)));
+    HttpFilter { name: "envoy.filters.http.router".into(), config_type, ..Default::default() }
 }
 
 /// The resources of a port's discovered filters.

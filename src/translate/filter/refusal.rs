@@ -4,10 +4,10 @@ use envoy_types::pb::{
     envoy::{
         config::{
             accesslog::v3::{
-                AccessLogFilter, AndFilter, ComparisonFilter, MetadataFilter, StatusCodeFilter,
-                access_log_filter::FilterSpecifier,
+                AndFilter, MetadataFilter, access_log_filter::FilterSpecifier,
+                comparison_filter::Op,
             },
-            core::v3::{RuntimeUInt32, header_value_option::HeaderAppendAction::OverwriteIfExists},
+            core::v3::header_value_option::HeaderAppendAction::OverwriteIfExists,
         },
         extensions::filters::network::http_connection_manager::v3::{
             LocalReplyConfig, ResponseMapper,
@@ -20,7 +20,10 @@ use envoy_types::pb::{
 use super::{NAMESPACE, jwt};
 use crate::{
     ir::{Filter, ValueMatch},
-    translate::wire::*,
+    translate::{
+        access_log::{filter, status},
+        wire::*,
+    },
 };
 
 const CHALLENGE: &str = "challenge";
@@ -36,13 +39,6 @@ pub(super) fn challenge(filters: &[&Filter]) -> Option<(String, Value)> {
 }
 
 pub(in crate::translate) fn mappers() -> LocalReplyConfig {
-    let filter = |it| AccessLogFilter { filter_specifier: Some(it) };
-    let status = |default_value| {
-        let value = Some(RuntimeUInt32 { default_value, runtime_key: String::new() });
-        filter(FilterSpecifier::StatusCodeFilter(StatusCodeFilter {
-            comparison: Some(ComparisonFilter { op: 0, value }),
-        }))
-    };
     let challenge = formatted_header(
         "www-authenticate",
         format!("%METADATA(ROUTE:{NAMESPACE}:{CHALLENGE})%"),
@@ -57,11 +53,11 @@ pub(in crate::translate) fn mappers() -> LocalReplyConfig {
         match_if_key_not_found: flag(false),
     };
     let both = AndFilter {
-        filters: vec![status(403), filter(FilterSpecifier::MetadataFilter(misdirected))],
+        filters: vec![status(Op::Eq, 403), filter(FilterSpecifier::MetadataFilter(misdirected))],
     };
     let mappers = vec![
         ResponseMapper {
-            filter: Some(status(401)),
+            filter: Some(status(Op::Eq, 401)),
             headers_to_add: vec![challenge],
             ..Default::default()
         },

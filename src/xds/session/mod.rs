@@ -17,7 +17,7 @@ use imbl::ordmap::DiffItem;
 use tokio::time::Instant;
 
 use super::{
-    StandIns, Verdicts,
+    Delivery, StandIns, Verdicts,
     message::{Request, Response},
     subscription::{Outbox, Subscription},
 };
@@ -110,6 +110,21 @@ impl Session {
             subscription.answer(nonce, request.error.as_deref(), now);
         }
         subscription.change_interest(request.interest, request.nonce);
+    }
+
+    /// Whether the client has accepted all that it has asked for.
+    pub fn is_in_step(&self) -> bool {
+        self.subscriptions.iter().all(Subscription::is_in_step)
+    }
+
+    /// Whether the client has all of `snapshot`, and so has asked for all of it too.
+    pub fn has_delivered(&self, snapshot: &Snapshot) -> bool {
+        self.is_in_step()
+            && Type::ALL.into_iter().all(|kind| self.of(kind).wants_all(snapshot.of(kind)))
+    }
+
+    pub fn delivery(&self, kind: Type, resource: &Resource) -> Delivery {
+        self.of(kind).delivery(resource)
     }
 
     /// How many names the client has subscribed to.

@@ -18,7 +18,7 @@ use names::Names;
 pub(super) use send::Outbox;
 use tokio::time::Instant;
 
-use super::verdicts::Ledger;
+use super::{Delivery, verdicts::Ledger};
 use crate::snapshot::{Name, Resource, Resources, Type};
 
 pub(super) struct Subscription {
@@ -108,6 +108,23 @@ impl Subscription {
     /// Whether the client has accepted all that it wants.
     pub fn is_in_step(&self) -> bool {
         self.owed.is_empty() && self.unanswered.is_empty() && self.ledger.refused.is_empty()
+    }
+
+    /// Whether it is at `latest`, and the client has asked for each of those.
+    pub fn wants_all(&self, latest: &Resources) -> bool {
+        self.current == *latest
+            && (self.wildcard != Wildcard::Off || self.names.has_all(&self.current))
+    }
+
+    /// Unless it is refused.
+    pub fn delivery(&self, resource: &Resource) -> Delivery {
+        let name = &resource.name;
+        let is_current = self.current.get(name).is_some_and(|it| **it == *resource);
+        match is_current && self.wants(name) && !self.owed.contains_key(name) {
+            true if self.is_unanswered(name) => Delivery::Unanswered,
+            true => Delivery::Accepted,
+            false => Delivery::Unsent,
+        }
     }
 
     /// Whether `name` is owed, and the client has had no version of it.

@@ -24,6 +24,13 @@ impl Names {
         self.extra.contains(name) || self.missing.as_ref().is_some_and(is_covered)
     }
 
+    pub fn has_all(&self, current: &Resources) -> bool {
+        match &self.missing {
+            Some(missing) => missing.is_empty(),
+            None => current.keys().all(|name| self.extra.contains(name)),
+        }
+    }
+
     pub fn len(&self, current: &Resources) -> usize {
         self.extra.len() + self.missing.as_ref().map_or(0, |missing| current.len() - missing.len())
     }

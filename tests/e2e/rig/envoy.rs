@@ -57,10 +57,10 @@ impl Envoy {
             "-l",
             "warn",
         ]);
-        // A drain closes connections at once, so that a test would notice one.
+
         command.args([
             "--drain-time-s",
-            "1",
+            &rig.drain_seconds.to_string(),
             "--drain-strategy",
             "immediate",
             "--file-flush-interval-msec",

@@ -5,6 +5,7 @@
 //! So has an API, with the version `v2`. `$name` stands for a free port.
 
 mod backend;
+pub mod browser;
 mod client;
 pub mod cluster;
 pub mod dns;
@@ -153,6 +154,8 @@ pub struct Rig {
     pub server: Option<Process>,
     pub program: PathBuf,
     pub flags: Vec<String>,
+    /// How long its Envoys drain. By default a drain closes connections at once, so that a test would notice one.
+    pub drain_seconds: u32,
     ports: Mutex<HashMap<String, u16>>,
     root: tempfile::TempDir,
 }
@@ -162,7 +165,14 @@ impl Rig {
         let root = tempfile::tempdir().unwrap();
         fs::create_dir(root.path().join("manifests")).unwrap();
         let program = env!("CARGO_BIN_EXE_chancery").into();
-        Self { server: None, program, flags: Vec::new(), ports: Mutex::default(), root }
+        Self {
+            server: None,
+            program,
+            flags: Vec::new(),
+            drain_seconds: 1,
+            ports: Mutex::default(),
+            root,
+        }
     }
 
     pub fn scratch(&self, name: &str) -> PathBuf {
@@ -285,6 +295,17 @@ impl Rig {
         Report::of(chancery().args(["status", "--admin-address", &self.address("admin")]))
     }
 
+    /// A command that asks the running server.
+    pub fn ask(&self, arguments: &[&str]) -> Command {
+        let mut command = chancery();
+        command.args(arguments).env("CHANCERY_ADMIN_ADDRESS", self.address("admin"));
+        command
+    }
+
+    pub fn envoy_log(&self) -> String {
+        fs::read_to_string(self.scratch("envoy.log")).unwrap_or_default()
+    }
+
     pub fn check(&self) -> Report {
         Report::of(Command::new(&self.program).arg("check").arg(self.scratch("manifests")))
     }
@@ -351,7 +372,7 @@ fn api_version(kind: &str) -> &'static str {
         | "ManagedSecret" | "HTTPProxy" | "Domain" => "chancery.dev/v1alpha1",
         _ if is_api(kind) || kind == "LlmProviderTemplate" => "chancery.dev/v1alpha1",
         "EnvoyProxy" | "EnvoyGateway.Backend" => "gateway.envoyproxy.io/v1alpha1",
-        "XBackend" => "gateway.networking.x-k8s.io/v1alpha1",
+        "XBackend" | "XTelemetryPolicy" => "gateway.networking.x-k8s.io/v1alpha1",
         "Certificate" => "cert-manager.io/v1",
         "Challenge" => "acme.cert-manager.io/v1",
         "Site" => "example.com/v1",

@@ -138,7 +138,7 @@ impl Manifests<'_> {
 
     fn container(&self, workload: &Workload) -> Value {
         let ready = json!({ "path": "/ready", "port": PROBE_PORT });
-        json!({
+        let mut container = json!({
             "name": "envoy",
             "image": workload.image.as_deref().unwrap_or(&self.cluster.envoy_image),
             "command": ["/usr/local/bin/envoy"],
@@ -158,7 +158,12 @@ impl Manifests<'_> {
                 "capabilities": { "drop": ["ALL"] },
             },
             "volumeMounts": [{ "name": "chancery", "mountPath": MOUNT, "readOnly": true }],
-        })
+        });
+        if let Some(port) = workload.metrics_port {
+            container["ports"] =
+                json!([{ "name": "metrics", "containerPort": port, "protocol": "TCP" }]);
+        }
+        container
     }
 
     fn service(&self, workload: &Workload, entrance: &Entrance) -> Value {

@@ -18,6 +18,7 @@ use super::{
     work::{Next, Work},
 };
 use crate::{
+    metrics::{METRICS, Write},
     provider::{Outcome, changed},
     resource::{
         Key, Resource,
@@ -97,13 +98,18 @@ impl Writer {
         };
         match written.await {
             Ok(mut written) => {
+                METRICS.count_status_write(Write::Done);
                 tracing::debug!(object = %key, "wrote status");
                 self.objects.wrote(key, Stored::of(&mut written));
                 if is_recount { Next::RestUntil(Instant::now() + RECOUNT_PAUSE) } else { next }
             }
             // The watch is about to tell what happened to it.
-            Err(kube::Error::Api(status)) if matches!(status.code, 404 | 409) => Next::Retry,
+            Err(kube::Error::Api(status)) if matches!(status.code, 404 | 409) => {
+                METRICS.count_status_write(Write::Overtaken);
+                Next::Retry
+            }
             Err(error) => {
+                METRICS.count_status_write(Write::Failed);
                 tracing::warn!(object = %key, error = super::words(&error), "cannot write status");
                 Next::Retry
             }

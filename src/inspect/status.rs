@@ -1,70 +1,12 @@
-//! The admin gRPC service of `proto/`.
+//! The status of objects and proxies, as it is presented.
 
-use std::sync::Arc;
-
-use tokio::{net::TcpListener, sync::watch};
-use tokio_util::sync::CancellationToken;
-use tonic::{
-    Request, Response, Status,
-    transport::{Server, server::TcpIncoming},
-};
-
+use super::pb;
 use crate::{
     pipeline::View,
     resource::Severity,
     status::{ACCEPTED, PROGRAMMED, Row, Subject, Truth},
-    xds::{Ads, Proxy},
+    xds::{Ads, Standing},
 };
-
-pub(crate) mod pb {
-    tonic::include_proto!("chancery.admin.v1");
-}
-
-const DESCRIPTORS: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/admin.bin"));
-
-pub(crate) async fn serve(
-    listener: TcpListener,
-    view: watch::Receiver<View>,
-    ads: watch::Receiver<Option<Arc<Ads>>>,
-    stop: CancellationToken,
-) -> Result<(), tonic::transport::Error> {
-    let reflection = || {
-        tonic_reflection::server::Builder::configure()
-            .register_encoded_file_descriptor_set(DESCRIPTORS)
-    };
-    let valid = "the build script wrote valid descriptors";
-    Server::builder()
-        .add_service(pb::admin_service_server::AdminServiceServer::new(Service { view, ads }))
-        .add_service(reflection().build_v1().expect(valid))
-        .add_service(reflection().build_v1alpha().expect(valid))
-        .serve_with_incoming_shutdown(
-            TcpIncoming::from(listener).with_nodelay(Some(true)),
-            stop.cancelled(),
-        )
-        .await
-}
-
-struct Service {
-    view: watch::Receiver<View>,
-    ads: watch::Receiver<Option<Arc<Ads>>>,
-}
-
-#[tonic::async_trait]
-impl pb::admin_service_server::AdminService for Service {
-    async fn get_status(
-        &self,
-        _: Request<pb::GetStatusRequest>,
-    ) -> Result<Response<pb::GetStatusResponse>, Status> {
-        let (view, ads) = (self.view.borrow().clone(), self.ads.borrow().clone());
-        let proxies =
-            ads.iter().flat_map(|ads| ads.proxies(|_| true)).map(|it| proxy(&it)).collect();
-        Ok(Response::new(pb::GetStatusResponse {
-            serving: ads.is_some(),
-            proxies,
-            ..status(&view)
-        }))
-    }
-}
 
 /// What `view` holds, as the service and the offline commands both present it.
 pub(crate) fn status(view: &View) -> pb::GetStatusResponse {
@@ -84,7 +26,8 @@ pub(crate) fn status(view: &View) -> pb::GetStatusResponse {
     }
 }
 
-fn object(row: &Row) -> pb::Object {
+/// An object's failures, and its notes.
+pub(super) fn findings(row: &Row) -> (Vec<String>, Vec<String>) {
     let (mut failures, mut notes) = (Vec::new(), row.notes.clone());
     for (subject, conditions) in row.status.subjects() {
         let mut said = Vec::new();
@@ -102,7 +45,11 @@ fn object(row: &Row) -> pb::Object {
             }
         }
     }
-    let key = &row.entry.key;
+    (failures, notes)
+}
+
+fn object(row: &Row) -> pb::Object {
+    let (key, (failures, notes)) = (&row.entry.key, findings(row));
     pb::Object {
         api_version: row.entry.api_version(),
         kind: key.kind.name.into(),
@@ -116,7 +63,7 @@ fn object(row: &Row) -> pb::Object {
     }
 }
 
-fn summary(row: &Row, has_failures: bool) -> &'static str {
+pub(super) fn summary(row: &Row, has_failures: bool) -> &'static str {
     let is_true = |subject, kind| {
         row.status.condition(subject, kind).is_some_and(|it| it.status == Truth::True)
     };
@@ -137,10 +84,52 @@ fn summary(row: &Row, has_failures: bool) -> &'static str {
     }
 }
 
-fn proxy(proxy: &Proxy) -> pb::Proxy {
-    pb::Proxy {
-        fleet: proxy.fleet.to_string(),
-        node_id: proxy.node_id.to_string(),
-        refusals: proxy.verdicts.refusals().map(|(id, words)| format!("{id}: {words}")).collect(),
-    }
+pub(crate) fn proxies(ads: &Ads) -> Vec<pb::Proxy> {
+    let fleets = ads.fleets();
+    let each = ads.proxies(|_| true).into_iter().map(|proxy| {
+        let state = match fleets.get(&proxy.fleet).map(|snapshot| proxy.standing(&snapshot)) {
+            Some(Standing::InSync) => "in sync",
+            Some(Standing::Behind) => "behind",
+            Some(Standing::Refusing) => "refusing",
+            None => "on hold",
+        };
+        let last = proxy
+            .last_refusal
+            .as_ref()
+            .map(|(time, words)| (format!("{time:.0}"), words.to_string()));
+        let (last_nack_time, last_nack) = last.unwrap_or_default();
+        pb::Proxy {
+            fleet: proxy.fleet.to_string(),
+            node_id: proxy.node_id.to_string(),
+            refusals: proxy
+                .verdicts
+                .refusals()
+                .map(|(id, words)| format!("{id}: {words}"))
+                .collect(),
+            version: proxy.version.to_string(),
+            state: state.into(),
+            last_nack,
+            last_nack_time,
+        }
+    });
+    each.collect()
+}
+
+/// All that is amiss in the input, each with its object if it has one.
+pub(crate) fn problems(view: &View) -> Vec<pb::Step> {
+    let of_files = view.survey.problems.iter().map(|it| pb::Step {
+        stage: if it.severity == Severity::Warning { "warning" } else { "error" }.into(),
+        text: it.message.clone(),
+        object: String::new(),
+        source: it.origin.to_string(),
+    });
+    let of_objects = view.rows.values().flat_map(|row| {
+        findings(row).0.into_iter().map(|text| pb::Step {
+            stage: "error".into(),
+            text,
+            object: row.entry.key.to_string(),
+            source: row.entry.origin.to_string(),
+        })
+    });
+    of_files.chain(of_objects).collect()
 }

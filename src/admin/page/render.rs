@@ -1,0 +1,182 @@
+//! The page's HTML. `maud` escapes every value. The script replaces what has `data-live`.
+
+use maud::{DOCTYPE, Markup, html};
+
+use super::{MOST_ROWS, Page, ROWS};
+use crate::inspect::{
+    pb,
+    picture::{Health, Node},
+};
+
+/// How many nodes the picture may have for each row that is asked for.
+const NODES_PER_ROW: usize = 24;
+
+pub(super) fn page(page: &Page) -> Markup {
+    html! {
+        (DOCTYPE)
+        html lang="en" {
+            head {
+                meta charset="utf-8";
+                meta name="viewport" content="width=device-width, initial-scale=1";
+                title { "Chancery" }
+                link rel="icon" href="data:,";
+                link rel="stylesheet" href="page.css";
+                script type="module" src="page.js" {}
+            }
+            body {
+                header {
+                    h1 { "Chancery" }
+                    span #state data-live {
+                        @if page.is_serving { (badge(Health::Good, "Serving")) }
+                        @else { (badge(Health::Bad, "Nothing is served until every source can be read")) }
+                    }
+                    span #connection role="status" {}
+                    a href="metrics" { "Metrics" }
+                }
+                form #form {
+                    section #problems data-live { (problems(page)) }
+                    section {
+                        h2 { "Where does a request go?" }
+                        .controls {
+                            input name="method" value=(page.form.method) placeholder="GET" aria-label="Method" size="7";
+                            input .wide name="url" value=(page.form.url) placeholder="https://shop.example.com/cart" aria-label="URL";
+                            textarea name="headers" rows="1" placeholder="Header: value" aria-label="Headers, one to a line" { (page.form.headers) }
+                            button { "Explain" }
+                        }
+                        #explanation data-live {
+                            @match &page.explanation {
+                                Some(Ok(it)) => (explanation(it)),
+                                Some(Err(why)) => p .bad { (why) },
+                                None => {},
+                            }
+                        }
+                    }
+                    section {
+                        .controls {
+                            h2 .wide { "Gateways, listeners, routes and backends" }
+                            input type="search" name="filter" value=(page.form.filter) placeholder="Name, host or state" aria-label="Filter";
+                            select name="rows" aria-label="Rows of each list" {
+                                @for rows in [ROWS, 100, MOST_ROWS] {
+                                    option value=(rows) selected[rows == page.rows] { (rows) " rows" }
+                                }
+                            }
+                        }
+                        #picture data-live {
+                            @if page.gateways.is_empty() { p .quiet { "There is none." } }
+                            (tree(&page.gateways, page.rows, &mut (page.rows * NODES_PER_ROW)))
+                        }
+                    }
+                    section #proxies data-live { (proxies(page)) }
+                }
+            }
+        }
+    }
+}
+
+fn class(health: Health) -> &'static str {
+    match health {
+        Health::Bad => "bad",
+        Health::Pending => "pending",
+        Health::Good => "good",
+    }
+}
+
+fn badge(health: Health, text: &str) -> Markup {
+    html! { span .badge .(class(health)) { (text) } }
+}
+
+fn more(all: usize, shown: usize) -> Markup {
+    html! { @if all > shown { p .quiet .more { "and " (all - shown) " more" } } }
+}
+
+fn problems(page: &Page) -> Markup {
+    html! {
+        h2 { "Problems (" (page.problems.len()) ")" }
+        @if page.problems.is_empty() { p .quiet { "All is served as it is written." } }
+        table {
+            @for it in page.problems.iter().take(page.rows) {
+                tr {
+                    td .narrow { (badge(if it.stage == "error" { Health::Bad } else { Health::Pending }, &it.stage)) }
+                    td { (origin(it)) }
+                    td { (it.text) }
+                }
+            }
+        }
+        (more(page.problems.len(), page.rows))
+    }
+}
+
+fn origin(step: &pb::Step) -> Markup {
+    html! { strong { (step.object) } " " span .quiet { (step.source) } }
+}
+
+fn explanation(it: &pb::Explanation) -> Markup {
+    html! {
+        p .summary { (it.summary) }
+        table {
+            @for step in &it.steps {
+                tr { th .narrow { (step.stage) } td { (step.text) } td { (origin(step)) } }
+            }
+            @for miss in &it.near_misses {
+                tr .miss { th .narrow { "near miss" } td { (miss.text) } td { (origin(miss)) } }
+            }
+        }
+    }
+}
+
+/// `room` is how many more nodes may be drawn. The first of each list always is.
+fn tree(nodes: &[Node], rows: usize, room: &mut usize) -> Markup {
+    let mut shown = Vec::new();
+    for node in nodes.iter().take(rows) {
+        if *room == 0 && !shown.is_empty() {
+            break;
+        }
+        *room = room.saturating_sub(1);
+        shown.push((node, tree(&node.children, rows, room)));
+    }
+    html! {
+        @if !nodes.is_empty() {
+            ul {
+                @for (node, children) in &shown {
+                    li {
+                        .node .(class(node.health)) {
+                            span .quiet { (node.kind) }
+                            (badge(node.health, &node.state))
+                            strong { (node.name) }
+                            @if !node.detail.is_empty() { span .detail { (node.detail) } }
+                        }
+                        (children)
+                    }
+                }
+                @if nodes.len() > shown.len() { li { (more(nodes.len(), shown.len())) } }
+            }
+        }
+    }
+}
+
+fn proxies(page: &Page) -> Markup {
+    let health = |state: &str| match state {
+        "in sync" => Health::Good,
+        "behind" => Health::Pending,
+        _ => Health::Bad,
+    };
+    html! {
+        h2 { "Proxies (" (page.proxies.len()) ")" }
+        @if page.proxies.is_empty() { p .quiet { "None is connected." } }
+        @else {
+            table {
+                tr { th { "Fleet" } th { "Proxy" } th { "Version" } th { "State" } th { "Last NACK" } }
+                @for it in page.proxies.iter().take(page.rows) {
+                    tr {
+                        td { (it.fleet) }
+                        td { (it.node_id) }
+                        td { (it.version) }
+                        td { (badge(health(&it.state), &it.state)) }
+                        td { span .quiet { (it.last_nack_time) } " " (it.last_nack) }
+                    }
+                }
+            }
+        }
+        (more(page.proxies.len(), page.rows))
+    }
+}

@@ -1,0 +1,283 @@
+//! What would change if one set of objects took the place of another.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::Serialize;
+
+use super::words::{self, list};
+use crate::{
+    ir::{Action, Host, Name, Route, Rule, Rules},
+    pipeline::Model,
+    snapshot::{Snapshot, Type},
+    status::{Condition, Subject},
+    translate::{self, Drain},
+};
+
+#[derive(Serialize)]
+pub(crate) struct Difference {
+    pub hosts: Vec<Line>,
+    pub routes: Vec<Line>,
+    pub endpoints: Vec<Line>,
+    pub conditions: Vec<Line>,
+    /// What proxies are sent. It tells of any change that the others leave out.
+    pub fleets: Vec<Line>,
+    pub drains: Vec<Line>,
+}
+
+#[derive(Serialize)]
+pub(crate) struct Line {
+    /// `+`, `-` or `~`
+    pub change: char,
+    pub subject: String,
+    pub detail: String,
+}
+
+impl Difference {
+    pub fn between(old: &Model, new: &Model) -> Self {
+        let changes =
+            |facts: fn(&Model, &Model) -> Facts| compare(facts(old, new), facts(new, new));
+        let mut all = Self {
+            hosts: changes(hosts),
+            routes: changes(routes),
+            endpoints: changes(endpoints),
+            conditions: compare(conditions(old, new), conditions(new, old)),
+            fleets: Vec::new(),
+            drains: Vec::new(),
+        };
+        // A backend that comes or goes is told of with its route.
+        all.endpoints.retain(|line| line.change == '~');
+        let [before, after] = [old, new].map(|it| it.translator.fleets());
+        for fleet in BTreeSet::from_iter(before.0.keys().chain(after.0.keys())) {
+            match (before.get(fleet), after.get(fleet)) {
+                (None, None) => {}
+                (Some(_), None) => all.fleets.push(line(
+                    '~',
+                    fleet,
+                    "goes on hold: its proxies keep what they have",
+                )),
+                (None, Some(_)) => all.fleets.push(line(
+                    '~',
+                    fleet,
+                    "was on hold: what its proxies have now is not known",
+                )),
+                (Some(before), Some(after)) => all.add_fleet(fleet, &before, &after),
+            }
+        }
+        for redact in [old, new].map(|it| words::redactor(&it.translator)) {
+            let lines =
+                [&mut all.routes, &mut all.endpoints, &mut all.conditions].into_iter().flatten();
+            lines.flat_map(|it| [&mut it.subject, &mut it.detail]).for_each(&redact);
+        }
+        all
+    }
+
+    pub fn sections(&self) -> [(&'static str, &[Line]); 6] {
+        [
+            ("Hosts", &self.hosts),
+            ("Routes", &self.routes),
+            ("Endpoints", &self.endpoints),
+            ("Conditions", &self.conditions),
+            ("Sent to Envoy", &self.fleets),
+            ("Envoy drains connections", &self.drains),
+        ]
+    }
+
+    fn add_fleet(&mut self, fleet: &Name, before: &Snapshot, after: &Snapshot) {
+        let counts =
+            Type::ALL.map(|kind| (before.of(kind).diff(after.of(kind)).count(), kind.plural()));
+        let counts = list(
+            counts
+                .iter()
+                .filter(|(count, _)| *count > 0)
+                .map(|(count, kind)| format!("{kind}: {count}")),
+        );
+        self.fleets.extend((!counts.is_empty()).then(|| line('~', fleet, counts)));
+        self.drains.extend(translate::drains(before, after).into_iter().map(
+            |(listener, drain)| {
+                let subject = format!("{listener} of {fleet}");
+                match drain {
+                    Drain::Removed => line('-', subject, "all, as the port closes"),
+                    Drain::Replaced => line('~', subject, "all, as the port's settings change"),
+                    Drain::Chains(hosts) => {
+                        line('~', subject, format!("those for {}", list(hosts)))
+                    }
+                }
+            },
+        ));
+    }
+}
+
+fn line(change: char, subject: impl ToString, detail: impl ToString) -> Line {
+    Line { change, subject: subject.to_string(), detail: detail.to_string() }
+}
+
+/// By subject.
+type Facts = BTreeMap<String, Fact>;
+
+#[derive(Default)]
+struct Fact {
+    /// What is compared, and shown before and after.
+    value: String,
+    /// What is compared part by part, and only named.
+    parts: Vec<(&'static str, String)>,
+    /// What is shown of the new one, and not compared.
+    remark: String,
+}
+
+impl From<String> for Fact {
+    fn from(value: String) -> Self {
+        Self { value, ..Self::default() }
+    }
+}
+
+fn compare(old: Facts, new: Facts) -> Vec<Line> {
+    let each =
+        BTreeSet::from_iter(old.keys().chain(new.keys())).into_iter().filter_map(|subject| {
+            let (old, new) = match (old.get(subject), new.get(subject)) {
+                (Some(old), Some(new)) => (old, new),
+                (None, new) => {
+                    return new.map(|it| line('+', subject, format!("{}{}", it.value, it.remark)));
+                }
+                (Some(old), None) => return Some(line('-', subject, &old.value)),
+            };
+            let value = (old.value != new.value)
+                .then(|| format!("{} → {}{}", old.value, new.value, new.remark));
+            let parts =
+                list(new.parts.iter().filter(|it| !old.parts.contains(it)).map(|(name, _)| name));
+            let details = Vec::from_iter(
+                value.into_iter().chain((!parts.is_empty()).then(|| format!("its {parts} change"))),
+            );
+            (!details.is_empty()).then(|| line('~', subject, details.join("; ")))
+        });
+    each.collect()
+}
+
+/// Nothing changes for a fleet that is on hold in `new`.
+fn ports<'m>(
+    model: &'m Model,
+    new: &'m Model,
+) -> impl Iterator<Item = (&'m Name, &'m translate::Port)> {
+    model.translator.all_ports().filter(|(fleet, _)| !new.translator.is_on_hold(fleet))
+}
+
+fn hosts(model: &Model, new: &Model) -> Facts {
+    let each = ports(model, new).flat_map(|(fleet, port)| {
+        port.hosts().filter_map(|host| port.site(host)).map(move |site| {
+            let owner = format!("listener {} of {}", site.listener.name, site.listener.source);
+            (format!("{} on {} of {fleet}", site.host, port.id), owner.into())
+        })
+    });
+    each.collect()
+}
+
+/// A fact for each route and each of its rules, over all of its listeners.
+fn routes(model: &Model, new: &Model) -> Facts {
+    let mut attached = BTreeMap::<_, Vec<&Route>>::new();
+    for route in
+        ports(model, new).flat_map(|(_, port)| port.routes()).filter(|it| !model.is_built_in(it))
+    {
+        attached.entry(&route.source).or_default().push(route);
+    }
+    let mut facts = Facts::new();
+    for (source, mut routes) in attached {
+        routes.sort_by_key(|route| &route.slot);
+        let hosts = routes
+            .iter()
+            .flat_map(|route| route.hosts.iter().flat_map(|it| route.slot.host.intersect(it)));
+        let ports = routes.iter().map(|it| format!("{} of {}", it.slot.port, it.slot.fleet));
+        let place = format!(
+            "{} on {}",
+            list(BTreeSet::<&Host>::from_iter(hosts)),
+            list(BTreeSet::from_iter(ports))
+        );
+        facts.insert(source.to_string(), place.into());
+
+        let mut rules = BTreeMap::<_, Vec<&Rule>>::new();
+        for route in routes {
+            match &route.rules {
+                Rules::Http(all) => {
+                    all.iter().for_each(|rule| rules.entry(&rule.name).or_default().push(rule))
+                }
+                Rules::Stream(backends) => drop(facts.insert(
+                    format!("{source}, backends"),
+                    words::weighted(backends.to_vec()).into(),
+                )),
+            }
+        }
+        facts.extend(
+            rules
+                .into_iter()
+                .map(|(name, versions)| (format!("{source}, rule {name}"), rule(&versions))),
+        );
+    }
+    facts
+}
+
+/// A rule may differ from one listener to the next, by their policies.
+fn rule(versions: &[&Rule]) -> Fact {
+    let all = |text: fn(&Rule) -> String| {
+        Vec::from_iter(BTreeSet::from_iter(versions.iter().map(|it| text(it)))).join(" or ")
+    };
+    let filters = |it: &Rule| {
+        let all = it.filters.iter().chain(it.shares.iter().flat_map(|it| &it.filters));
+        // The status of an answer is told of with the backends.
+        let contents = it.shares.iter().filter_map(|it| match &it.action {
+            Action::Redirect(redirect) => Some(format!("{redirect:?}")),
+            Action::Respond { body, .. } => body.as_deref().map(String::from),
+            Action::Forward(_) => None,
+        });
+        format!("{:?}", (Vec::from_iter(all), Vec::from_iter(contents)))
+    };
+    let matches = all(|it| Vec::from_iter(it.matches.iter().map(words::wanted)).join(" or "));
+    Fact {
+        value: all(|it| words::shares(&it.shares)),
+        remark: if matches == "path is any" { String::new() } else { format!(", if {matches}") },
+        parts: vec![
+            ("matches", matches),
+            ("filters or policies", all(filters)),
+            (
+                "timeouts or retries",
+                all(|it| format!("{:?}", (it.timeout, it.idle_timeout, &it.retry))),
+            ),
+        ],
+    }
+}
+
+fn endpoints(model: &Model, new: &Model) -> Facts {
+    let names =
+        ports(model, new).flat_map(|(_, port)| port.routes()).flat_map(|route| route.backends());
+    let each = BTreeSet::from_iter(names).into_iter().map(|name| {
+        (name.to_string(), format!("[{}]", list(words::endpoints(&model.translator, name))).into())
+    });
+    each.collect()
+}
+
+/// Of an object, listener or parent that `other` does not have, only what is amiss.
+fn conditions(model: &Model, other: &Model) -> Facts {
+    let mut facts = Facts::new();
+    for (key, row) in model.board.rows() {
+        let counterpart = other.board.rows().get(key);
+        for (subject, conditions) in row.status.subjects() {
+            let is_news = |it: &&Condition| {
+                it.is_failure()
+                    || counterpart
+                        .is_some_and(|row| row.status.condition(subject, it.kind).is_some())
+            };
+            let place = if subject == Subject::Whole {
+                key.to_string()
+            } else {
+                format!("{key}, {subject}")
+            };
+            facts.extend(conditions.iter().filter(is_news).map(|it| {
+                let remark = if it.is_failure() && !it.message.is_empty() {
+                    format!(": {}", it.message)
+                } else {
+                    String::new()
+                };
+                let value = format!("{:?} ({})", it.status, it.reason);
+                (format!("{place}, {}", it.kind), Fact { value, parts: Vec::new(), remark })
+            }));
+        }
+    }
+    facts
+}

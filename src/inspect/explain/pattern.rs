@@ -1,0 +1,142 @@
+//! Runs an RE2 pattern as Envoy does: over bytes, each taken for a character of Latin-1.
+//!
+//! The pattern is valid, so it is enough to respell what Rust's `regex` would read differently.
+
+use std::sync::LazyLock;
+
+use regex::{Captures, Regex, RegexBuilder};
+
+use crate::ir;
+
+const NAMED_CLASS: &str = r"\\[dDsSwW]|\\[pP](?:\{[^}]*\}|.)";
+const ESCAPE: &str = r"\\x\{[^}]*\}|\\x..|\\[0-7]{1,3}|\\.";
+
+static TOKEN: LazyLock<Regex> = LazyLock::new(|| {
+    let quotation = r"\\Q(?<quoted>.*?)(?:\\E|$)";
+    let class = r"\[(?<negation>\^?)(?<members>\]?(?:\[:\^?[a-z]+:\]|\\.|[^\]])*)\]";
+    let repeat = r"\{(?:0|[1-9][0-9]*)(?:,(?:0|[1-9][0-9]*)?)?\}";
+    constant(&format!(
+        r"{quotation}|{class}|(?<named>{NAMED_CLASS})|{ESCAPE}|{repeat}|[{{}}]|\(\?P?<\w+>"
+    ))
+});
+
+static MEMBER: LazyLock<Regex> = LazyLock::new(|| {
+    constant(&format!(
+        r"\[:\^?[a-z]+:\]|(?<named>{NAMED_CLASS})|(?<low>{ESCAPE}|.)(?:-(?<high>{ESCAPE}|.))?"
+    ))
+});
+
+fn constant(pattern: &str) -> Regex {
+    Regex::new(&format!("(?s){pattern}")).expect("the pattern is a constant")
+}
+
+pub(super) fn is_match(pattern: &ir::Regex, subject: &str) -> bool {
+    let whole = format!(r"\A(?:{})\z", respell(pattern.as_str()));
+    compile(&whole).is_some_and(|it| it.is_match(&latin1(subject)))
+}
+
+/// Replaces each match. In `substitution`, `\1` stands for the first group.
+pub(super) fn replace(pattern: &str, substitution: &str, subject: &str) -> String {
+    static REFERENCE: LazyLock<Regex> = LazyLock::new(|| constant(r"\\(.)"));
+    let Some(regex) = compile(&respell(pattern)) else { return subject.into() };
+    let (subject, substitution) = (latin1(subject), latin1(substitution));
+    let replaced = regex.replace_all(&subject, |groups: &Captures<'_>| {
+        let group = |it: &Captures<'_>| match it[1].parse() {
+            Ok(number) => groups.get(number).map_or("", |it| it.as_str()).to_owned(),
+            Err(_) => it[1].to_owned(),
+        };
+        REFERENCE.replace_all(&substitution, group).into_owned()
+    });
+    String::from_utf8_lossy(&Vec::from_iter(replaced.chars().map(|it| it as u8))).into()
+}
+
+fn compile(pattern: &str) -> Option<Regex> {
+    RegexBuilder::new(pattern).size_limit(1 << 28).nest_limit(1000).build().ok()
+}
+
+fn latin1(text: &str) -> String {
+    text.bytes().map(char::from).collect()
+}
+
+fn respell(pattern: &str) -> String {
+    let respelt = |token: &Captures<'_>| {
+        if let Some(quoted) = token.name("quoted") {
+            return regex::escape(quoted.as_str());
+        }
+        if let Some(members) = token.name("members") {
+            return format!(
+                "[{}{}]",
+                &token["negation"],
+                MEMBER.replace_all(members.as_str(), member)
+            );
+        }
+        match &token[0] {
+            named if token.name("named").is_some() => named_class(named),
+            boundary @ (r"\b" | r"\B") => format!("(?-u:{boundary})"),
+            r"\C" => "(?s:.)".into(),
+            end @ (r"\A" | r"\z") => end.into(),
+            group if group.starts_with('(') => "(".into(),
+            repeat if repeat.len() > 1 && repeat.starts_with('{') => repeat.into(),
+            other => character(other),
+        }
+    };
+    TOKEN.replace_all(&latin1(pattern), respelt).into()
+}
+
+fn member(member: &Captures<'_>) -> String {
+    match (member.name("low"), member.name("high")) {
+        (Some(low), Some(high)) => {
+            format!("{}-{}", character(low.as_str()), character(high.as_str()))
+        }
+        (Some(only), None) => character(only.as_str()),
+        _ if member.name("named").is_some() => named_class(&member[0]),
+        _ => member[0].into(),
+    }
+}
+
+fn named_class(class: &str) -> String {
+    let negation = if class[1..].starts_with(char::is_uppercase) { "^" } else { "" };
+    let members = match &class.to_ascii_lowercase()[1..] {
+        "d" => "0-9".into(),
+        "s" => r"\t\n\f\r ".into(),
+        "w" => "0-9A-Za-z_".into(),
+        _ => format!(r"\p{}", &class[2..]).replace(r"p{^", "P{"),
+    };
+    format!("[{negation}{members}]")
+}
+
+fn character(text: &str) -> String {
+    match text.strip_prefix('\\') {
+        Some(octal) if octal.starts_with(|it: char| it.is_digit(8)) => {
+            format!(r"\x{{{:x}}}", u32::from_str_radix(octal, 8).unwrap_or(0))
+        }
+        Some(code) if code.starts_with(char::is_alphabetic) => text.into(),
+        Some(punctuation) => regex::escape(punctuation),
+        None => regex::escape(text),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn what_differs_from_rust_is_read_as_re2_does() {
+        for (pattern, matched, unmatched) in [
+            ("/{id}", "/{id}", "/7"),
+            ("a{,2}b{2}", "a{,2}bb", "abb"),
+            (r"\Qa.b\E+", "a.bb", "axb"),
+            ("[]a[&&]+", "][&a", "b"),
+            ("[--9]", "/", "a"),
+            (r"[^\d\s]\w\<", "a_<", "1a<"),
+            (r"\101\x42\x{43}\C", "ABC\n", "ABC"),
+            ("..", "é", "a"),
+            (r"\p{^Lu}\PL[[:^alpha:]]", "a11", "A11"),
+            (r"(?P<1st>a)\b|b", "a", "ab"),
+        ] {
+            let pattern = ir::Regex::parse(pattern).unwrap();
+            assert!(is_match(&pattern, matched) && !is_match(&pattern, unmatched), "{pattern:?}");
+        }
+        assert_eq!(replace("^/([^/]+)/(.*)$", r"/\2/$1\\\1", "/a/b"), r"/b/$1\a");
+    }
+}

@@ -1,0 +1,217 @@
+//! A request as Envoy has it when it looks for a route, and which matches it meets.
+
+use std::{collections::BTreeMap, net::IpAddr};
+
+use http::{HeaderName, Method, Uri};
+
+use super::pattern;
+use crate::{
+    inspect::{pb, words},
+    ir::{Host, Match, PathMatch, ValueMatch},
+};
+
+pub(crate) struct Request {
+    pub(super) is_secure: bool,
+    /// The URL's host, which a client connects to and names in its TLS handshake.
+    pub(super) address: String,
+    pub(super) port: u16,
+    pub(super) method: String,
+    /// The Host header, with any port.
+    pub(super) authority: String,
+    pub(super) path: String,
+    /// The path as it was given.
+    pub(super) raw_path: String,
+    /// With its question mark.
+    pub(super) query: String,
+    headers: BTreeMap<String, Vec<String>>,
+    pub(super) fleet: Option<String>,
+}
+
+impl Request {
+    pub fn parse(given: &pb::ExplainRequest) -> Result<Self, String> {
+        let text = given.url.trim();
+        let full = if text.contains("://") { text.into() } else { format!("http://{text}") };
+        let url: Uri = full.parse().map_err(|error| format!("{text:?} is not a URL: {error}"))?;
+        let (is_secure, usual_port) = match url.scheme_str() {
+            Some("http") => (false, 80),
+            Some("https") => (true, 443),
+            _ => return Err(format!("{text:?} is not an http or https URL")),
+        };
+        let address =
+            url.host().filter(|it| !it.is_empty()).ok_or(format!("{text:?} has no host"))?;
+        let authority =
+            url.authority().and_then(|it| it.as_str().rsplit('@').next()).unwrap_or(address);
+        let port = match authority[address.len()..].strip_prefix(':') {
+            Some(port) => port.parse().map_err(|_| format!("{port:?} is not a port"))?,
+            None => usual_port,
+        };
+        let method = if given.method.is_empty() { "GET" } else { &given.method };
+        method.parse::<Method>().map_err(|_| format!("{method:?} is not a method"))?;
+
+        let mut headers = BTreeMap::<String, Vec<String>>::new();
+        for header in &given.headers {
+            let parsed = header
+                .split_once(':')
+                .and_then(|(name, it)| Some((name.parse::<HeaderName>().ok()?, it.trim())));
+            let (name, value) =
+                parsed.ok_or(format!("{header:?} is not of the form 'Name: value'"))?;
+            headers.entry(name.to_string()).or_default().push(value.into());
+        }
+        let authority =
+            headers.remove("host").and_then(|mut it| it.pop()).unwrap_or(authority.into());
+        let (name, tail) = split_port(&authority);
+        Ok(Self {
+            is_secure,
+            address: address.trim_end_matches('.').to_ascii_lowercase(),
+            port,
+            method: method.into(),
+            authority: format!("{}{tail}", name.strip_suffix('.').unwrap_or(name)),
+            path: normalise(url.path()),
+            raw_path: url.path().into(),
+            query: url.query().map(|it| format!("?{it}")).unwrap_or_default(),
+            headers,
+            fleet: Some(given.fleet.clone()).filter(|it| !it.is_empty()),
+        })
+    }
+
+    pub(super) fn scheme(&self) -> &'static str {
+        if self.is_secure { "https" } else { "http" }
+    }
+
+    pub(super) fn hostname(&self) -> &str {
+        split_port(&self.authority).0
+    }
+
+    pub(super) fn host(&self) -> Host {
+        Host::new(&self.hostname().to_ascii_lowercase().into())
+    }
+
+    /// A client names no server that it knows by its address.
+    pub(super) fn server_name(&self) -> Host {
+        match self.address.trim_matches(['[', ']']).parse::<IpAddr>() {
+            Ok(_) => Host::any(),
+            Err(_) => Host::new(&self.address.as_str().into()),
+        }
+    }
+
+    pub(super) fn has_escaped_slash(&self) -> bool {
+        ["%2f", "%5c"].iter().any(|it| self.raw_path.to_ascii_lowercase().contains(it))
+    }
+
+    pub(super) fn is_grpc(&self) -> bool {
+        let rest =
+            self.headers.get("content-type").and_then(|it| it[0].strip_prefix("application/grpc"));
+        rest.is_some_and(|it| it.is_empty() || it.starts_with('+'))
+    }
+
+    pub(super) fn is_preflight(&self) -> bool {
+        self.method == "OPTIONS"
+            && ["origin", "access-control-request-method"]
+                .iter()
+                .all(|it| self.headers.contains_key(*it))
+    }
+
+    /// A header that is repeated matches if one of its values does.
+    fn header(&self, name: &str, trusts_hops: bool) -> Vec<&str> {
+        let given = self.headers.get(name).into_iter().flatten().map(String::as_str);
+        match name {
+            "host" => vec![&self.authority],
+            "x-forwarded-proto" if !trusts_hops || !self.headers.contains_key(name) => {
+                vec![self.scheme()]
+            }
+            _ => given.collect(),
+        }
+    }
+
+    /// The first value, as it was sent.
+    fn parameter(&self, name: &str) -> Option<&str> {
+        let pairs =
+            self.query.get(1..)?.split('&').map(|it| it.split_once('=').unwrap_or((it, "")));
+        pairs.into_iter().find(|(it, _)| *it == name).map(|(_, value)| value)
+    }
+
+    pub(super) fn has_path(&self, wanted: &PathMatch) -> bool {
+        match wanted {
+            PathMatch::Exact(path) => self.path == **path,
+            PathMatch::Prefix(prefix) => self
+                .path
+                .strip_prefix(&**prefix)
+                .is_some_and(|it| it.is_empty() || it.starts_with('/')),
+            PathMatch::Regex(regex) => pattern::is_match(regex, &self.path),
+        }
+    }
+
+    /// What keeps it from meeting `wanted`. Empty if it does.
+    pub(super) fn mismatches(&self, wanted: &Match, trusts_hops: bool) -> Vec<String> {
+        let mut all = Vec::new();
+        if !self.has_path(&wanted.path) {
+            all.push(format!("wants a path that {}", words::path(&wanted.path)));
+        }
+        all.extend((wanted.grpc.is_some() && !self.is_grpc()).then(|| "takes only gRPC".into()));
+        all.extend(
+            wanted
+                .method
+                .filter(|it| *it != self.method)
+                .map(|it| format!("wants the method {it}")),
+        );
+        let headers = wanted
+            .headers
+            .iter()
+            .map(|(name, it)| ("header", name, it, self.header(name, trusts_hops)));
+        let query = wanted
+            .query
+            .iter()
+            .map(|(name, it)| ("parameter", name, it, Vec::from_iter(self.parameter(name))));
+        for (what, name, wanted, given) in headers.chain(query) {
+            let is_met = given.iter().any(|&given| match wanted {
+                ValueMatch::Exact(text) => given == &**text,
+                ValueMatch::Regex(regex) => pattern::is_match(regex, given),
+            });
+            if !is_met {
+                let given = match given[..] {
+                    [] => "there is none".into(),
+                    _ => format!("it is {}", words::list(given.iter().map(|it| format!("{it:?}")))),
+                };
+                all.push(format!(
+                    "wants a {what} {name} that {}, and {given}",
+                    words::value(wanted)
+                ));
+            }
+        }
+        all
+    }
+}
+
+fn split_port(authority: &str) -> (&str, &str) {
+    let colon = authority.rfind(':').filter(|at| !authority[*at..].contains(']'));
+    authority.split_at(colon.unwrap_or(authority.len()))
+}
+
+/// Resolves dot segments and merges slashes, as each listener is set to.
+fn normalise(raw: &str) -> String {
+    let (mut path, mut rest) = (String::new(), raw);
+    while let Some(next) = rest.chars().next() {
+        let code = rest.strip_prefix('%').and_then(|it| u8::from_str_radix(it.get(..2)?, 16).ok());
+        let decoded =
+            code.map(char::from).filter(|it| it.is_ascii_alphanumeric() || r"-._~/\".contains(*it));
+        rest = &rest[decoded.map_or(next.len_utf8(), |_| 3)..];
+        match decoded.unwrap_or(next) {
+            '\\' => path.push('/'),
+            plain if plain.is_ascii_graphic() && !"\"<>^`{|}".contains(plain) => path.push(plain),
+            other => path.extend(other.to_string().bytes().map(|byte| format!("%{byte:02X}"))),
+        }
+    }
+    let mut segments = Vec::new();
+    for segment in path.split('/').skip(1) {
+        match segment {
+            "." => {}
+            ".." => drop(segments.pop()),
+            _ => segments.push(segment),
+        }
+    }
+    segments.retain(|segment| !segment.is_empty());
+    let ends_in_slash =
+        segments.is_empty() || matches!(path.rsplit('/').next(), Some("" | "." | ".."));
+    segments.extend(ends_in_slash.then_some(""));
+    format!("/{}", segments.join("/"))
+}
