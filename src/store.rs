@@ -42,6 +42,11 @@ impl Store {
         self.entries.get(key)
     }
 
+    /// In no particular order.
+    pub fn entries(&self) -> impl Iterator<Item = &Arc<Entry>> {
+        self.entries.values()
+    }
+
     /// The objects of `kind` that are filed under `key`, in the order of their keys.
     pub fn filed(&self, kind: Kind, key: &Key) -> impl Iterator<Item = &Entry> + use<'_> {
         let keys = self.filed.get(&(kind, key.clone()));

@@ -83,7 +83,9 @@ impl Subject<'_> {
             ("request, Envoy CPU µs".into(), per_request),
             ("memory, controller MiB".into(), self.controller.mib()),
             ("memory, controller peak MiB".into(), self.controller.peak_mib()),
+            ("memory, controller anonymous MiB".into(), self.controller.anonymous_mib()),
             ("memory, Envoy MiB".into(), self.envoy.mib()),
+            ("memory, Envoy anonymous MiB".into(), self.envoy.anonymous_mib()),
         ]);
         Ok(written)
     }

@@ -46,6 +46,11 @@ impl Meter {
         self.largest("VmRSS:")
     }
 
+    /// Without the pages of its program, which the system shares and drops at will.
+    pub fn anonymous_mib(&self) -> f64 {
+        self.largest("RssAnon:")
+    }
+
     pub fn peak_mib(&self) -> f64 {
         self.largest("VmHWM:")
     }

@@ -44,7 +44,7 @@ pub fn fan_out(options: &Options, results: &mut Results) -> Result<()> {
     let chancery = folder.serve(&runtime, &mut Figures::new())?;
     let mut meter = chancery.meter();
     sleep(REST);
-    let (alone, started) = (meter.mib(), Instant::now());
+    let (alone, started) = (meter.anonymous_mib(), Instant::now());
     let connecting =
         stream::iter(0..STREAMS).map(|_| Proxy::connect(folder.xds)).buffer_unordered(8);
     let mut proxies: Vec<_> = runtime.block_on(connecting.try_collect())?;
@@ -67,7 +67,7 @@ pub fn fan_out(options: &Options, results: &mut Results) -> Result<()> {
     sleep(REST);
     figures.insert(
         "memory, KiB for each stream".into(),
-        (meter.mib() - alone) * 1024.0 / STREAMS as f64,
+        (meter.anonymous_mib() - alone) * 1024.0 / STREAMS as f64,
     );
     results.add("1,000 streams", ROUTES, figures)
 }
@@ -80,7 +80,7 @@ pub fn churn(options: &Options, results: &mut Results) -> Result<()> {
     let chancery = folder.serve(&runtime, &mut Figures::new())?;
     let (mut meter, mut proxy) = (chancery.meter(), runtime.block_on(Proxy::connect(folder.xds))?);
     sleep(REST);
-    let before = meter.mib();
+    let before = meter.anonymous_mib();
     for round in 0..=100 {
         let (first, started) = (ROUTES + round * 1000, Instant::now());
         let sites =
@@ -93,11 +93,11 @@ pub fn churn(options: &Options, results: &mut Results) -> Result<()> {
     eprintln!();
     // Clusters outlive their routes by some seconds.
     sleep(2 * REST);
-    let figures = [("before", before), ("peak", meter.peak_mib()), ("after", meter.mib())];
+    let figures = [("before", before), ("after", meter.anonymous_mib())];
     results.add(
         "Churn",
         ROUTES,
-        figures.map(|(when, mib)| (format!("memory {when}, MiB"), mib)).into(),
+        figures.map(|(when, mib)| (format!("anonymous memory {when}, MiB"), mib)).into(),
     )
 }
 

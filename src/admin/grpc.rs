@@ -7,7 +7,7 @@ use envoy_types::pb::envoy::service::status::v3::client_status_discovery_service
 use futures_util::{StreamExt, stream::BoxStream};
 use http::StatusCode;
 use tokio::task::block_in_place;
-use tonic::{Request, Response, Result, codegen::Service, service::Routes};
+use tonic::{Request, Response, Result, Status, codegen::Service, service::Routes};
 
 use super::Admin;
 use crate::{
@@ -89,8 +89,11 @@ impl admin::AdminService for Admin {
     ) -> Result<Response<pb::GetPendingResponse>> {
         let reasons = match self.ads() {
             Ok(ads) => {
-                self.look(move |model| inspect::pending(model, &ads, &call.get_ref().objects))
-                    .await?
+                let this = self.clone();
+                let reasons = self.look(move |model| {
+                    inspect::pending(model, &this.view().survey, &ads, call.get_ref())
+                });
+                reasons.await?.map_err(Status::invalid_argument)?
             }
             Err(waiting) => vec![waiting.message().into()],
         };

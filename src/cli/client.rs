@@ -29,19 +29,22 @@ pub(super) struct Server {
 }
 
 impl Server {
-    pub async fn connect(&self) -> anyhow::Result<AdminServiceClient<Channel>> {
+    pub fn tls(&self) -> anyhow::Result<Option<ClientTlsConfig>> {
         let read = |file: &PathBuf| {
             fs::read(file).with_context(|| format!("cannot read {}", file.display()))
         };
-        let tls = match (&self.admin_ca, &self.admin_cert, &self.admin_key) {
+        Ok(match (&self.admin_ca, &self.admin_cert, &self.admin_key) {
             (Some(authority), Some(certificate), Some(key)) => Some(
                 ClientTlsConfig::new()
                     .ca_certificate(Certificate::from_pem(read(authority)?))
                     .identity(Identity::from_pem(read(certificate)?, read(key)?)),
             ),
             _ => None,
-        };
-        let channel = connect(&self.admin_address, tls, ANSWER_LIMIT).await?;
+        })
+    }
+
+    pub async fn connect(&self) -> anyhow::Result<AdminServiceClient<Channel>> {
+        let channel = connect(&self.admin_address, self.tls()?, ANSWER_LIMIT).await?;
         Ok(AdminServiceClient::new(channel).max_decoding_message_size(usize::MAX))
     }
 }

@@ -94,7 +94,7 @@ enum Format {
 impl Translate {
     pub fn run(self, registry: Registry) -> anyhow::Result<bool> {
         let (model, view) = load(&self.input.paths, &self.input.controller, registry)?;
-        let confidential = Vec::from_iter(model.translator.confidential().cloned());
+        let confidential = model.translator.confidential();
         let served = model.translator.fleets().0.iter().filter_map(|(name, it)| {
             Some((name.to_string(), translate::json::snapshot(it.as_ref()?, &confidential)))
         });

@@ -2,9 +2,10 @@
 
 use std::{path::PathBuf, time::Duration};
 
-use anyhow::{anyhow, ensure};
+use anyhow::anyhow;
 use clap::Args;
 use tokio::time::{Instant, sleep, timeout_at};
+use tonic::Code;
 
 use super::{
     client::{self, Server},
@@ -29,7 +30,7 @@ pub(super) struct Wait {
     /// Such as httproute/shop/cart, or gateway/web in the namespace default
     #[arg(value_name = "KIND/[NAMESPACE/]NAME", value_parser = named, required_unless_present = "from")]
     objects: Vec<Awaited>,
-    /// Wait for the objects of these files, in the very version that the files have
+    /// Wait until the server has of these files and folders exactly what is in them now
     #[arg(long, num_args = 1.., value_name = "PATH")]
     from: Vec<PathBuf>,
     /// How long to wait, also for the server to start
@@ -72,7 +73,8 @@ impl Wait {
             name: entry.key.name.to_string(),
             digest: entry.digest.to_string(),
         }));
-        ensure!(!self.objects.is_empty(), "the files have no object to wait for");
+        // Such a mistake is not one to wait out.
+        self.server.tls()?;
 
         let reasons = client::run(self.poll())?;
         reasons.iter().for_each(|reason| eprintln!("still waiting: {}", printable(reason)));
@@ -85,7 +87,9 @@ impl Wait {
             (Instant::now() + self.timeout, Err(anyhow!("no answer from Chancery")));
         let mut limit = deadline.max(Instant::now() + FIRST_ANSWER);
         while let Ok(answer) = timeout_at(limit, self.ask()).await {
-            let is_refused = |it: &tonic::Status| it.code() == tonic::Code::Unauthenticated;
+            let is_refused = |it: &tonic::Status| {
+                matches!(it.code(), Code::Unauthenticated | Code::InvalidArgument)
+            };
             let is_final = answer
                 .as_ref()
                 .map_or_else(|it| it.downcast_ref().is_some_and(is_refused), Vec::is_empty);
@@ -99,7 +103,10 @@ impl Wait {
     }
 
     async fn ask(&self) -> anyhow::Result<Vec<String>> {
-        let request = GetPendingRequest { objects: self.objects.clone() };
+        let paths =
+            self.from.iter().flat_map(|it| [std::path::absolute(it), it.canonicalize()]).flatten();
+        let paths = paths.map(|it| it.display().to_string()).collect();
+        let request = GetPendingRequest { objects: self.objects.clone(), paths };
         Ok(self.server.connect().await?.get_pending(request).await?.into_inner().reasons)
     }
 }

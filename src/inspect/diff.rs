@@ -44,6 +44,10 @@ impl Difference {
             fleets: Vec::new(),
             drains: Vec::new(),
         };
+        all.routes.extend(changes(contests));
+        all.routes.extend(
+            compare(unserved(old), unserved(new)).into_iter().filter(|line| line.change == '~'),
+        );
         // A backend that comes or goes is told of with its route.
         all.endpoints.retain(|line| line.change == '~');
         let [before, after] = [old, new].map(|it| it.translator.fleets());
@@ -55,10 +59,10 @@ impl Difference {
                     fleet,
                     "goes on hold: its proxies keep what they have",
                 )),
-                (None, Some(_)) => all.fleets.push(line(
+                (None, Some(_)) => all.drains.push(line(
                     '~',
                     fleet,
-                    "was on hold: what its proxies have now is not known",
+                    "perhaps: it was on hold, so what its proxies have is not known",
                 )),
                 (Some(before), Some(after)) => all.add_fleet(fleet, &before, &after),
             }
@@ -196,7 +200,7 @@ fn routes(model: &Model, new: &Model) -> Facts {
         for route in routes {
             match &route.rules {
                 Rules::Http(all) => {
-                    all.iter().for_each(|rule| rules.entry(&rule.name).or_default().push(rule))
+                    all.iter().for_each(|rule| rules.entry(title(rule)).or_default().push(rule))
                 }
                 Rules::Stream(backends) => drop(facts.insert(
                     format!("{source}, backends"),
@@ -207,16 +211,24 @@ fn routes(model: &Model, new: &Model) -> Facts {
         facts.extend(
             rules
                 .into_iter()
-                .map(|(name, versions)| (format!("{source}, rule {name}"), rule(&versions))),
+                .map(|(title, versions)| (format!("{source}, {title}"), rule(&versions))),
         );
     }
     facts
 }
 
+/// A rule goes by its matches, which unlike its position stay when another is put before it.
+fn title(rule: &Rule) -> String {
+    Vec::from_iter(rule.matches.iter().map(words::wanted)).join(" or ")
+}
+
 /// A rule may differ from one listener to the next, by their policies.
 fn rule(versions: &[&Rule]) -> Fact {
     let all = |text: fn(&Rule) -> String| {
-        Vec::from_iter(BTreeSet::from_iter(versions.iter().map(|it| text(it)))).join(" or ")
+        let mut texts = Vec::from_iter(versions.iter().map(|it| text(it)));
+        let mut seen = BTreeSet::new();
+        texts.retain(|it| seen.insert(it.clone()));
+        texts.join(" or ")
     };
     let filters = |it: &Rule| {
         let all = it.filters.iter().chain(it.shares.iter().flat_map(|it| &it.filters));
@@ -228,12 +240,10 @@ fn rule(versions: &[&Rule]) -> Fact {
         });
         format!("{:?}", (Vec::from_iter(all), Vec::from_iter(contents)))
     };
-    let matches = all(|it| Vec::from_iter(it.matches.iter().map(words::wanted)).join(" or "));
     Fact {
         value: all(|it| words::shares(&it.shares)),
-        remark: if matches == "path is any" { String::new() } else { format!(", if {matches}") },
+        remark: String::new(),
         parts: vec![
-            ("matches", matches),
             ("filters or policies", all(filters)),
             (
                 "timeouts or retries",
@@ -241,6 +251,48 @@ fn rule(versions: &[&Rule]) -> Fact {
             ),
         ],
     }
+}
+
+/// Which route gets what several ask for.
+fn contests(model: &Model, new: &Model) -> Facts {
+    let mut facts = Facts::new();
+    for (fleet, port) in ports(model, new) {
+        for site in port.hosts().filter_map(|host| port.site(host)) {
+            let mut rivals = BTreeMap::<_, Vec<_>>::new();
+            let requests =
+                site.matches().into_iter().map(|(route, _, it)| (route, words::wanted(it)));
+            let streams =
+                site.routes.iter().flatten().filter(|it| matches!(it.rules, Rules::Stream(_)));
+            for (route, what) in requests.chain(streams.map(|it| (*it, "connections".into()))) {
+                rivals
+                    .entry(what)
+                    .or_default()
+                    .extend((!model.is_built_in(route)).then_some(&route.source));
+            }
+            let contested =
+                rivals.into_iter().filter(|(_, all)| all.iter().any(|it| *it != all[0]));
+            facts.extend(contested.map(|(what, all)| {
+                (
+                    format!("{} on {} of {fleet}, {what}", site.host, port.id),
+                    format!("won by {}", all[0]).into(),
+                )
+            }));
+        }
+    }
+    facts
+}
+
+/// The routes that no listener takes. Their Gateway may only be missing from the input.
+fn unserved(model: &Model) -> Facts {
+    let rows = model.board.rows().values().filter(|row| {
+        !row.status.parents.is_empty()
+            && row.status.parents.iter().flat_map(|it| &it.attached).all(|it| it.slot.is_none())
+    });
+    let each = rows.map(|row| {
+        let parts = vec![("contents", row.entry.digest.to_string())];
+        (format!("{}, which is not served", row.entry.key), Fact { parts, ..Fact::default() })
+    });
+    each.collect()
 }
 
 fn endpoints(model: &Model, new: &Model) -> Facts {

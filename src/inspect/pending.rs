@@ -3,58 +3,103 @@
 //! `Programmed` will not do for a deploy script: routes do not have it, and an update in flight
 //! does not change it. Here, each proxy that an object concerns has to have the current snapshot.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{
+    collections::{BTreeSet, HashSet},
+    path::absolute,
+};
 
-use super::{pb, status::findings};
+use super::{pb, status::findings, words};
 use crate::{
     ir::{Name, Slot},
     pipeline::Model,
-    resource::{Entry, Key},
+    provider::Survey,
+    resource::{Entry, Key, Problem, Severity},
     status::{Ownership, Row},
     xds::{Ads, Standing},
 };
 
-pub(crate) fn pending(model: &Model, ads: &Ads, objects: &[pb::Awaited]) -> Vec<String> {
-    let (mut reasons, mut fleets, mut concerns_all) = (Vec::new(), BTreeSet::new(), false);
-    for awaited in objects {
-        match find(model, awaited).and_then(|entry| fleets_of(model, entry, awaited)) {
+/// Fails if waiting cannot help.
+pub(crate) fn pending(
+    model: &Model,
+    survey: &Survey,
+    ads: &Ads,
+    request: &pb::GetPendingRequest,
+) -> Result<Vec<String>, String> {
+    let (mut reasons, mut fleets, mut found) = (Vec::new(), BTreeSet::new(), HashSet::new());
+    let mut concerns_all = !request.paths.is_empty();
+    for awaited in &request.objects {
+        let keys = keys_of(model, awaited);
+        let first =
+            keys.first().ok_or(format!("the server does not know the kind {}", awaited.kind))?;
+        let Some(entry) = keys.iter().find_map(|key| model.store.get(key)) else {
+            reasons.push(format!("{first} does not exist"));
+            continue;
+        };
+        found.insert(&entry.key);
+        let broken = survey
+            .problems
+            .iter()
+            .filter(|it| it.severity == Severity::Error && it.origin.file == entry.origin.file);
+        reasons.extend(broken.map(Problem::to_string));
+        match fleets_of(model, entry, awaited) {
             Ok(Some(own)) => fleets.extend(own),
             Ok(None) => concerns_all = true,
             Err(reason) => reasons.push(reason),
         }
     }
-    let mut by_fleet = BTreeMap::from_iter(fleets.into_iter().map(|fleet| (fleet, Vec::new())));
-    for proxy in ads.proxies(|fleet| concerns_all || by_fleet.contains_key(fleet)) {
-        by_fleet.entry(proxy.fleet.clone()).or_default().push(proxy);
-    }
-    for (fleet, proxies) in by_fleet {
-        let snapshot =
-            model.translator.fleets().get(&fleet).filter(|_| !model.translator.is_on_hold(&fleet));
-        let Some(snapshot) = snapshot else {
-            reasons.push(format!("the fleet {fleet} is on hold"));
-            continue;
+    if !request.paths.is_empty() {
+        let is_below = |it: &Entry| {
+            absolute(&*it.origin.file)
+                .is_ok_and(|file| request.paths.iter().any(|it| file.starts_with(it)))
         };
+        // Only what is from a file has a line.
+        let deleted = model
+            .store
+            .entries()
+            .filter(|it| it.origin.line > 0 && !found.contains(&it.key) && is_below(it));
+        reasons.extend(deleted.map(|it| format!("{} is still served, from {}", it.key, it.origin)));
+    }
+    reasons.extend(of_proxies(model, ads, &fleets, concerns_all));
+    Ok(BTreeSet::from_iter(reasons).into_iter().collect())
+}
+
+/// The proxies of other fleets than `own` may be concerned too, but their troubles are their own.
+fn of_proxies(model: &Model, ads: &Ads, own: &BTreeSet<Name>, concerns_all: bool) -> Vec<String> {
+    let proxies = ads.proxies(|fleet| concerns_all || own.contains(fleet));
+    let connected = BTreeSet::from_iter(proxies.iter().map(|it| &it.fleet));
+    let mut reasons = Vec::from_iter(
+        (concerns_all && own.is_empty() && proxies.is_empty())
+            .then(|| "no proxy is connected".into()),
+    );
+    for fleet in own {
         reasons.extend(
-            proxies.is_empty().then(|| format!("no proxy of the fleet {fleet} is connected")),
+            model.translator.is_on_hold(fleet).then(|| format!("the fleet {fleet} is on hold")),
         );
-        for proxy in proxies.iter().filter(|it| it.standing(&snapshot) != Standing::InSync) {
-            let refusal = proxy
-                .verdicts
-                .refusals()
-                .next()
-                .map(|(id, words)| format!("refuses {id}: {words}"));
-            reasons.push(format!(
-                "the proxy {} of {fleet} {}",
-                proxy.node_id,
-                refusal.unwrap_or("is behind".into())
-            ));
-        }
+        reasons.extend(
+            (!connected.contains(fleet))
+                .then(|| format!("no proxy of the fleet {fleet} is connected")),
+        );
+    }
+    for proxy in &proxies {
+        let state = match model
+            .translator
+            .fleets()
+            .get(&proxy.fleet)
+            .map(|snapshot| proxy.standing(&snapshot))
+        {
+            Some(Standing::Behind) => "is behind".into(),
+            Some(Standing::Refusing) if own.contains(&proxy.fleet) => words::list(
+                proxy.verdicts.refusals().map(|(id, words)| format!("refuses {id}: {words}")),
+            ),
+            _ => continue,
+        };
+        reasons.push(format!("the proxy {} of {} {state}", proxy.node_id, proxy.fleet));
     }
     reasons
 }
 
-fn find<'m>(model: &'m Model, awaited: &pb::Awaited) -> Result<&'m Entry, String> {
-    let pb::Awaited { kind, namespace, name, .. } = awaited;
+/// Each key that may be meant.
+fn keys_of(model: &Model, pb::Awaited { kind, namespace, name, .. }: &pb::Awaited) -> Vec<Key> {
     let (word, group) =
         kind.split_once('.').map_or((&**kind, None), |(word, group)| (word, Some(group)));
     let kinds = model.catalog.kinds().map(|(kind, ..)| kind);
@@ -62,15 +107,11 @@ fn find<'m>(model: &'m Model, awaited: &pb::Awaited) -> Result<&'m Entry, String
         it.name.eq_ignore_ascii_case(word) && group.is_none_or(|group| group == it.group)
     });
     let namespaces: &[&str] = if namespace.is_empty() { &["default", ""] } else { &[namespace] };
-    let keys = kinds.flat_map(|kind| {
-        namespaces.iter().map(move |it| Key::new(kind, &(*it).into(), &name.as_str().into()))
-    });
-    let keys = Vec::from_iter(keys);
-    let first = keys.first().ok_or(format!("the server does not know the kind {kind}"))?;
-    keys.iter()
-        .find_map(|key| model.store.get(key))
-        .map(|it| &**it)
-        .ok_or(format!("{first} does not exist"))
+    kinds
+        .flat_map(|kind| {
+            namespaces.iter().map(move |it| Key::new(kind, &(*it).into(), &name.as_str().into()))
+        })
+        .collect()
 }
 
 /// `None` for an object, such as a Service, that any fleet may use.

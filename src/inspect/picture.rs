@@ -10,7 +10,7 @@ use crate::{
     ir::{Listener, Route},
     pipeline::Model,
     resource::{
-        Key, Resource,
+        Key, Resource, chancery,
         gateway_api::{Gateway, ListenerSet},
     },
     status::Verdict,
@@ -34,12 +34,13 @@ pub(crate) struct Node {
 }
 
 pub(crate) fn gateways(model: &Model) -> Vec<Node> {
-    let mut listeners = BTreeMap::<Key, Vec<Node>>::new();
+    let (mut listeners, redact) =
+        (BTreeMap::<Key, Vec<Node>>::new(), words::redactor(&model.translator));
     for (_, port) in model.translator.all_ports() {
         let mut routes = HashMap::<_, Vec<_>>::new();
         port.routes()
             .filter(|it| !model.is_built_in(it))
-            .for_each(|it| routes.entry(&it.slot).or_default().push(route(model, it)));
+            .for_each(|it| routes.entry(&it.slot).or_default().push(route(model, it, &redact)));
         for it in port.listeners() {
             let node = listener(model, it, routes.remove(&it.slot).unwrap_or_default());
             listeners.entry(it.gateway.clone()).or_default().push(node);
@@ -104,7 +105,7 @@ fn listener(model: &Model, listener: &Listener, children: Vec<Node>) -> Node {
     Node { kind: "Listener", name, detail, state: state.into(), health, children }
 }
 
-fn route(model: &Model, route: &Route) -> Node {
+fn route(model: &Model, route: &Route, redact: &impl Fn(&mut String)) -> Node {
     let backends = BTreeSet::from_iter(route.backends()).into_iter().map(|name| {
         let source = model.translator.backend(name).and_then(|(it, _)| it.source.as_ref());
         let endpoints = words::endpoints(&model.translator, name);
@@ -117,12 +118,13 @@ fn route(model: &Model, route: &Route) -> Node {
             children: Vec::new(),
         }
     });
-    object(
-        model,
-        &route.source,
-        words::list(route.hosts.iter().filter(|it| !it.is_any())),
-        backends.collect(),
-    )
+    let hosts = words::list(route.hosts.iter().filter(|it| !it.is_any()));
+    let mut node = object(model, &route.source, hosts, backends.collect());
+    // Only our own kinds have templates.
+    if route.source.kind.group == chancery::GROUP {
+        node.children.iter_mut().map(|it| &mut it.name).chain([&mut node.detail]).for_each(redact);
+    }
+    node
 }
 
 impl Node {

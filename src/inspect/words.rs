@@ -15,7 +15,7 @@ pub(super) fn count(number: usize, noun: &str) -> String {
 
 /// Keeps what came out of a secret from being shown.
 pub(super) fn redactor(translator: &Translator) -> impl Fn(&mut String) + use<> {
-    let confidential = Vec::from_iter(translator.confidential().cloned());
+    let confidential = translator.confidential();
     move |text| *text = ir::redact(text, &confidential)
 }
 

@@ -9,11 +9,13 @@ pub(crate) type Name = Arc<str>;
 
 /// Shares the text with a name that was made lately. Namespaces, kinds and the like repeat a lot.
 pub(crate) fn shared(text: &str) -> Name {
-    const SLOTS: usize = 512;
+    if text.len() > 63 { text.into() } else { shared_text(text) }
+}
+
+/// The same for a text of any length, which may then be kept for a while after its last use.
+pub(crate) fn shared_text(text: &str) -> Name {
+    const SLOTS: usize = 1024;
     thread_local!(static RECENT: RefCell<Vec<Name>> = RefCell::new(vec![Name::default(); SLOTS]));
-    if text.len() > 63 {
-        return text.into();
-    }
     RECENT.with_borrow_mut(|recent| {
         let slot = &mut recent[xxhash_rust::xxh3::xxh3_64(text.as_bytes()) as usize % SLOTS];
         if **slot != *text {

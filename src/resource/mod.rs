@@ -29,7 +29,7 @@ use serde_json::Value;
 pub(crate) use catalog::{Catalog, Decoded, OUR_GROUPS};
 pub(crate) use invalid::{Invalid, Reading, decode};
 pub use key::{Key, Kind};
-pub(crate) use key::{Name, Seniority, shared};
+pub(crate) use key::{Name, Seniority, shared, shared_text};
 pub use object::Object;
 pub(crate) use object::{Entry, Labels, Origin, Problem, Severity};
 

@@ -22,9 +22,7 @@ pub(crate) fn snapshot(snapshot: &Snapshot, confidential: &[Name]) -> Value {
         (kind.plural().to_owned(), resources.collect())
     });
     let mut all = Value::Object(lists.collect::<Map<_, _>>());
-    // In a header, `%` is doubled.
-    let escaped = confidential.iter().map(|it| it.replace('%', "%%").into());
-    redact(&mut all, &Vec::from_iter(confidential.iter().cloned().chain(escaped)));
+    redact(&mut all, confidential);
     all
 }
 
@@ -32,7 +30,18 @@ fn redact(value: &mut Value, confidential: &[Name]) {
     match value {
         Value::String(text) => *text = crate::ir::redact(text, confidential),
         Value::Array(items) => items.iter_mut().for_each(|it| redact(it, confidential)),
-        Value::Object(fields) => fields.values_mut().for_each(|it| redact(it, confidential)),
+        Value::Object(fields) => {
+            // The headers for a collector of traces may be credentials, or as plain as `1`.
+            for header in fields
+                .get_mut("initial_metadata")
+                .and_then(Value::as_array_mut)
+                .into_iter()
+                .flatten()
+            {
+                header["value"] = "[redacted]".into();
+            }
+            fields.values_mut().for_each(|it| redact(it, confidential));
+        }
         _ => {}
     }
 }

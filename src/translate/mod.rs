@@ -164,9 +164,12 @@ impl Translator {
         self.port(&route.slot).add_route(route);
     }
 
-    /// The texts in the snapshots that must not be shown.
-    pub fn confidential(&self) -> impl Iterator<Item = &Name> {
-        self.confidential.keys()
+    /// The texts that must not be shown, also as they stand in a host, a pattern or a header.
+    pub fn confidential(&self) -> Vec<Name> {
+        let spellings = self.confidential.keys().flat_map(|it| {
+            [it.to_string(), it.to_ascii_lowercase(), ir::Regex::escape(it), it.replace('%', "%%")]
+        });
+        BTreeSet::from_iter(spellings).into_iter().map(Name::from).collect()
     }
 
     /// What is accepted and yet worth a word: rules that no request can reach, and large tables.

@@ -87,6 +87,7 @@ async fn wait_ends_when_a_request_would_get_through() {
         give_up(&rig, &["HTTPRoute/site-1"]),
         (1, "still waiting: no proxy of the fleet default/gw is connected\n".into())
     );
+    assert_eq!(give_up(&rig, &["service/a"]), (1, "still waiting: no proxy is connected\n".into()));
     let envoy = Envoy::start(&rig, "default/gw", Variant::Delta).ready().await;
     assert!(early.0.wait().unwrap().success());
 
@@ -107,7 +108,16 @@ async fn wait_ends_when_a_request_would_get_through() {
     assert!(
         give_up(&rig, &["httproute/other"]).1.contains("HTTPRoute default/other does not exist")
     );
-    assert!(give_up(&rig, &["deployment/web"]).1.contains("does not know the kind"));
+    assert_eq!(rig.ask(&["wait", "deployment/web"]).output().unwrap().status.code(), Some(2));
+
+    fs::remove_file(rig.file("route.yaml")).unwrap();
+    assert!(rig.ask(&["wait", "--from"]).arg(rig.scratch("manifests")).status().unwrap().success());
+    assert_eq!(rig.get("/").host("site-1.test").outcome().await, "404");
+    rig.write("route", &site(1, "a"));
+    eventually!(give_up(&rig, &["httproute/site-1"]).0 == 0);
+    rig.write_text("route", "kind: [");
+    eventually!(give_up(&rig, &["httproute/site-1"]).1.contains("route.yaml"));
+
     envoy.freeze();
     rig.write("route", &site(1, "b"));
     eventually!(give_up(&rig, &["httproute/site-1"]).1.contains("is behind"));

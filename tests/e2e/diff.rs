@@ -56,6 +56,34 @@ TrafficPolicy guard: {targetRefs: [{group: gateway.networking.k8s.io, kind: HTTP
     assert!(stderr(&broken).contains("new.yaml"));
 }
 
+#[test]
+fn it_tells_of_a_new_winner_a_rule_put_first_and_a_route_without_its_gateway() {
+    let rig = Rig::new();
+    let routes = |old: &str, new: &str| {
+        let output = diff(&rig, &rig.expand(old), &rig.expand(new), "text");
+        assert_eq!(output.status.code(), Some(1));
+        stdout(&output).split_once("Routes\n").unwrap().1.split("\n\n").next().unwrap().to_owned()
+    };
+    let rival = |year| {
+        format!(
+            "{BEFORE}\nHTTPRoute zed: {{metadata: {{creationTimestamp: {year}}}, hostnames: [shop.test]}}"
+        )
+    };
+    assert_eq!(
+        routes(&rival("null"), &rival("'2020-01-01T00:00:00Z'")),
+        "~ shop.test on http-80 of default/gw, path is any: won by HTTPRoute default/cart → won by HTTPRoute default/zed"
+    );
+    let longer = BEFORE.replace(
+        "[shop.test], rules: [",
+        "[shop.test], rules: [{matches: [path: {value: /new}]}, ",
+    );
+    assert_eq!(routes(BEFORE, &longer), "+ HTTPRoute default/cart, path is under /new: answer 500");
+    assert_eq!(
+        routes("HTTPRoute web: {hostnames: [a.test]}", "HTTPRoute web: {hostnames: [b.test]}"),
+        "~ HTTPRoute default/web, which is not served: its contents change"
+    );
+}
+
 const LISTENERS: &str = "
 GatewayParameters fleet: {routeScopes: 0}
 Backend a: {endpoints: [ip: {address: 127.0.0.1, port: 1001}]}

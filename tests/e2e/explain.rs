@@ -171,3 +171,24 @@ HTTPRoute web: {parentRefs: [name: two], rules: [backendRefs: [{name: a, port: 8
     assert_eq!(found["backends"][0]["endpoints"][0], "127.0.0.1:1001");
     assert_eq!(explain(&["--fleet", "default/one"])["status"], 404);
 }
+
+#[tokio::test]
+async fn no_spelling_of_a_secret_shows() {
+    let mut rig = Rig::new();
+    rig.write("gateway", HTTP_GATEWAY);
+    let api = r#"
+RestApi hook:
+  context: '/hook/{{ "hunter2.a" | redact }}'
+  upstream: {main: {url: 'http://{{ "HUNTER3" | redact }}.localhost:9'}}
+  operations: [{method: GET, path: '/{id}'}]"#;
+    rig.write("api", api);
+    rig.start().await;
+    let (folder, url) = (rig.scratch("manifests"), format!("{}/hook", rig.address("http")));
+    let folder = folder.to_str().unwrap();
+    let commands = [&["explain", &url][..], &["translate", folder], &["diff", "/dev/null", folder]];
+    let page = Request::get(rig.port("admin"), "/").host("localhost").send().await.body;
+    for text in commands.map(|it| stdout(&rig.ask(it).output().unwrap())).into_iter().chain([page])
+    {
+        assert!(text.contains("[redacted]") && !text.to_lowercase().contains("hunter"), "{text}");
+    }
+}

@@ -21,7 +21,12 @@ impl Walk<'_> {
         wanted: &Match,
     ) -> String {
         let mut filters: Vec<_> = rule.filters.iter().map(words::filter).enumerate().collect();
-        filters.sort_by_key(|(_, (stage, _))| STAGES.iter().position(|it| it == stage));
+        // Checks and the rewrites among them keep their order.
+        let place = |at: usize, stage| if rule.filters[at].is_step() { "check" } else { stage };
+        filters
+            .sort_by_key(|(at, (stage, _))| STAGES.iter().position(|it| *it == place(*at, stage)));
+        filters.dedup_by(|a, b| a.1 == b.1);
+        filters.retain(|(at, _)| rule.filters[*at] != Filter::RequestHeaders(Default::default()));
         for (at, (stage, text)) in filters {
             let policy = rule.policies.iter().find(|it| it.filters.contains(&at));
             self.step(stage, Some(policy.map_or(&route.source, |it| &it.policy)), text);
@@ -30,7 +35,7 @@ impl Walk<'_> {
         if self.request.is_preflight() && all().any(|it| matches!(it, Filter::Cors(_))) {
             return self.answer(200, "the proxy answers a CORS preflight by itself".into());
         }
-        if let Some(timeout) = rule.timeout {
+        if let Some(timeout) = rule.timeout.filter(|it| !it.is_zero()) {
             self.step("timeout", Some(&route.source), format!("{timeout:?}"));
         }
         if let Some(retry) = &rule.retry {

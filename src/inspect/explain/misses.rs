@@ -1,5 +1,7 @@
 //! What might have taken a request, and why it does not.
 
+use std::collections::HashSet;
+
 use super::{MOST_MISSES, Walk};
 use crate::{
     ir::{Host, Match, PathMatch, Route, Rule, Rules},
@@ -28,8 +30,11 @@ impl Walk<'_> {
         });
         let (near, far): (Vec<&Candidate<'_>>, Vec<_>) =
             others.partition(|(.., it)| self.is_near(&it.path));
-        for rival in
-            near.into_iter().chain(far.into_iter().filter(|_| !has_winner)).take(MOST_MISSES)
+        let (rivals, mut seen) =
+            (near.into_iter().chain(far.into_iter().filter(|_| !has_winner)), HashSet::new());
+        for rival in rivals
+            .filter(|(route, rule, _)| seen.insert((&route.source, &rule.name)))
+            .take(MOST_MISSES)
         {
             let why = match (self.request.mismatches(rival.2, trusts_hops), first) {
                 (none, Some(winner)) if none.is_empty() => {

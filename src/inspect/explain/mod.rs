@@ -60,7 +60,12 @@ impl<'w> Walk<'w> {
             .all_ports()
             .filter(|(name, _)| fleet.as_ref().is_none_or(|it| it == &***name));
         let open = std::collections::BTreeSet::from_iter(ports.map(|(_, it)| it.id));
+        let mut listeners =
+            self.model.translator.all_ports().flat_map(|(_, it)| it.listeners().next());
         self.out.summary = match fleet {
+            _ if listeners.any(|it| it.options.metrics_port == Some(*port)) => {
+                format!("Port {port} serves only the proxies' /metrics")
+            }
             Some(fleet) if open.is_empty() => {
                 format!("No connection: there is no fleet {fleet} with a listener")
             }
@@ -123,6 +128,9 @@ impl<'w> Walk<'w> {
     /// `chain` is the hostname that the handshake has chosen.
     fn receive(&mut self, port: &'w Port, chain: Option<&Host>) -> String {
         let (request, host) = (self.request, self.request.host());
+        if request.raw_path.contains("%00") {
+            return self.answer(400, "the path has a null byte".into());
+        }
         if request.has_escaped_slash() && request.is_grpc() {
             return self.answer(400, "the path of a gRPC call has an escaped slash".into());
         }
@@ -157,6 +165,12 @@ impl<'w> Walk<'w> {
                 listener.name
             );
             return self.answer(421, why);
+        }
+        if let Some(protocol) = request.refused_upgrade() {
+            return self.answer(
+                403,
+                format!("it asks for an upgrade to {protocol}, and only WebSocket is served"),
+            );
         }
         let named = host.covering().find(|it| port.site(it).is_some()).unwrap_or(host.clone());
         let site = port.site(&named).expect("a listener's own hostname has a site");
@@ -236,6 +250,21 @@ impl<'w> Walk<'w> {
             Some(&listener.source),
             format!("{}: {}", listener.name, words::listener(listener)),
         );
+        if listener.options.expects_proxy_protocol {
+            self.step(
+                "check",
+                Some(&listener.source),
+                "the connection must begin with a header of the PROXY protocol".into(),
+            );
+        }
+        if let Some(clients) = listener.tls.iter().flat_map(|it| &it.clients).find(|it| it.required)
+        {
+            self.step(
+                "check",
+                Some(&listener.source),
+                format!("the client needs a certificate that {} trusts", clients.authority),
+            );
+        }
     }
 
     fn take(&mut self, route: &Route) {

@@ -30,7 +30,9 @@ pub(crate) struct Request {
 impl Request {
     pub fn parse(given: &pb::ExplainRequest) -> Result<Self, String> {
         let text = given.url.trim();
-        let full = if text.contains("://") { text.into() } else { format!("http://{text}") };
+        let has_scheme =
+            text.split_once("://").is_some_and(|(scheme, _)| !scheme.contains(['/', '?']));
+        let full = if has_scheme { text.into() } else { format!("http://{text}") };
         let url: Uri = full.parse().map_err(|error| format!("{text:?} is not a URL: {error}"))?;
         let (is_secure, usual_port) = match url.scheme_str() {
             Some("http") => (false, 80),
@@ -102,6 +104,17 @@ impl Request {
         let rest =
             self.headers.get("content-type").and_then(|it| it[0].strip_prefix("application/grpc"));
         rest.is_some_and(|it| it.is_empty() || it.starts_with('+'))
+    }
+
+    /// The protocol that it asks to switch to, if Envoy would refuse that. It ignores `h2c`.
+    pub(super) fn refused_upgrade(&self) -> Option<&str> {
+        self.headers
+            .get("connection")?
+            .iter()
+            .find(|it| it.to_ascii_lowercase().contains("upgrade"))?;
+        let protocol = self.headers.get("upgrade")?[0].as_str();
+        Some(protocol)
+            .filter(|it| !it.eq_ignore_ascii_case("websocket") && !it.eq_ignore_ascii_case("h2c"))
     }
 
     pub(super) fn is_preflight(&self) -> bool {
@@ -189,7 +202,12 @@ fn split_port(authority: &str) -> (&str, &str) {
 
 /// Resolves dot segments and merges slashes, as each listener is set to.
 fn normalise(raw: &str) -> String {
-    let (mut path, mut rest) = (String::new(), raw);
+    // A dot segment loses its parameters first, but only if it is spelt plainly.
+    let bare = raw.split('/').map(|it| {
+        it.split_once(';').map(|it| it.0).filter(|it| matches!(*it, "." | "..")).unwrap_or(it)
+    });
+    let raw = Vec::from_iter(bare).join("/");
+    let (mut path, mut rest) = (String::new(), raw.as_str());
     while let Some(next) = rest.chars().next() {
         let code = rest.strip_prefix('%').and_then(|it| u8::from_str_radix(it.get(..2)?, 16).ok());
         let decoded =

@@ -6,7 +6,7 @@ use std::{
 };
 
 use kube::Client;
-use serde_json::value::RawValue;
+
 use tokio::sync::Notify;
 
 use super::{
@@ -17,7 +17,8 @@ use super::{
 };
 use crate::{
     resource::{
-        Catalog, Entry, Key, Kind, Name, Origin, Resource, edge::Record, kubernetes::Secret, shared,
+        Catalog, Entry, Key, Kind, Name, Origin, Resource, edge::Record, kubernetes::Secret,
+        shared, shared_text,
     },
     store::Batch,
 };
@@ -52,14 +53,18 @@ struct Known {
 #[derive(Clone)]
 pub(super) struct Stored {
     pub version: Version,
-    pub status: Option<Box<RawValue>>,
+    /// As JSON. Routes that were accepted in one second mostly have the same.
+    pub status: Option<Name>,
 }
 
 impl Stored {
     pub fn of(object: &mut Seen) -> Self {
         Self {
             version: object.metadata.resource_version.clone(),
-            status: object.fields.remove("status"),
+            status: object.fields.remove("status").map(|it| match it.get() {
+                large if large.len() > 1024 => large.into(),
+                small => shared_text(small),
+            }),
         }
     }
 }

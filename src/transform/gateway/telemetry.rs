@@ -78,7 +78,7 @@ fn lower(
                 "the provider's header {name} is Host, or has a '%' or a control character"
             ));
         }
-        resolver.cx.conceal(&value.0);
+
         headers.push((name.to_ascii_lowercase().into(), value.0.clone()));
     }
     Ok(resolver.backend(&provider.backend_ref.0, Usage::Grpc).map(|collector| ir::Tracing {

@@ -48,6 +48,9 @@ const CLUSTER_STATS: [&str; 7] = [
     "outlier_detection[.]ejections_active",
 ];
 
+/// The end of anything but `.internal` and `.external`, under which Envoy counts all once more.
+const NOT_BY_ORIGIN: &str = "(?:[^l]|[^a]l|[^n]al|[^r]nal|[^e]rnal|[^t]ernal|[^.]..ternal)";
+
 impl Bootstrap<'_> {
     pub fn to_json(&self) -> Value {
         // With no time limit, an Envoy that starts before Chancery waits, and is never ready empty.
@@ -77,11 +80,15 @@ impl Bootstrap<'_> {
         if !self.all_stats {
             // All but the statistics of backends, and those.
             let regex = format!(
-                "(?:[^c]|c[^l]|cluster_|cluster[.]{CLUSTER}[.]).*|.*[.](?:{})",
+                "(?:[^c]|c[^l]|cluster_|cluster[.]{CLUSTER}[.]).*|.*{NOT_BY_ORIGIN}[.](?:{})",
                 CLUSTER_STATS.join("|")
             );
             let kept = json!({ "patterns": [{ "safe_regex": { "regex": regex } }] });
-            bootstrap["stats_config"] = json!({ "stats_matcher": { "inclusion_list": kept } });
+            bootstrap["stats_config"] = json!({
+                "stats_matcher": { "inclusion_list": kept },
+                // Histograms grow as needed.
+                "histogram_bucket_settings": [{ "match": { "prefix": "cluster." }, "bins": 4 }],
+            });
         }
         if let Some(admin) = self.admin {
             let address = match admin {

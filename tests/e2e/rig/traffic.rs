@@ -206,6 +206,8 @@ Gateway gw:
             "/aXb",
             "/docs/a%20b",
             "/v1/users/..",
+            "/docs/..;a=1/v1",
+            "/v1/%2e%2e;/docs",
         ]);
         let query = self.pick(&[
             "",

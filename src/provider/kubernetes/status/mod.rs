@@ -14,7 +14,7 @@ use tokio::{sync::watch::Receiver, time::Instant};
 use super::{
     Kubernetes, MANAGER,
     source::{Objects, Stored},
-    watch::{self, Seen},
+    watch::Seen,
     work::{Next, Work},
 };
 use crate::{
@@ -70,7 +70,11 @@ impl Writer {
             return Next::Never;
         }
         let Some(shape) = &served.status else { return Next::Never };
-        let before = watch::parse(stored.status.as_deref());
+        let before: Value = stored
+            .status
+            .as_deref()
+            .and_then(|it| serde_json::from_str(it).ok())
+            .unwrap_or_default();
         let mut merge =
             Merge::new(&self.cluster.controller, jiff::Timestamp::now(), Instant::now() < heard_by);
         let status = merge.status(&row, shape, &before);
