@@ -145,7 +145,9 @@ def chromium() -> Path:
         sys.exit("Install Chromium or Chrome: this system has no such package")
     libraries = ":".join(sorted({str(it.parent) for it in folder.rglob("lib*.so*")}))
     program = shlex.quote(str(folder / "usr/lib/chromium/chromium"))
-    launcher.write_text(f'#!/bin/sh\nLD_LIBRARY_PATH={shlex.quote(libraries)} exec {program} "$@"\n')
+    launcher.write_text(
+        f'#!/bin/sh\nLD_LIBRARY_PATH={shlex.quote(libraries)} exec {program} "$@"\n'
+    )
     launcher.chmod(0o755)
     return launcher
 

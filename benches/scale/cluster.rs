@@ -69,8 +69,14 @@ pub fn run(controller: &Controller, options: &Options, results: &mut Results) ->
             let lag = cluster.burst(&sites, &mut probe, backends[0])?;
             figures.insert("all created at once, ms after the last write".into(), lag);
             let envoy = Meter::find("comm", |it| it == "envoy");
-            let mut subject =
-                Subject { source: &cluster, probe, controller: find(), envoy, backends };
+            let mut subject = Subject {
+                source: &cluster,
+                probe,
+                controller: find(),
+                envoy,
+                backends,
+                pause: options.pause,
+            };
             subject.run(&extra, &mut figures)?;
             if let Some(deployment) = &controller.deployment {
                 eprintln!("  restart");
@@ -167,7 +173,9 @@ impl Cluster {
                     .into_iter()
                     .try_fold(Instant::now(), |_, at| probe.wait(&sites[at].host, backend.status))
             });
-            self.create_all(sites.iter().map(Site::route), move |at| drop(sender.send(at)))?;
+            self.create_all(sites.iter().map(Site::route), move |at| {
+                let _has_failed = sender.send(at);
+            })?;
             let last_write = Instant::now();
             Ok(ms(checker.join().expect("a probe does not panic")? - last_write))
         })

@@ -53,8 +53,14 @@ pub fn run(options: &Options, results: &mut Results) -> Result<()> {
                 .then(|| runtime.block_on(streams::Proxy::connect(folder.xds)))
                 .transpose()?;
             let (controller, envoy_meter) = (chancery.meter(), envoy.meter());
-            let mut subject =
-                Subject { source: &folder, probe, controller, envoy: envoy_meter, backends };
+            let mut subject = Subject {
+                source: &folder,
+                probe,
+                controller,
+                envoy: envoy_meter,
+                backends,
+                pause: options.pause,
+            };
             let written = subject.run(extra, &mut figures)?;
             if let Some(sent) = witness.map(|it| it.tables.borrow().clone()) {
                 let delays = written

@@ -41,6 +41,9 @@ struct Options {
     /// Chancery's routeScopes, each in turn; 0 leaves it unset [default: from files 0,256]
     #[arg(long, global = true, value_delimiter = ',')]
     scopes: Vec<u16>,
+    /// How many milliseconds all must be quiet before each change
+    #[arg(long, global = true, default_value_t = 100)]
+    pause: u64,
     /// For the hostnames
     #[arg(long, global = true, default_value_t = 1)]
     seed: u64,

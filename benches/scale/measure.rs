@@ -31,6 +31,8 @@ pub struct Subject<'s> {
     pub controller: Meter,
     pub envoy: Meter,
     pub backends: [Backend; 2],
+    /// In milliseconds.
+    pub pause: u64,
 }
 
 pub fn ms(duration: Duration) -> f64 {
@@ -120,7 +122,7 @@ impl Subject<'_> {
             times.push(ms(answered? - started));
             writes.push(ms(took));
             starts.push(started);
-            self.settle(Duration::from_millis(100));
+            self.settle(Duration::from_millis(self.pause));
             eprint!(".");
         }
         eprintln!();

@@ -41,11 +41,13 @@ fn answer(mut socket: TcpStream, status: u16) -> io::Result<()> {
         format!("HTTP/1.1 {status} OK\r\ncontent-length: 0\r\nconnection: {connection}\r\n\r\n");
     let mut reader = BufReader::new(socket.try_clone()?);
     socket.write_all(response.as_bytes())?;
-    while connection != "close" {
+    if connection == "close" {
+        return Ok(());
+    }
+    loop {
         head(&mut reader)?;
         socket.write_all(response.as_bytes())?;
     }
-    Ok(())
 }
 
 fn head(reader: &mut impl BufRead) -> io::Result<String> {

@@ -63,10 +63,8 @@ impl Explain {
 }
 
 fn text(explanation: &pb::Explanation) -> String {
-    // An object is named where it first comes up.
-    let (mut rows, mut last) = (Vec::new(), "");
-    for step in &explanation.steps {
-        let is_new = std::mem::replace(&mut last, &step.object) != step.object;
+    let mut rows = Vec::new();
+    for (step, is_new) in explanation.steps_by_object() {
         let origin = if is_new { format!("  [{}]", origin(step)) } else { String::new() };
         rows.push([format!("  {}", step.stage), format!("{}{origin}", step.text)]);
     }

@@ -202,10 +202,9 @@ fn routes(model: &Model, new: &Model) -> Facts {
                 Rules::Http(all) => {
                     all.iter().for_each(|rule| rules.entry(title(rule)).or_default().push(rule))
                 }
-                Rules::Stream(backends) => drop(facts.insert(
-                    format!("{source}, backends"),
-                    words::weighted(backends.to_vec()).into(),
-                )),
+                Rules::Stream(backends) => drop(
+                    facts.insert(format!("{source}, backends"), words::backends(backends).into()),
+                ),
             }
         }
         facts.extend(
@@ -240,11 +239,19 @@ fn rule(versions: &[&Rule]) -> Fact {
         });
         format!("{:?}", (Vec::from_iter(all), Vec::from_iter(contents)))
     };
+    let settings = |it: &Rule| {
+        let each = it.shares.iter().filter_map(|it| match &it.action {
+            Action::Forward(name) => Some(name.split_once('+')?.1),
+            _ => None,
+        });
+        list(each)
+    };
     Fact {
         value: all(|it| words::shares(&it.shares)),
         remark: String::new(),
         parts: vec![
             ("filters or policies", all(filters)),
+            ("backends' settings", all(settings)),
             (
                 "timeouts or retries",
                 all(|it| format!("{:?}", (it.timeout, it.idle_timeout, &it.retry))),

@@ -12,6 +12,15 @@ pub(crate) use explain::{Request, explain};
 pub(crate) use pending::pending;
 pub(crate) use status::{problems, proxies, status};
 
+impl pb::Explanation {
+    /// Each step, with whether it comes from another object than the one before.
+    pub fn steps_by_object(&self) -> impl Iterator<Item = (&pb::Step, bool)> {
+        self.steps.iter().scan("", |last, step| {
+            Some((step, std::mem::replace(last, &step.object) != step.object))
+        })
+    }
+}
+
 pub(crate) mod pb {
     tonic::include_proto!("chancery.admin.v1");
 }

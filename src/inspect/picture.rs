@@ -111,7 +111,7 @@ fn route(model: &Model, route: &Route, redact: &impl Fn(&mut String)) -> Node {
         let endpoints = words::endpoints(&model.translator, name);
         Node {
             kind: source.map_or("Backend", |(key, _)| key.kind.name),
-            name: name.to_string(),
+            name: words::backend(name).into(),
             detail: String::new(),
             state: words::count(endpoints.len(), "endpoint"),
             health: if endpoints.is_empty() { Health::Bad } else { Health::Good },

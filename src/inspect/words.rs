@@ -58,11 +58,20 @@ pub(super) fn wanted(wanted: &Match) -> String {
     list(parts)
 }
 
+/// Without the hashes that stand for its settings.
+pub(super) fn backend(name: &str) -> &str {
+    name.split('+').next().unwrap_or(name)
+}
+
+pub(super) fn backends(weights: &[(u32, Name)]) -> String {
+    weighted(weights.iter().map(|(weight, name)| (*weight, backend(name))).collect())
+}
+
 /// Where a rule's requests go.
 pub(super) fn shares(shares: &[Share]) -> String {
     weighted(Vec::from_iter(shares.iter().map(|share| {
         let action = match &share.action {
-            Action::Forward(backend) => backend.to_string(),
+            Action::Forward(name) => backend(name).into(),
             Action::Redirect(redirect) => format!("redirect {}", redirect.status),
             Action::Respond { status, .. } => format!("answer {status}"),
         };
@@ -116,7 +125,7 @@ pub(super) fn tuning(tuning: &Tuning) -> String {
 }
 
 pub(super) fn check(auth: &ExternalAuth) -> String {
-    format!("{} must allow it", auth.backend)
+    format!("{} must allow it", backend(&auth.backend))
 }
 
 /// What sort of step a filter is, and what it does.
@@ -140,8 +149,8 @@ pub(super) fn filter(filter: &Filter) -> (&'static str, String) {
             });
             ("rewrite", format!("query: {}", list(each)))
         }
-        Filter::Mirror { backend, per_million } => {
-            ("mirror", format!("{backend}{}", percent(*per_million, 1_000_000)))
+        Filter::Mirror { backend: name, per_million } => {
+            ("mirror", format!("{}{}", backend(name), percent(*per_million, 1_000_000)))
         }
         Filter::Cors(cors) => (
             "cors",

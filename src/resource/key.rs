@@ -1,6 +1,13 @@
 //! How objects are named and ordered.
 
-use std::{cell::RefCell, cmp::Ordering, fmt, ops::Deref, sync::Arc};
+use std::{
+    cell::RefCell,
+    cmp::Ordering,
+    fmt,
+    hash::{Hash, Hasher},
+    ops::Deref,
+    sync::Arc,
+};
 
 use jiff::Timestamp;
 
@@ -26,7 +33,7 @@ pub(crate) fn shared_text(text: &str) -> Name {
 }
 
 /// An API group and a kind within it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Kind {
     pub(crate) group: &'static str,
     pub(crate) name: &'static str,
@@ -40,6 +47,30 @@ impl Kind {
 
     pub(crate) fn is(self, group: &str, name: &str) -> bool {
         self.group == group && self.name == name
+    }
+}
+
+/// Most texts that are compared in keys are one and the same.
+fn compare(a: &str, b: &str) -> Ordering {
+    if std::ptr::eq(a, b) { Ordering::Equal } else { a.cmp(b) }
+}
+
+impl Ord for Kind {
+    fn cmp(&self, other: &Self) -> Ordering {
+        compare(self.group, other.group).then_with(|| compare(self.name, other.name))
+    }
+}
+
+impl PartialOrd for Kind {
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
+    }
+}
+
+/// The group is long, and seldom all that differs.
+impl Hash for Kind {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.name.hash(state);
     }
 }
 

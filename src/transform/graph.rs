@@ -260,7 +260,9 @@ impl Nodes {
     }
 
     fn take_changes(&mut self) -> Changes {
-        let mut surplus: HashMap<Item, isize> = HashMap::new();
+        // To grow it would mean to hash whole routes again.
+        let mut surplus: HashMap<Item, isize> =
+            HashMap::with_capacity(2 * self.emitted_before.len());
         for (id, before) in std::mem::take(&mut self.emitted_before) {
             let after = self.nodes.get(&id).into_iter().flat_map(|node| &node.items).cloned();
             after.for_each(|item| *surplus.entry(item).or_default() += 1);

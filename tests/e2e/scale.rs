@@ -60,7 +60,8 @@ async fn the_promises_hold(scopes: u16) {
         rig.write("moving", &site(ROUTES, backend));
         eventually!(moving.outcome().await == backend);
     }
-    eventually!(envoy.stat("active_clusters").await == ROUTES as u64 + 2);
+    // `b` goes. `a` stays, beside the two clusters of the bootstrap.
+    eventually!(envoy.stat("cluster_manager.active_clusters").await == ROUTES as u64 + 3);
 
     // A restart is invisible, although all objects are now in another order.
     let before = envoy.updates().await;

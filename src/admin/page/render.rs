@@ -114,8 +114,8 @@ fn explanation(it: &pb::Explanation) -> Markup {
     html! {
         p .summary { (it.summary) }
         table {
-            @for step in &it.steps {
-                tr { th .narrow { (step.stage) } td { (step.text) } td { (origin(step)) } }
+            @for (step, is_new) in it.steps_by_object() {
+                tr { th .narrow { (step.stage) } td { (step.text) } td { @if is_new { (origin(step)) } } }
             }
             @for miss in &it.near_misses {
                 tr .miss { th .narrow { "near miss" } td { (miss.text) } td { (origin(miss)) } }

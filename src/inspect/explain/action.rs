@@ -82,8 +82,8 @@ impl Walk<'_> {
             Action::Forward(name) => {
                 let target = self.rewritten(rule.filters.iter().chain(&share.filters), wanted);
                 match self.backend(route, name, (share.weight, total), target) {
-                    0 => (Some(503), format!("{name} has no ready endpoint")),
-                    _ => (None, name.to_string()),
+                    0 => (Some(503), format!("{} has no ready endpoint", words::backend(name))),
+                    _ => (None, words::backend(name).into()),
                 }
             }
             Action::Redirect(redirect) => {
@@ -169,7 +169,8 @@ impl Walk<'_> {
         let source = backend.and_then(|it| it.source.as_ref());
         let request = if path.is_empty() { String::new() } else { format!(" gets {host}{path}") };
         let text = format!(
-            "{name}{}{request}, on {}",
+            "{}{}{request}, on {}",
+            words::backend(name),
             words::percent(weight, total),
             words::count(endpoints.len(), "endpoint")
         );

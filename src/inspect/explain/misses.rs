@@ -1,10 +1,11 @@
 //! What might have taken a request, and why it does not.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 
 use super::{MOST_MISSES, Walk};
 use crate::{
-    ir::{Host, Match, PathMatch, Route, Rule, Rules},
+    inspect::words,
+    ir::{self, Host, Match, PathMatch, Route, Rule, Rules},
     resource::{
         Entry,
         field::Hostname,
@@ -112,6 +113,21 @@ impl Walk<'_> {
         }
         misses.sort();
         misses.into_iter().take(MOST_MISSES).for_each(|(route, why)| self.miss(Some(route), why));
+    }
+
+    /// For when nothing comes near.
+    pub(super) fn note_hosts(&mut self, port: &Port, listener: &ir::Listener) {
+        let routes = port.routes().filter(|it| it.slot == listener.slot);
+        let hosts = BTreeSet::from_iter(routes.flat_map(|it| &it.hosts));
+        if !hosts.is_empty() {
+            let more = if hosts.len() > MOST_MISSES { " and more" } else { "" };
+            let text = format!(
+                "listener {} has routes for {}{more}",
+                listener.name,
+                words::list(hosts.iter().take(MOST_MISSES))
+            );
+            self.miss(Some(listener.source.clone()), text);
+        }
     }
 
     /// The listeners and routes for the host that are not served as they were written.

@@ -199,6 +199,9 @@ impl<'w> Walk<'w> {
         self.note_other_hosts(port, site, winner.is_some());
         let Some((route, rule, wanted)) = winner else {
             let (listener, host) = (&site.listener.name, self.request.host());
+            if matches.is_empty() && self.out.near_misses.is_empty() {
+                self.note_hosts(port, site.listener);
+            }
             return self.answer(
                 404,
                 match matches.len() {
@@ -237,7 +240,7 @@ impl<'w> Walk<'w> {
         for (weight, name) in &backends {
             self.backend(route, name, (*weight, total), Default::default());
         }
-        format!("The connection goes to {}", words::weighted(backends))
+        format!("The connection goes to {}", words::backends(&backends))
     }
 
     fn enter(&mut self, listener: &'w Listener) {

@@ -87,6 +87,8 @@ struct State {
     /// When a writer that has not closed the file last wrote to it.
     open_since: Option<Instant>,
     was_written_in_place: bool,
+    /// How many writers have closed it since it was last acted on.
+    closes: u32,
     /// When a version that was written in place was last acted on.
     rewritten_at: Option<Instant>,
 }
@@ -216,11 +218,12 @@ impl Follower {
             !state.was_written_in_place && state.seen.is_some_and(|it| it.inode != stamp.inode);
         let is_in_place = state.was_written_in_place;
         // Among writers in quick succession, the close that was seen may be an earlier one's.
-        let is_busy = state.rewritten_at.is_some_and(|at| at.elapsed() < LOSS_WAIT);
+        let mut is_busy =
+            state.closes > 1 || state.rewritten_at.is_some_and(|at| at.elapsed() < LOSS_WAIT);
 
         let text = File::open(path).and_then(text::read);
-        if (is_in_place && self.was_written_while_read(path)) || Stamp::of(path).ok() != Some(stamp)
-        {
+        is_busy |= is_in_place && !self.catch_up(path);
+        if self.due.contains_key(path) || Stamp::of(path).ok() != Some(stamp) {
             self.due.insert(path.into(), Instant::now());
             return;
         }
@@ -275,7 +278,8 @@ impl Follower {
 
     /// The next writer may have begun before the file was read, with its event still on the way.
     /// Events come in order, so once that of our own read is here, so is any such.
-    fn was_written_while_read(&mut self, path: &Path) -> bool {
+    /// Returns whether it came in time, where one is sent at all.
+    fn catch_up(&mut self, path: &Path) -> bool {
         let real = self.tree.real_path(path).cloned();
         let deadline = Instant::now() + ECHO_WAIT;
         while let Ok(event) =
@@ -287,10 +291,10 @@ impl Follower {
             });
             self.note(event);
             if is_echo {
-                break;
+                return true;
             }
         }
-        self.due.contains_key(path)
+        ECHO_WAIT.is_zero()
     }
 }
 
@@ -303,7 +307,9 @@ impl State {
             EventKind::Create(CreateKind::File) | EventKind::Modify(ModifyKind::Data(_)) => {
                 (self.open_since, self.was_written_in_place) = (Some(now), true);
             }
-            EventKind::Access(AccessKind::Close(AccessMode::Write)) => self.open_since = None,
+            EventKind::Access(AccessKind::Close(AccessMode::Write)) => {
+                (self.open_since, self.closes) = (None, self.closes.saturating_add(1));
+            }
             EventKind::Remove(_) | EventKind::Modify(ModifyKind::Name(_)) => {
                 (self.open_since, self.was_written_in_place) = (None, false);
             }
