@@ -18,6 +18,7 @@ mod metrics;
 mod pipeline;
 mod provider;
 mod resource;
+mod slack;
 mod snapshot;
 mod status;
 mod store;

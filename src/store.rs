@@ -5,7 +5,10 @@ use std::{
     sync::Arc,
 };
 
-use crate::resource::{Entry, Key, Kind};
+use crate::{
+    resource::{Entry, Key, Kind},
+    slack,
+};
 
 #[derive(Default)]
 pub(crate) struct Store {
@@ -59,7 +62,10 @@ impl Store {
     }
 
     pub fn apply(&mut self, batch: Batch) -> Vec<Change> {
-        batch.into_iter().filter_map(|(key, entry)| self.write(key, entry)).collect()
+        let changes = batch.into_iter().filter_map(|(key, entry)| self.write(key, entry)).collect();
+        slack::release(&mut self.entries);
+        slack::release(&mut self.filed);
+        changes
     }
 
     fn write(&mut self, key: Key, entry: Option<Arc<Entry>>) -> Option<Change> {

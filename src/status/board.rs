@@ -9,7 +9,10 @@ use imbl::OrdMap;
 use jiff::Timestamp;
 
 use super::{followers::Followers, *};
-use crate::resource::{Entry, gateway_api::ParentRef};
+use crate::{
+    resource::{Entry, gateway_api::ParentRef},
+    slack,
+};
 
 /// The most ancestors that a status may list.
 const MAX_ANCESTORS: usize = 32;
@@ -147,6 +150,7 @@ impl Board {
 
     /// Brings the rows up to date, and returns each one that was redone with its predecessor.
     pub fn settle(&mut self, now: Timestamp) -> Vec<(Option<Arc<Row>>, Arc<Row>)> {
+        slack::release(&mut self.reports);
         // Routes go first, since listeners count them.
         let (mut stale, mut redone) = (std::mem::take(&mut self.stale), Vec::new());
         let has_listeners =

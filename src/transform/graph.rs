@@ -17,6 +17,7 @@ use super::{Context, Registry, Settings, context::Query};
 use crate::{
     ir::{Changes, Item},
     resource::{Key, Kind},
+    slack,
     status::{Recent, Report},
     store::{Change, Store},
 };
@@ -131,6 +132,9 @@ impl Graph {
                 nodes.remove(id);
             }
         }
+        slack::release(&mut nodes.ids);
+        slack::release(&mut nodes.nodes);
+        nodes.maybe_unasked.shrink_to(64);
         Output { changes: nodes.take_changes(), reports: std::mem::take(&mut nodes.reports) }
     }
 }

@@ -8,6 +8,7 @@ use std::{
 use super::{cluster, tls};
 use crate::{
     ir::{Backend, Item},
+    slack,
     snapshot::{Id, Resource, Snapshot, Type},
 };
 
@@ -72,6 +73,7 @@ impl Pool {
     }
 
     pub fn take_renewed(&mut self) -> HashSet<Id> {
+        slack::release(&mut self.entries);
         std::mem::take(&mut self.renewed)
     }
 
@@ -133,6 +135,7 @@ impl Assembly {
 
     /// Takes the new content of those among `ids` that are in use. Returns whether any is.
     pub fn renew(&mut self, ids: &HashSet<Id>, pool: &mut Pool) -> bool {
+        slack::release(&mut self.users);
         let used: Vec<_> = ids.iter().filter(|id| self.users.contains_key(id)).collect();
         used.iter().for_each(|id| self.put(id, pool.get(id), pool));
         !used.is_empty()

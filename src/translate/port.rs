@@ -13,6 +13,7 @@ use super::{
 use crate::{
     ir::{self, Host, Listener, Route, Traffic, Transport},
     resource::Key,
+    slack,
     snapshot::{Id, Resource, Type},
 };
 
@@ -104,6 +105,7 @@ impl Port {
             }
             self.stale.extend(route.slot.host.intersect(host).cloned());
         }
+        slack::release(by_host);
         by_host.is_empty().then(|| self.routes.remove(&route.slot.host));
     }
 

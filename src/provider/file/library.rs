@@ -10,6 +10,7 @@ use super::manifest::Manifest;
 use crate::{
     provider::{Survey, Update},
     resource::{Entry, Key, Problem, Seniority, Severity},
+    slack,
 };
 
 #[derive(Default)]
@@ -107,6 +108,7 @@ impl Library {
     pub fn take_update(&mut self, of_tree: &[Problem]) -> Update {
         let touched = std::mem::take(&mut self.touched);
         let objects = touched.into_iter().map(|key| (key.clone(), self.choose(key))).collect();
+        slack::release(&mut self.definitions);
         // To serve without a file would delete its routes from proxies that have them.
         self.is_listed |= self.unreadable.is_empty() && of_tree.is_empty();
         let of_files = self.unreadable.values().chain(self.unidentified.values().flatten());

@@ -20,6 +20,7 @@ use crate::{
         Catalog, Entry, Key, Kind, Name, Origin, Resource, edge::Record, kubernetes::Secret,
         shared, shared_text,
     },
+    slack,
     store::Batch,
 };
 
@@ -193,7 +194,10 @@ impl Objects {
 
     fn delete(&self, key: &Key) {
         let mut state = self.state();
-        state.kinds.get_mut(&key.kind).and_then(|it| it.objects.remove(key));
+        if let Some(shelf) = state.kinds.get_mut(&key.kind) {
+            shelf.objects.remove(key);
+            slack::release(&mut shelf.objects);
+        }
         state.touched.remove(key);
         self.pass_on([(key.clone(), None)].into());
     }
