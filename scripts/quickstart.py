@@ -99,6 +99,7 @@ def main() -> None:
         print(f"\nTry:    curl {url}")
         print(f"Edit:   {FOLDER / 'route.yaml'}")
         print(f"Status: {chancery} status {addresses[1]}")
+        print(f"Page:   http://127.0.0.1:{admin}/")
         print("Stop:   Ctrl-C\n", flush=True)
         sys.exit(server.wait())
     except KeyboardInterrupt:

@@ -18,7 +18,7 @@ use crate::{
 
 const TWO_PORTS: &str = "Gateway gw: {listeners: [{name: http, protocol: HTTP, port: $http}, {name: taken, protocol: HTTP, port: $taken}]}";
 
-async fn metric(rig: &Rig, series: &str) -> Option<f64> {
+pub async fn metric(rig: &Rig, series: &str) -> Option<f64> {
     let text = Request::get(rig.port("admin"), "/metrics").host("localhost").send().await.body;
     text.lines().find_map(|line| {
         line.strip_prefix("chancery_")?.strip_prefix(series)?.strip_prefix(' ')?.parse().ok()

@@ -46,3 +46,20 @@ async fn apis_and_policies_are_served_and_get_their_status() {
     );
     assert_quiet_restart(&cluster, &mut rig).await;
 }
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_telemetry_policy_gets_its_status_and_the_write_is_counted() {
+    let cluster = Cluster::start().await;
+    let mut rig = cluster.rig();
+    let _envoy = serve(&cluster, &mut rig).await;
+    let writes = async || crate::admin::metric(&rig, r#"status_writes_total{result="ok"}"#).await;
+    let before = writes().await;
+    let policy = "
+XTelemetryPolicy traces:
+  targetRefs: [{group: gateway.networking.k8s.io, kind: Gateway, name: gw}]
+  tracing: {mode: Enabled, provider: {backendRef: {group: chancery.dev, kind: Backend, name: a}}}";
+    cluster.apply(&rig, policy).await;
+    eventually!(cluster.is("XTelemetryPolicy traces", "Accepted").await == "True Accepted");
+    eventually!(writes().await > before);
+    eventually!(rig.get("/web").send().await.seen_header("traceparent").is_some());
+}
