@@ -10,11 +10,14 @@ use bytes::{Buf, BufMut, Bytes};
 use http_body_util::BodyExt;
 use prost::{
     Message,
-    encoding::{WireType, encode_key, encode_varint, encoded_len_varint},
+    encoding::{
+        DecodeContext, WireType, decode_key, encode_key, encode_varint, encoded_len_varint,
+        skip_field,
+    },
 };
 use tonic::{Status, body::Body};
 
-use super::{message::Response, service::MAX_REQUEST_BYTES};
+use super::{message::Response, service::MAX_REQUEST_BYTES, stream::MAX_NAMES};
 use crate::snapshot::{Resource, Type};
 
 /// A flag for compression, and the length.
@@ -22,6 +25,8 @@ const PREFIX: usize = 5;
 /// Resources below this size are gathered into chunks of about this size.
 const CHUNK: usize = 16 << 10;
 const VERSION_DIGITS: usize = 32;
+/// A reconnecting proxy lists each name twice. Two bytes of a request can decode to fifty.
+const MAX_FIELDS: usize = 2 * MAX_NAMES;
 
 pub(super) struct Requests {
     body: Body,
@@ -49,8 +54,7 @@ impl Requests {
             }
             let lacking = PREFIX + length - self.message.len();
             if lacking == 0 {
-                let decoded = M::decode(&std::mem::take(&mut self.message)[PREFIX..]);
-                return decoded.map(Some).map_err(|it| Status::invalid_argument(it.to_string()));
+                return decode(&std::mem::take(&mut self.message)[PREFIX..]).map(Some);
             }
             if self.unread.is_empty() {
                 self.unread = Bytes::new();
@@ -60,6 +64,19 @@ impl Requests {
             self.message.put((&mut self.unread).take(lacking));
         }
     }
+}
+
+fn decode<M: Message + Default>(message: &[u8]) -> Result<M, Status> {
+    let garbled = |error: prost::DecodeError| Status::invalid_argument(error.to_string());
+    let mut rest = message;
+    for _ in 0..=MAX_FIELDS {
+        if rest.is_empty() {
+            return M::decode(message).map_err(garbled);
+        }
+        let (field, wire_type) = decode_key(&mut rest).map_err(garbled)?;
+        skip_field(wire_type, field, &mut rest, DecodeContext::default()).map_err(garbled)?;
+    }
+    Err(Status::out_of_range(format!("a request has over {MAX_FIELDS} entries")))
 }
 
 /// The bytes of one `DiscoveryResponse` or `DeltaDiscoveryResponse`.
@@ -205,14 +222,18 @@ mod tests {
     #[tokio::test]
     async fn a_request_that_is_compressed_huge_or_garbled_is_refused() {
         use tonic::Code::*;
-        let cases: [(&[u8], _); 3] = [
+        let empty_entries = [2 << 3 | 2, 0].repeat(MAX_FIELDS + 1);
+        let crowded =
+            [&[0], &(empty_entries.len() as u32).to_be_bytes()[..], &empty_entries].concat();
+        let cases: [(&[u8], _); 4] = [
+            (&crowded, OutOfRange),
             (&[1, 0, 0, 0, 0], Unimplemented),
             (&[0, 255, 0, 0, 0], OutOfRange),
             (&[0, 0, 0, 0, 1, 255], InvalidArgument),
         ];
         for (bytes, code) in cases {
             assert_eq!(
-                reader(bytes, 9).next::<DiscoveryResponse>().await.unwrap_err().code(),
+                reader(bytes, 9000).next::<DiscoveryResponse>().await.unwrap_err().code(),
                 code
             );
         }

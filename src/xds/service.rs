@@ -8,9 +8,7 @@ use std::{
     time::Duration,
 };
 
-use envoy_types::pb::envoy::service::discovery::v3::{
-    DeltaDiscoveryRequest, DiscoveryRequest, aggregated_discovery_service_server::SERVICE_NAME,
-};
+use envoy_types::pb::envoy::service::discovery::v3::aggregated_discovery_service_server::SERVICE_NAME;
 use futures_util::{
     StreamExt,
     stream::{self, BoxStream},
@@ -30,13 +28,13 @@ use super::{
     Ads, ServerTls,
     framing::{Chunks, Requests},
     listen::{self, Caller},
-    message::Variant,
+    message::{DeltaDiscoveryRequest, DiscoveryRequest, Variant},
     replicas::{self, pb::replica_service_server::ReplicaServiceServer},
     stream::Stream,
 };
 
 /// A reconnecting proxy lists every resource it has, which passes gRPC's usual 4 MiB.
-pub(super) const MAX_REQUEST_BYTES: usize = 256 << 20;
+pub(super) const MAX_REQUEST_BYTES: usize = 128 << 20;
 pub(super) const KEEPALIVE: Duration = Duration::from_secs(10);
 
 pub(super) type Gate = watch::Receiver<Option<Arc<Ads>>>;

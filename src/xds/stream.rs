@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use envoy_types::pb::envoy::config::core::v3::{BuildVersion, Node, node::UserAgentVersionType::*};
 use tokio::{
     sync::mpsc,
     time::{Instant, sleep_until},
@@ -21,8 +20,9 @@ use super::{
 };
 use crate::{metrics::METRICS, snapshot::Snapshot};
 
-/// Bounds the memory of a client that subscribes without end.
-const MAX_NAMES: usize = 2_000_000;
+/// These bound the memory of a client that subscribes without end.
+pub(super) const MAX_NAMES: usize = 1_000_000;
+const MAX_NAME_BYTES: usize = 1024;
 
 pub(super) struct Stream<'s> {
     pub requests: Requests,
@@ -36,6 +36,8 @@ impl Stream<'_> {
         let node = first.node().filter(|node| !node.cluster.is_empty());
         let node =
             node.ok_or_else(|| Status::invalid_argument("node.cluster must name the fleet"))?;
+        let version = node.version();
+        check_lengths([&node.cluster, &node.id, &version])?;
         caller.check_fleet(&node.cluster)?;
         let Some(ads) = gate.wait_for(Option::is_some).await.ok().and_then(|ads| ads.clone())
         else {
@@ -43,7 +45,7 @@ impl Stream<'_> {
         };
 
         let span = tracing::error_span!("proxy", fleet = node.cluster, node = node.id);
-        let member = ads.join(Proxy::new(&node.cluster, &node.id, &version_of(node), None));
+        let member = ads.join(Proxy::new(&node.cluster, &node.id, &version, None));
         async {
             tracing::info!(from = %caller.address, delta = V::IS_DELTA, "connected");
             if !ads.fleets().0.contains_key(&member.fleet) {
@@ -133,19 +135,17 @@ impl Progress {
     }
 }
 
-fn version_of(node: &Node) -> String {
-    match &node.user_agent_version_type {
-        Some(UserAgentVersion(text)) => text.clone(),
-        Some(UserAgentBuildVersion(BuildVersion { version: Some(it), .. })) => {
-            format!("{}.{}.{}", it.major_number, it.minor_number, it.patch)
-        }
-        _ => String::new(),
+fn check_lengths<'n>(names: impl IntoIterator<Item = &'n String>) -> Result<(), Status> {
+    match names.into_iter().all(|name| name.len() <= MAX_NAME_BYTES) {
+        true => Ok(()),
+        false => Err(Status::invalid_argument(format!("a name is over {MAX_NAME_BYTES} bytes"))),
     }
 }
 
 fn handle(session: &mut Session, request: impl Variant) -> Result<(), Status> {
     match request.read() {
         Ok(request) => {
+            check_lengths(request.interest.names())?;
             request.error.iter().for_each(|_| METRICS.count_nack(request.kind));
             session.handle(request, Instant::now());
         }

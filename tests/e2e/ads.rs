@@ -195,6 +195,15 @@ async fn a_reconnect_request_of_twenty_megabytes_is_taken() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
+async fn a_name_without_end_is_refused() {
+    let (rig, ..) = serving("{}").await;
+    let mut client = Client::connect(&rig, "default/gw").await;
+    assert_eq!(client.fetch(ENDPOINTS, &[&"n".repeat(1024)]).await.len(), 1);
+    client.subscribe(ENDPOINTS, &[&"n".repeat(1025)]);
+    assert_eq!(client.next().await.unwrap_err().message(), "a name is over 1024 bytes");
+}
+
+#[tokio::test(flavor = "multi_thread")]
 async fn a_stalled_client_holds_up_nobody_and_is_not_queued_for() {
     let (rig, _envoy, _) = serving("{}").await;
     let endpoint = Channel::from_shared(format!("http://{}", rig.address("xds"))).unwrap();
