@@ -168,6 +168,8 @@ impl Supervisor {
             .args(["--config-yaml", &bootstrap.to_json().to_string()])
             .args([
                 "--disable-hot-restart",
+                "--drain-strategy",
+                "immediate",
                 "--log-level",
                 "error",
                 "--file-flush-interval-msec",

@@ -185,7 +185,7 @@ impl Pipeline {
         self.fleets = fleets.clone();
         let stand_ins = StandIns {
             empty_endpoints: translate::empty_endpoints,
-            recalled_cluster: translate::recall_cluster,
+            recalled: translate::recall,
             bridge: translate::bridge_extension,
         };
         let ads = Arc::new(Ads::new(self.fleets.clone(), stand_ins));

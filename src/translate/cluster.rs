@@ -154,7 +154,6 @@ pub(crate) fn empty_endpoints(name: &Name) -> Arc<Resource> {
     endpoints(&Endpoints { name: name.clone(), groups: Vec::new() })
 }
 
-/// The cluster that an earlier process must have sent under this name, if the name tells.
-pub(crate) fn recall_cluster(name: &Name) -> Option<Arc<Resource>> {
+pub(super) fn recall(name: &Name) -> Option<Arc<Resource>> {
     Backend::from_plain_name(name).map(|backend| cluster(&backend))
 }

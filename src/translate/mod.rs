@@ -35,7 +35,7 @@ use std::{
 };
 
 use assembly::{Assembly, Pool};
-pub(crate) use cluster::{empty_endpoints, recall_cluster};
+pub(crate) use cluster::empty_endpoints;
 pub(crate) use drain::{Drain, drains};
 pub(crate) use filter::bridge as bridge_extension;
 pub(crate) use port::{Port, Site};
@@ -44,7 +44,7 @@ use scope::Layout;
 use crate::{
     ir::{self, Changes, Item, Name, Slot},
     resource::Key,
-    snapshot::{Fleets, Id, Type},
+    snapshot::{Fleets, Id, Resource, Type},
 };
 
 #[derive(Default)]
@@ -244,6 +244,15 @@ fn count(counts: &mut HashMap<Name, usize>, name: &Name, step: isize) {
 /// The resource of this type that a port has: its listener, or its only route table.
 pub(crate) fn id_of(kind: Type, port: ir::Port) -> Id {
     Id::new(kind, port.to_string())
+}
+
+/// What an earlier process must have sent under this name, if the name tells.
+pub(crate) fn recall(kind: Type, name: &Name) -> Option<Arc<Resource>> {
+    match kind {
+        Type::Cluster => cluster::recall(name),
+        Type::Scope => name.contains('/').then(|| scope::scope(name.clone())),
+        _ => None,
+    }
 }
 
 fn layout_of(listener: &ir::Listener) -> Layout {

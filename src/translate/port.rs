@@ -17,9 +17,6 @@ use crate::{
     snapshot::{Id, Resource, Type},
 };
 
-/// From this many virtual hosts, Envoy takes some 20 ms to load a table.
-const LARGE_TABLE: usize = 1000;
-
 /// The most senior first. Most hostnames have one.
 type Routes = Vec<Arc<Route>>;
 
@@ -182,16 +179,9 @@ impl Port {
         changed
     }
 
-    /// Suggests scopes, or more of them, to the owner of the first listener.
+    /// A word on the count of scopes, to the owner of the first listener.
     pub fn advice(&self) -> Option<(Key, String)> {
-        let (largest, port) = (self.tables.largest(), self.id.number);
-        let listener = self.listeners().next().filter(|_| largest >= LARGE_TABLE)?;
-        let scopes = (self.tables.hosts().count() / 32).next_power_of_two().min(1024);
-        let note = format!(
-            "A route table of port {port} has {largest} hostnames, and Envoy reloads them all for \
-             each change: set routeScopes: {scopes} in the GatewayParameters"
-        );
-        Some((listener.source.clone(), note))
+        Some((self.listeners().next()?.source.clone(), self.tables.advice()?))
     }
 
     fn take_stale(&mut self) -> BTreeSet<Host> {

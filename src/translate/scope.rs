@@ -88,19 +88,7 @@ impl Layout {
     }
 
     pub fn scopes(self) -> impl Iterator<Item = (Id, Arc<Resource>)> {
-        self.needs().filter(|id| id.kind == Type::Scope).map(|id| {
-            let name = id.name.to_string();
-            let fragment =
-                key::Fragment { r#type: Some(key::fragment::Type::StringKey(name.clone())) };
-            let scope = ScopedRouteConfiguration {
-                route_configuration_name: name.clone(),
-                key: Some(Key { fragments: vec![fragment] }),
-                name,
-                ..Default::default()
-            };
-            let table = Id::new(Type::Routes, id.name.clone());
-            (id.clone(), Resource::new(id.name, scope.encode_to_vec(), vec![table]))
-        })
+        self.needs().filter(|id| id.kind == Type::Scope).map(|id| (id.clone(), scope(id.name)))
     }
 
     /// The header by which a request finds its scope. It replaces any that the client has sent.
@@ -116,6 +104,17 @@ impl Layout {
     fn bits(self) -> &'static [(usize, &'static str)] {
         &BITS[..self.indices().end.next_power_of_two().ilog2() as usize]
     }
+}
+
+pub(super) fn scope(name: Name) -> Arc<Resource> {
+    let fragment = key::Fragment { r#type: Some(key::fragment::Type::StringKey(name.to_string())) };
+    let scope = ScopedRouteConfiguration {
+        name: name.to_string(),
+        route_configuration_name: name.to_string(),
+        key: Some(Key { fragments: vec![fragment] }),
+        ..Default::default()
+    };
+    Resource::new(name.clone(), scope.encode_to_vec(), vec![Id::new(Type::Routes, name)])
 }
 
 /// Like Envoy's match on a host, it is blind to case, a port and a trailing dot. CEL takes only

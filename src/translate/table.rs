@@ -34,6 +34,12 @@ pub(super) struct EncodedHost {
     pub shared: Shared,
 }
 
+impl EncodedHost {
+    pub fn size(&self) -> usize {
+        self.bytes.len()
+    }
+}
+
 pub(super) fn table<'h>(
     layout: Layout,
     index: u16,

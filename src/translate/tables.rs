@@ -14,6 +14,11 @@ use crate::{
     snapshot::{Id, Resource, Type},
 };
 
+/// From this many virtual hosts, Envoy takes some 20 ms to load a table.
+const LARGE_TABLE: usize = 1000;
+/// What all copies of the wildcards may come to, before scopes cost more than they save.
+const MAX_COPIED_BYTES: usize = 4 << 20;
+
 pub(super) struct Tables {
     port: Port,
     /// Unset while the port takes no requests, and so has no table.
@@ -32,14 +37,28 @@ impl Tables {
         self.hosts.values().flat_map(BTreeMap::keys)
     }
 
-    /// How many virtual hosts the largest table has of its own.
-    pub fn largest(&self) -> usize {
-        self.hosts
-            .iter()
-            .filter(|(index, _)| index.is_some())
-            .map(|(_, it)| it.len())
-            .max()
-            .unwrap_or(0)
+    /// Says so if another count of scopes would serve better.
+    pub fn advice(&self) -> Option<String> {
+        let (count, port) = (self.layout?.indices().len(), self.port.number);
+        let wildcards = self.hosts.get(&None).into_iter().flat_map(BTreeMap::values);
+        let copied: usize = wildcards.map(|host| host.size()).sum();
+        let most = (MAX_COPIED_BYTES / copied.max(1)).clamp(1, 1024);
+        if count > most {
+            return Some(format!(
+                "The routes of port {port} without an exact hostname are in each of its {count} \
+                 tables, {} MiB in all, and Envoy reloads them all when one changes: set \
+                 routeScopes to at most {most} in the GatewayParameters",
+                (copied * count) >> 20
+            ));
+        }
+        let largest = self.hosts.range(Some(0)..).map(|(_, it)| it.len()).max()?;
+        let better = (self.hosts().count() / 32).next_power_of_two().min(most);
+        (largest >= LARGE_TABLE && better > count).then(|| {
+            format!(
+                "A route table of port {port} has {largest} hostnames, and Envoy reloads them all \
+                 for each change: set routeScopes: {better} in the GatewayParameters"
+            )
+        })
     }
 
     /// Returns the virtual host that it replaces.

@@ -40,14 +40,14 @@ use tokio::{
 };
 pub(crate) use verdicts::Verdicts;
 
-use crate::snapshot::{Fleets, Name, Resource};
+use crate::snapshot::{Fleets, Name, Resource, Type};
 
 /// Resources that a stream needs, and that are in no snapshot.
 #[derive(Clone, Copy)]
 pub(crate) struct StandIns {
     pub empty_endpoints: fn(&Name) -> Arc<Resource>,
-    /// A cluster that a proxy has from before a restart, where its name is enough to rebuild it.
-    pub recalled_cluster: fn(&Name) -> Option<Arc<Resource>>,
+    /// What a proxy has from before a restart, where its name is enough to rebuild it.
+    pub recalled: fn(Type, &Name) -> Option<Arc<Resource>>,
     /// An extension that serves the routes of two versions, where the later alone would not.
     pub bridge: fn(&Resource, &Resource) -> Option<Arc<Resource>>,
 }

@@ -4,7 +4,11 @@ use std::collections::BTreeSet;
 
 use crate::rig::{traffic::Traffic, *};
 
-both_variants!(the_count_changes_under_load_and_a_restart_sends_nothing);
+both_variants!(
+    the_count_changes_under_load_and_a_restart_sends_nothing,
+    the_count_changes_while_chancery_is_down,
+    connections_that_drain_keep_their_tables_and_backends
+);
 
 pub const SCOPED_GATEWAY: &str = "
 Gateway gw:
@@ -121,6 +125,65 @@ async fn the_count_changes_under_load_and_a_restart_sends_nothing(variant: Varia
     assert_eq!(envoy.updates().await, before);
 }
 
+async fn the_count_changes_while_chancery_is_down(variant: Variant) {
+    let mut rig = Rig::new();
+    rig.backend("a").await;
+    rig.drain_seconds = 600;
+    set_scopes(&rig, 4);
+    rig.write("gateway", SCOPED_GATEWAY);
+    rig.write("sites", &site(0, "a"));
+    let (_envoy, request) = (rig.run_with(variant).await, rig.get("/").host("site-0.test"));
+    for (round, count) in [(1, 256), (2, 9), (3, 0), (4, 128)] {
+        rig.kill();
+        set_scopes(&rig, count);
+        rig.write(&format!("site-{round}"), &site(round, "a"));
+        rig.spawn();
+        eventually!({
+            assert_eq!(Vec::from_iter(request.tally(20).await.into_keys()), ["a"], "to {count}");
+            rig.get("/").host(&format!("site-{round}.test")).outcome().await == "a"
+        });
+    }
+}
+
+async fn connections_that_drain_keep_their_tables_and_backends(variant: Variant) {
+    for count in [0, 4] {
+        let mut rig = Rig::new();
+        for name in ["a", "b", "c"] {
+            rig.backend(name).await;
+        }
+        rig.drain_seconds = 600;
+        set_scopes(&rig, count);
+        rig.write("gateway", SCOPED_GATEWAY);
+        rig.write("sites", &site(0, "a"));
+        let envoy = rig.run_with(variant).await;
+        let request = rig.get("/").host("site-0.test");
+        let mut old = [request.connect().await.unwrap(), request.connect().await.unwrap()];
+        for connection in &mut old {
+            assert_eq!(connection.send(&request).await.unwrap().outcome(), "a");
+        }
+        set_scopes(&rig, 9);
+        eventually!(envoy.stat("listener_manager.total_filter_chains_draining").await > 0);
+        rig.write("sites", &site(0, "b"));
+        eventually!(request.outcome().await == "b");
+
+        // Twice a backend comes and goes, so all that is unused has had time to go.
+        for _ in 0..2 {
+            rig.write("other", &site(1, "c"));
+            eventually!(rig.get("/").host("site-1.test").outcome().await == "c");
+            rig.remove("other");
+            eventually!(!envoy.clusters().await.contains(&"default/c:80".into()));
+        }
+        let reply = old[0].send(&request).await.unwrap();
+        assert_eq!((&*reply.outcome(), reply.header("connection")), ("a", "close"), "{count}");
+
+        rig.kill();
+        rig.write("other", &site(1, "c"));
+        rig.start().await;
+        eventually!(rig.get("/").host("site-1.test").outcome().await == "c");
+        assert_eq!(old[1].send(&request).await.unwrap().outcome(), "a", "{count}");
+    }
+}
+
 #[tokio::test]
 async fn check_suggests_scopes_for_a_large_table() {
     let rig = Rig::new();
@@ -137,4 +200,9 @@ async fn check_suggests_scopes_for_a_large_table() {
     );
     set_scopes(&rig, 32);
     assert_eq!(rig.check().notes("Gateway gw"), "");
+
+    let wildcard = |it| site(it, "a").replace("[site-", "['*.site-").replace(".test]", ".test']");
+    rig.write("sites", &String::from_iter((0..200).map(wildcard)));
+    set_scopes(&rig, 1024);
+    assert!(rig.check().notes("Gateway gw").contains("are in each of its 1024 tables"));
 }

@@ -4,14 +4,11 @@
 //! serve. A resource is removed last, a while after the proxy has stopped naming it. Every wait
 //! is bounded, and endpoints wait for nothing.
 
+mod retention;
 #[cfg(test)]
 mod tests;
 
-use std::{
-    collections::{BTreeMap, HashSet},
-    sync::Arc,
-    time::Duration,
-};
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use imbl::ordmap::DiffItem;
 use tokio::time::Instant;
@@ -26,11 +23,7 @@ use crate::snapshot::{Name, Resource, Resources, Snapshot, Type};
 /// How long a cluster may take to warm before routes are sent regardless. The ACK that would
 /// tell is withheld for as long as any cluster warms, and so may never come.
 const WARMING_WAIT: Duration = Duration::from_secs(5);
-/// How long a resource outlives its last use. Retries and buffered uploads still need a cluster.
-const GRACE: Duration = Duration::from_secs(5);
-/// A listener that drains still looks for its scopes, by default for ten minutes.
-const SCOPE_GRACE: Duration = Duration::from_secs(660);
-/// How long a reconnecting proxy may take to say which clusters and endpoints it has.
+/// How long a reconnecting proxy may take to say what it has.
 const RESUME_WAIT: Duration = Duration::from_secs(1);
 
 pub(super) struct Session {
@@ -167,8 +160,11 @@ impl Session {
 
         let clusters = self.of(Type::Cluster);
         let clusters_unknown = clusters.owes_any() || (is_resuming && !clusters.is_open);
-        let unscoped = self.unscoped_listeners(&mut outbox);
+        let unscoped = self.unscoped_listeners(&mut outbox, is_resuming);
         for kind in [Type::Secret, Type::Listener, Type::Extension, Type::Scope, Type::Routes] {
+            if kind == Type::Scope && !self.recall(kind, Type::Routes, is_resuming) {
+                continue;
+            }
             let warming = &self.warming;
             // A table names only what its filters have been told of.
             let untold: Vec<_> =
@@ -199,12 +195,12 @@ impl Session {
 
     /// A proxy that has scopes already would switch to new ones at once, and answer 404 until it
     /// has their tables. Returns the listeners that have to wait for that.
-    fn unscoped_listeners(&mut self, outbox: &mut Outbox<'_>) -> Vec<Name> {
+    fn unscoped_listeners(&mut self, outbox: &mut Outbox<'_>, is_resuming: bool) -> Vec<Name> {
         let (listeners, tables) = (self.of(Type::Listener), self.of(Type::Routes));
         let is_missing = |name: &Name| !tables.wants(name) || tables.has_never_sent(name);
-        let waits = |it: &Arc<Resource>| {
-            self.of(Type::Scope).is_open && it.needs_of(Type::Scope).any(is_missing)
-        };
+        let may_have_scopes = self.of(Type::Scope).is_open || is_resuming;
+        let waits =
+            |it: &Arc<Resource>| may_have_scopes && it.needs_of(Type::Scope).any(is_missing);
         let waiting: Vec<_> = listeners
             .owed()
             .filter(|name| listeners.content(name).as_ref().is_some_and(waits))
@@ -218,14 +214,10 @@ impl Session {
     }
 
     fn send_clusters(&mut self, outbox: &mut Outbox<'_>, is_resuming: bool) {
-        let clusters = self.of(Type::Cluster);
-        let (is_first, is_resumed) = (!clusters.has_sent(), clusters.is_resumed);
-        if is_first && is_resumed && clusters.sends_everything() && clusters.owes_any() {
-            if is_resuming && !self.of(Type::Endpoints).is_open {
-                return;
-            }
-            self.recall_clusters();
+        if !self.recall(Type::Cluster, Type::Endpoints, is_resuming) {
+            return;
         }
+        let is_first = !self.of(Type::Cluster).has_sent();
         let mut sent = self.of_mut(Type::Cluster).send(outbox, |_| true);
         if is_first {
             std::mem::swap(&mut sent, &mut self.first_clusters);
@@ -240,15 +232,6 @@ impl Session {
             let warming =
                 Warming { cluster, until: outbox.now + WARMING_WAIT, has_endpoints: false };
             self.warming.insert(warming.cluster.name.clone(), warming);
-        }
-    }
-
-    /// A state-of-the-world response deletes the clusters that it leaves out, and after an edit
-    /// during a restart the proxy's routes still name some. Its endpoints say which.
-    fn recall_clusters(&mut self) {
-        let gone = self.of(Type::Endpoints).retained().map(|(name, _)| name);
-        for cluster in gone.filter_map(self.stand_ins.recalled_cluster).collect::<Vec<_>>() {
-            self.of_mut(Type::Cluster).retain(cluster.name.clone(), Some(cluster));
         }
     }
 
@@ -271,52 +254,6 @@ impl Session {
             !is_warm && clusters.is_unanswered(name) && outbox.now < it.until
         });
         outbox.wake(self.warming.values().map(|warming| warming.until).min());
-    }
-
-    /// Clusters go first here too: their endpoints and secrets are needed until they have gone.
-    fn release(&mut self, outbox: &mut Outbox<'_>) {
-        for kind in Type::ALL {
-            // A listener goes at once, since another may want its port.
-            let (needed, grace) = match kind {
-                Type::Listener => (HashSet::new(), Duration::ZERO),
-                Type::Scope => (self.still_needed(kind), SCOPE_GRACE),
-                _ => (self.still_needed(kind), GRACE),
-            };
-            let next = self.of_mut(kind).release(&needed, grace, outbox.now);
-            outbox.wake(next);
-        }
-    }
-
-    /// Those of the retained resources that something on the proxy may still name.
-    fn still_needed(&self, kind: Type) -> HashSet<Name> {
-        let retained: HashSet<_> = self.of(kind).retained().map(|(name, _)| name).collect();
-        if retained.is_empty() {
-            return HashSet::new();
-        }
-        let (users, old): (&[_], _) = match kind {
-            Type::Cluster => (&[Type::Listener, Type::Extension, Type::Routes], None),
-            // In state-of-the-world, only these tell of a cluster that an unknown table may name.
-            Type::Endpoints => {
-                (&[Type::Listener, Type::Extension, Type::Routes], Some(Type::Cluster))
-            }
-            Type::Secret => (&[Type::Listener], Some(Type::Cluster)),
-            Type::Routes => (&[Type::Listener], Some(Type::Scope)),
-            _ => (&[Type::Listener, Type::Routes], None),
-        };
-        let old = old.into_iter().flat_map(|user| self.of(user).retained()).map(|(_, it)| it);
-        let mut needed = HashSet::new();
-        for user in users.iter().flat_map(|user| self.of(*user).in_play()).chain(old) {
-            let Some(user) = user else { return retained.into_iter().cloned().collect() };
-            // Whichever side has fewer is looked up in the other.
-            match user.needs.len() <= retained.len() {
-                true => {
-                    needed.extend(user.needs_of(kind).filter(|it| retained.contains(it)).cloned())
-                }
-                false => needed
-                    .extend(retained.iter().copied().filter(|it| user.names(kind, it)).cloned()),
-            }
-        }
-        needed
     }
 
     fn of(&self, kind: Type) -> &Subscription {

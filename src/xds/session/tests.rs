@@ -1,6 +1,6 @@
 //! The protocol's rules and the order of sending, as a client sees them.
 
-use super::*;
+use super::{retention::GRACE, *};
 use crate::{
     snapshot::{Id, Type::*, Version},
     xds::message::Interest,
@@ -51,7 +51,7 @@ impl Client {
         let session = Session::new(
             snapshot,
             is_delta,
-            StandIns { empty_endpoints, recalled_cluster: |_| None, bridge: |_, _| None },
+            StandIns { empty_endpoints, recalled: |_, _| None, bridge: |_, _| None },
             now,
         );
         Self { session, is_delta, now, state: BTreeMap::new() }

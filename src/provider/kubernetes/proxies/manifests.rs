@@ -145,6 +145,7 @@ impl Manifests<'_> {
             "args": [
                 "--config-path", format!("{MOUNT}/bootstrap.json"), "--service-node", "$(POD_NAME)",
                 "--log-level", "warn", "--component-log-level", "misc:error", "--disable-hot-restart", "--file-flush-interval-msec", "1000",
+                "--drain-strategy", "immediate",
             ],
             "env": [{ "name": "POD_NAME", "valueFrom": { "fieldRef": { "fieldPath": "metadata.name" } } }],
             "resources": { "requests": workload.requests, "limits": workload.limits },
