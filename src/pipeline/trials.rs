@@ -78,8 +78,18 @@ impl Trials {
             let resource = snapshot.get(&Id::new(Type::Listener, name.clone()));
             let words = resource
                 .and_then(|it| proxies.iter().find_map(|proxy| proxy.refuses(Type::Listener, it)));
-            let is_cleared =
-                |it: &Arc<_>| proxies[..own].iter().all(|proxy| proxy.accepts(Type::Listener, it));
+            // A search asks only those that refuse the table, so that a silent proxy holds up none.
+            let has_a_say = |proxy: &&Verdicts| {
+                let port = trial.routes[0].slot.port;
+                trial.conviction.is_some()
+                    || proxy.refusals().any(|(id, _)| translate::is_table_of(&id, port))
+            };
+            let is_cleared = |listener: &Arc<_>| {
+                proxies[..own]
+                    .iter()
+                    .filter(has_a_say)
+                    .all(|it| it.accepts(Type::Listener, listener))
+            };
 
             match words {
                 Some(_) if trial.routes.len() > 1 => {

@@ -89,9 +89,18 @@ async fn a_route_that_envoy_refuses_is_found_and_hurts_only_itself(variant: Vari
     // It clears when the route is mended, and also when the strict proxy has gone.
     rig.write("large", &route("large", "/[a-z]+", "b"));
     eventually!(rig.get("/x").host("large.test").outcome().await == "b" && rig.status().code == 0);
-    rig.write("large", &route("large", "/[a-z0-9-]{1,63}", "a"));
-    eventually!(is_refused(&rig));
-    drop(envoy);
+
+    // A proxy that answers nothing holds up no search.
+    let mut silent = xds::Client::connect(&rig, "default/gw").await;
+    silent.fetch(xds::LISTENERS, &[]).await;
+    for name in ["large", "larger"] {
+        rig.write(name, &route(name, "/[a-z0-9-]{1,63}", "a"));
+        eventually!(
+            rig.status().object(&format!("HTTPRoute {name}")).is("Accepted")
+                == "False RefusedByProxy"
+        );
+    }
+    drop((envoy, silent));
     let _envoy = Envoy::start(&rig, "default/gw", variant).ready().await;
     eventually!(rig.get("/x").host("large.test").outcome().await == "a" && rig.status().code == 0);
 }
