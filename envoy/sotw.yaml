@@ -67,5 +67,5 @@ stats_config:
     inclusion_list:
       patterns:
       - safe_regex:
-          regex: (?:[^c]|c[^l]|cluster_|cluster[.]chancery-xds[.]).*|.*(?:[^l]|[^a]l|[^n]al|[^r]nal|[^e]rnal|[^t]ernal|[^.]..ternal)[.](?:membership_(healthy|total)|update_(success|rejected)|init_fetch_timeout|upstream_cx_(total|active|connect_fail|overflow|none_healthy)|upstream_rq_(total|active|time|timeout|retry|pending_overflow|[1-5][0-9x][0-9x])|ssl[.](handshake|connection_error|fail_verify_error|fail_verify_san)|health_check[.](attempt|failure)|outlier_detection[.]ejections_active)
+          regex: (?:[^c]|c[^l]|cluster_|cluster[.]chancery-xds[.]).*|.*(?:[^l]|[^a]l|[^n]al|[^r]nal|[^e]rnal|[^t]ernal|[^.]..ternal)[.](?:membership_(healthy|total)|update_(success|rejected)|init_fetch_timeout|upstream_cx_(total|active|connect_fail|overflow|none_healthy)|upstream_rq_(total|active|time|timeout|retry|[1-5][0-9x][0-9x])|upstream_rq_(active|pending|retry)_overflow|ssl[.](handshake|connection_error|fail_verify_error|fail_verify_san)|health_check[.](attempt|failure)|outlier_detection[.]ejections_active)
 stats_flush_on_admin: true

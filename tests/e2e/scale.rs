@@ -96,6 +96,7 @@ async fn envoy_keeps_the_statistics_that_operators_use() {
             ["upstream_rq_200", "upstream_rq_total", "membership_healthy"].into_iter().all(has),
             "{stats:?}"
         );
+        assert!(stats.keys().any(|it| it.ends_with("upstream_rq_active_overflow")), "{stats:?}");
         assert_eq!(stats.len() < 25, is_trimmed, "{stats:?}");
     }
 }

@@ -38,11 +38,12 @@ const CLUSTER: &str = "chancery-xds";
 pub(super) const ADMIN_CLUSTER: &str = "chancery-admin";
 
 /// Envoy has a hundred statistics for each cluster, which take over half of the cluster's memory.
-const CLUSTER_STATS: [&str; 7] = [
+const CLUSTER_STATS: [&str; 8] = [
     "membership_(healthy|total)",
     "update_(success|rejected)|init_fetch_timeout",
     "upstream_cx_(total|active|connect_fail|overflow|none_healthy)",
-    "upstream_rq_(total|active|time|timeout|retry|pending_overflow|[1-5][0-9x][0-9x])",
+    "upstream_rq_(total|active|time|timeout|retry|[1-5][0-9x][0-9x])",
+    "upstream_rq_(active|pending|retry)_overflow",
     "ssl[.](handshake|connection_error|fail_verify_error|fail_verify_san)",
     "health_check[.](attempt|failure)",
     "outlier_detection[.]ejections_active",
