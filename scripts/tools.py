@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Prints where a tool that the tests need is, and gets it into .tools/ first if it is missing."""
+"""Prints where tools that the tests need are, and gets them into .tools/ first if missing."""
 
 from __future__ import annotations
 
@@ -181,5 +181,7 @@ def find(tool: str) -> Path:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("tool", choices=FINDERS)
-    print(find(parser.parse_args().tool))
+    parser.add_argument("tool", choices=[*FINDERS, "all"])
+    wanted = parser.parse_args().tool
+    for each in FINDERS if wanted == "all" else [wanted]:
+        print(find(each))

@@ -218,6 +218,7 @@ async fn logs_say_what_changed_and_nothing_shows_a_key() {
     let _envoy = rig.run().await;
     rig.write("route", "HTTPRoute web: {rules: [backendRefs: [{name: a, port: 80}]]}");
     eventually!(rig.get("/logged?token=hidden").outcome().await == "a");
+    eventually!(rig.log().contains("+clusters/default/a:80"));
 
     let lines: Vec<Value> =
         rig.log().lines().map(|line| serde_json::from_str(line).unwrap()).collect();

@@ -1,6 +1,6 @@
 //! Files as editors, shells and Kubernetes write them.
 
-use std::{fs, io::Write, os::unix::fs::symlink};
+use std::{fs, io::Write, os::unix::fs::symlink, time::Instant};
 
 use crate::{rig::*, routing::serving};
 
@@ -48,20 +48,29 @@ async fn no_route_flickers_however_a_file_is_saved() {
     }
     drop(file);
     eventually!(rig.get("/").outcome().await == "b");
+    load.assert_no_failure().await;
 
-    // Emptied, cut short, and taken away, each time with the file closed.
-    for unfinished in [Some(String::new()), Some(halves(&route("b")).0), None] {
-        unfinished
-            .map_or_else(
-                || fs::rename(&path, rig.file("route.yaml~")),
-                |text| fs::write(&path, text),
-            )
-            .unwrap();
-        sync(&rig).await;
-        fs::write(&path, route("b")).unwrap();
-        sync(&rig).await;
+    // Emptied, cut short, and taken away, each time with the file closed. That is believed after so
+    // many milliseconds, so a round that takes longer shows nothing, and is repeated.
+    let cases = [(Some(String::new()), 2000), (Some(halves(&route("b")).0), 2000), (None, 500)];
+    for (unfinished, believed_after) in cases {
+        let load = wait_for("a round ends in time", async || {
+            let (load, started) = (Load::start(rig.get("/")).await, Instant::now());
+            match &unfinished {
+                Some(text) => fs::write(&path, text).unwrap(),
+                None => fs::rename(&path, rig.file("route.yaml~")).unwrap(),
+            }
+            sync(&rig).await;
+            fs::write(&path, route("b")).unwrap();
+            sync(&rig).await;
+            let is_in_time = started.elapsed().as_millis() < believed_after;
+            eventually!(rig.get("/").outcome().await == "b");
+            is_in_time.then_some(load)
+        });
+        load.await.assert_no_failure().await;
     }
 
+    let load = Load::start(rig.get("/")).await;
     // Writers that follow each other without a pause.
     for backend in ["a", "b"].repeat(300).into_iter().chain(["c"]) {
         let (mut file, (head, tail)) = (fs::File::create(&path).unwrap(), halves(&route(backend)));

@@ -20,7 +20,9 @@ async fn it_follows_changes_explains_and_shows_markup_as_text() {
     rig.write("gateway", &format!("{HTTP_GATEWAY}\n{}", site(1, "a")));
     rig.start().await;
     let mut browser = open(&rig).await;
-    assert!(browser.text("#problems").starts_with("Problems (0)"));
+    eventually!(
+        browser.text("#problems").contains("No proxy of the fleet default/gw is connected")
+    );
     assert_eq!(browser.text("#picture li li li li .node strong"), "default/a:80");
     browser.evaluate("window.isSamePage = true");
 
@@ -30,6 +32,7 @@ async fn it_follows_changes_explains_and_shows_markup_as_text() {
     });
     eventually!(browser.text("#proxies").contains("in sync"));
     assert!(browser.text("#proxies").contains(&format!("{MARKUP}\t1.40.")));
+    eventually!(browser.text("#problems").starts_with("Problems (0)"));
     rig.write("api", "RestApi <b>bold: {displayName: Bold, context: /api, upstream: {main: {url: 'http://127.0.0.1:9'}}, operations: [{method: GET, path: /}]}");
     rig.write(
         MARKUP,

@@ -174,6 +174,7 @@ async fn udp_flows_are_shared_by_weight() {
     };
     rig.write("route", "UDPRoute udp: {rules: [backendRefs: [{name: a, port: 80, weight: 7}, {name: b, port: 80, weight: 3}]]}");
     eventually!(ask(Duration::from_millis(50)).await.is_some());
+    eventually!(envoy.is_settled().await);
     let mut tally = BTreeMap::new();
     for _ in 0..300 {
         *tally.entry(ask(Duration::from_secs(60)).await.unwrap()).or_default() += 1;

@@ -122,7 +122,7 @@ TrafficPolicy one:
 async fn the_clients_address_comes_from_trusted_hops_or_the_proxy_protocol() {
     let mut rig = serving("{}").await;
     rig.write("policy", ONLY_ONE_CLIENT);
-    let _envoy = rig.run().await;
+    let envoy = rig.run().await;
     let forwarded = |addresses: &str| get(&rig, "/").header("x-forwarded-for", addresses);
     assert_eq!(forwarded("203.0.113.7").outcome().await, "403");
 
@@ -142,6 +142,7 @@ async fn the_clients_address_comes_from_trusted_hops_or_the_proxy_protocol() {
         answer
     };
     eventually!(announced("203.0.113.7").await.starts_with("HTTP/1.1 200"));
+    eventually!(envoy.is_settled().await);
     assert!(announced("198.51.100.1").await.starts_with("HTTP/1.1 403"));
     assert_eq!(get(&rig, "/").outcome().await, "closed");
 }

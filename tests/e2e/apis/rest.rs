@@ -151,10 +151,10 @@ async fn hosts_choose_between_main_and_sandbox_and_upstreams_share_by_weight() {
     ] {
         assert_eq!(path(rig.get("/named").host(host)).await, seen, "{host}");
     }
-    assert_eq!(Vec::from_iter(rig.get("/shared").tally(60).await.into_keys()), ["a", "b"]);
-    let slow = |path| rig.get(path).header("x-delay-ms", "400");
+    assert_eq!(Vec::from_iter(rig.get("/shared/slow").tally(60).await.into_keys()), ["a", "b"]);
+    let slow = |path, delay| rig.get(path).header("x-delay-ms", delay);
     assert_eq!(
-        [path(slow("/shared/x")).await, path(slow("/shared/slow")).await],
+        [path(slow("/shared/x", "10000")).await, path(slow("/shared/slow", "400")).await],
         ["504", "/base/slow"]
     );
     assert_eq!(rig.get("/secure").send().await.seen["sni"], "localhost");

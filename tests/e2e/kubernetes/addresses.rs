@@ -33,8 +33,9 @@ async fn each_address_that_is_asked_for_is_assigned_or_named() {
         ask(json!([{ "value": "203.0.113.9" }]), none, "False AddressNotUsable").await.is_empty()
     );
 
-    let chosen = json!({ "value": "10.96.7.7", "routability": "Cluster" });
-    assert_eq!(ask(json!([{}, chosen]), all, PROGRAMMED).await, ["10.96.7.7 Cluster", ADDRESS]);
+    // The API server hands out the first 256 addresses last.
+    let chosen = json!({ "value": "10.96.0.77", "routability": "Cluster" });
+    assert_eq!(ask(json!([{}, chosen]), all, PROGRAMMED).await, ["10.96.0.77 Cluster", ADDRESS]);
     let outside = json!({ "value": "192.0.2.9", "routability": "Cluster" });
     assert_eq!(ask(json!([{}, outside]), part, "False AddressNotUsable").await, [ADDRESS]);
     assert!(

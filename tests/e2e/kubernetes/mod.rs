@@ -31,12 +31,17 @@ fn route(name: &str, backend: &str) -> String {
     )
 }
 
-/// Serves the route `web` to the backend `a`, on a Gateway that has an address and a proxy.
-async fn serve(cluster: &Cluster, rig: &mut Rig) -> Envoy {
+/// Starts Chancery with the route `web` to the backend `a`, on a Gateway that has an address.
+async fn provision(cluster: &Cluster, rig: &mut Rig) {
     backend(cluster, rig, "a").await;
     cluster.apply(rig, &format!("{HTTP_GATEWAY}\n{}", route("web", "a"))).await;
     rig.start().await;
     cluster.assign(&cluster.one("Service", "gw").await, Some(ADDRESS)).await;
+}
+
+/// The same, with a proxy that serves it.
+async fn serve(cluster: &Cluster, rig: &mut Rig) -> Envoy {
+    provision(cluster, rig).await;
     let envoy = cluster.proxy(rig, "gw").await.ready().await;
     eventually!(cluster.is(GATEWAY, "Programmed").await == PROGRAMMED);
     eventually!(cluster.is("HTTPRoute web", "Accepted").await == "True Accepted");

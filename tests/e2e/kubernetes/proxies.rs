@@ -9,7 +9,7 @@ async fn a_proxy_is_ready_once_configured_drains_and_takes_renewed_credentials()
     let cluster = Cluster::start().await;
     let mut rig = cluster.rig();
     rig.flags.push("--credential-lifetime=8s".into());
-    drop(serve(&cluster, &mut rig).await);
+    provision(&cluster, &mut rig).await;
     let (secret, deployment) =
         (cluster.one("Secret", "gw").await, cluster.one("Deployment", "gw").await);
     let container =

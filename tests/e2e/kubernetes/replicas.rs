@@ -36,6 +36,7 @@ async fn the_leader_writes_what_the_proxies_of_all_replicas_say() {
     let to = leader.address("xds");
     let relay = tokio::spawn(async move {
         let mut proxy = from.accept().await.unwrap().0;
+        drop(from);
         let _ended = tokio::io::copy_bidirectional(
             &mut proxy,
             &mut tokio::net::TcpStream::connect(to).await.unwrap(),
@@ -44,10 +45,10 @@ async fn the_leader_writes_what_the_proxies_of_all_replicas_say() {
     });
     eventually!(leader.log().contains("proxy{"));
     catch_up(&cluster, &leader, "moved").await;
+    follower.start().await;
     relay.abort();
     let _cancelled = relay.await;
 
-    follower.start().await;
     assert!(leader.server.as_mut().unwrap().terminate().success());
     eventually!(is_leader(&cluster, &follower).await);
     catch_up(&cluster, &follower, "handed-over").await;

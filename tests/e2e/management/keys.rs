@@ -54,7 +54,7 @@ async fn a_key_works_from_its_issue_until_it_is_replaced_revoked_or_expired() {
     eventually!(outcome(&own).await == "401");
 
     let brief = value(
-        expect(201, keys("POST ", json!({ "expiresIn": { "unit": "seconds", "duration": 5 } })))
+        expect(201, keys("POST ", json!({ "expiresIn": { "unit": "seconds", "duration": 20 } })))
             .await,
     );
     eventually!(outcome(&brief).await == "a");

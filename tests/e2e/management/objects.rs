@@ -89,7 +89,7 @@ async fn what_would_not_be_served_whole_is_not_stored() {
     rig.flags.push("--allow-env=TEST_VARIABLE".into());
     rig.write("own", &format!("Secret core: {{stringData: {{value: x}}}}
 RestApi filed: {{parentRefs: [], context: /filed, upstream: {{main: {{url: '{url}'}}}}, operations: [{{method: GET, path: /*}}]}}"));
-    rig.start().await;
+    let _envoy = run(&mut rig).await;
     expect(201, call(&rig, "POST /rest-apis", &rest_api("first", url, json!([])))).await;
     let header = |value: Value| json!([{ "name": "set-headers", "params": { "request": { "headers": [{ "name": "a", "value": value }] } } }]);
     let value = "spec.policies[0].params.request.headers[0].value";
@@ -108,7 +108,7 @@ RestApi filed: {{parentRefs: [], context: /filed, upstream: {{main: {{url: '{url
         ("/spec/displayName", json!("first"), 409, ""),
         ("/spec/context", json!("/first"), 409, ""),
         ("/spec/context", json!("/filed"), 409, ""),
-        ("/spec/displayName", json!("x".repeat(2 << 20)), 413, ""),
+        ("/spec/displayName", json!("x".repeat(1 << 20)), 413, ""),
     ];
     for (place, value, status, field) in edits {
         let mut api = rest_api("second", url, json!([]));

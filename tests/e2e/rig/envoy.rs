@@ -85,6 +85,11 @@ impl Envoy {
         self
     }
 
+    /// Whether nothing warms. A worker takes a new listener a moment before it gives up the old.
+    pub async fn is_settled(&self) -> bool {
+        self.stat("(total_listeners_warming|warming_clusters)$").await == 0
+    }
+
     pub async fn stats(&self, pattern: &str) -> BTreeMap<String, u64> {
         let (text, pattern) = (self.admin("/stats").await, regex::Regex::new(pattern).unwrap());
         let pairs = text

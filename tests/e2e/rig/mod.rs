@@ -39,7 +39,8 @@ use serde_json::{Value, json};
 
 pub const HTTP_GATEWAY: &str =
     "Gateway gw: {listeners: [{name: http, protocol: HTTP, port: $http}]}";
-const PATIENCE: Duration = Duration::from_secs(60);
+/// Only a test that fails waits this long.
+const PATIENCE: Duration = Duration::from_secs(120);
 
 /// Waits until the condition holds.
 macro_rules! eventually {
@@ -68,13 +69,16 @@ macro_rules! both_variants {
 pub(crate) use both_variants;
 
 pub async fn wait_for<T>(what: &str, mut probe: impl AsyncFnMut() -> Option<T>) -> T {
-    let deadline = Instant::now() + PATIENCE;
+    let started = Instant::now();
     loop {
         if let Some(found) = probe().await {
             return found;
         }
-        assert!(Instant::now() < deadline, "never came true: {what}");
-        tokio::time::sleep(Duration::from_millis(5)).await;
+        assert!(started.elapsed() < PATIENCE, "never came true: {what}");
+        // Probes take CPU from what they wait for.
+        let pause =
+            (started.elapsed() / 20).clamp(Duration::from_millis(5), Duration::from_millis(250));
+        tokio::time::sleep(pause).await;
     }
 }
 
@@ -96,7 +100,8 @@ pub fn project() -> &'static Path {
     Path::new(env!("CARGO_MANIFEST_DIR"))
 }
 
-/// Where a tool is, which is fetched first if it is missing.
+/// Where a tool is, which is fetched first if it is missing. That can take minutes, and holds up
+/// other calls, so a test gets its tools before it starts Chancery.
 pub fn tool(name: &str) -> PathBuf {
     let found =
         Command::new("python3").arg(project().join("scripts/tools.py")).arg(name).output().unwrap();
@@ -162,6 +167,7 @@ pub struct Rig {
 
 impl Rig {
     pub fn new() -> Self {
+        LazyLock::force(&ENVOY);
         let root = tempfile::tempdir().unwrap();
         fs::create_dir(root.path().join("manifests")).unwrap();
         let program = env!("CARGO_BIN_EXE_chancery").into();
