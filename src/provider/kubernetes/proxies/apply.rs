@@ -143,12 +143,13 @@ impl Provisioner {
         let force = matches!(patch, Patch::Apply(_));
         let (params, resource) =
             (PatchParams { force, ..PatchParams::apply(MANAGER) }, part.resource());
+        let losses = self.state().losses;
         let written = watch::api(&self.cluster.client, &resource, namespace)
             .patch(name, &params, &patch)
             .await?;
         tracing::info!(object = format!("{} {namespace}/{name}", resource.kind), "applied");
         let (mut state, mut batch) = (self.state(), Batch::new());
-        state.learn(part, Arc::new(written), &mut batch);
+        state.wrote(part, Arc::new(written), losses, &mut batch);
         self.roll.add(batch);
         Ok(())
     }

@@ -74,6 +74,8 @@ struct State {
     touched: BTreeSet<Place>,
     /// The places whose failure has been stated.
     failed: BTreeSet<Place>,
+    /// How often a watch has said, or implied by a list, that something is gone.
+    losses: u64,
 }
 
 /// A further Service has its fleet's name, and a hash after it. That name ends in a hash too.
@@ -112,12 +114,7 @@ impl Provisioner {
             let news = watch.next(Arc::new).await;
             let (mut state, mut batch) = (self.state(), Batch::new());
             match news {
-                News::Listed(all) => {
-                    let known = state.live.values().flatten().filter(|((it, _), _)| *it == part);
-                    let known: Vec<_> = known.map(|(_, object)| object.clone()).collect();
-                    known.iter().for_each(|object| state.forget(part, object, &mut batch));
-                    all.into_iter().for_each(|object| state.learn(part, object, &mut batch));
-                }
+                News::Listed(all) => state.replace(part, all, &mut batch),
                 News::Changed(object) => state.learn(part, object, &mut batch),
                 News::Deleted(object) => state.forget(part, &object, &mut batch),
             }
@@ -157,6 +154,22 @@ impl Provisioner {
 }
 
 impl State {
+    fn replace(&mut self, part: Part, all: Vec<Arc<Seen>>, batch: &mut Batch) {
+        let known = self.live.values().flatten().filter(|((it, _), _)| *it == part);
+        let known: Vec<_> = known.map(|(_, object)| object.clone()).collect();
+        known.iter().for_each(|object| self.forget(part, object, batch));
+        all.into_iter().for_each(|object| self.learn(part, object, batch));
+        self.losses += 1;
+    }
+
+    /// Takes the answer to a write that began at this count of `losses`. After a further one the
+    /// object may be gone again, and no event would say so twice: then the watch has to tell.
+    fn wrote(&mut self, part: Part, object: Arc<Seen>, losses: u64, batch: &mut Batch) {
+        if losses == self.losses {
+            self.learn(part, object, batch);
+        }
+    }
+
     fn learn(&mut self, part: Part, object: Arc<Seen>, batch: &mut Batch) {
         let (place, id) = (place_of(part, &object), (part, object.metadata.name.clone()));
         let objects = self.live.entry(place.clone()).or_default();
@@ -181,6 +194,7 @@ impl State {
         objects.remove(&(part, name.clone()));
         self.live.extend((!objects.is_empty()).then(|| (place.clone(), objects)));
         self.touched.insert(place);
+        self.losses += 1;
     }
 }
 
@@ -193,5 +207,26 @@ fn addresses(service: &Seen) -> ProxyService {
         in_cluster: in_cluster.filter_map(|it| it.as_str()?.parse().ok()).collect(),
         outside: outside.filter(|it| !it.is_empty()).map(String::from).collect(),
         requested: spec["loadBalancerIP"].as_str().and_then(|it| it.parse().ok()),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_late_answer_does_not_revive_what_is_gone() {
+        let text = r#"{ "metadata": { "name": "a", "resourceVersion": "1" } }"#;
+        let object: Arc<Seen> = serde_json::from_str(text).unwrap();
+        let is_kept_after = |meanwhile: &dyn Fn(&mut State)| {
+            let mut state = State::default();
+            let losses = state.losses;
+            meanwhile(&mut state);
+            state.wrote(Part::Account, object.clone(), losses, &mut Batch::new());
+            !state.live.is_empty()
+        };
+        assert!(is_kept_after(&|_| {}));
+        assert!(!is_kept_after(&|it| it.forget(Part::Account, &object, &mut Batch::new())));
+        assert!(!is_kept_after(&|it| it.replace(Part::Account, Vec::new(), &mut Batch::new())));
     }
 }
