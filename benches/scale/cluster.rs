@@ -46,6 +46,9 @@ pub fn run(controller: &Controller, options: &Options, results: &mut Results) ->
 
     let extra = generate::sites(options.seed, EXTRA..EXTRA + options.samples);
     cluster.create_all(extra.iter().flat_map(|it| it.backend(backends[0].address)), drop)?;
+    // The proxy's own start is no part of any figure.
+    cluster.create(&extra[0].route())?;
+    Probe::new(envoy, options.patience).wait(&extra[0].host, backends[0].status)?;
     let (mut size, find) = (0, || Meter::find("cmdline", |it| it.contains(&controller.process)));
     for routes in or_default(&options.routes, &[100, 1000, 5000]) {
         ensure!((size..=5000).contains(&routes), "the sizes must ascend, up to 5,000");
@@ -87,7 +90,7 @@ pub fn run(controller: &Controller, options: &Options, results: &mut Results) ->
                 cluster.update(&extra[0].slice(backends[0].address))?;
                 cluster.scale(deployment, replicas)?;
                 subject.probe.wait(&extra[0].host, backends[0].status)?;
-                figures.insert("start, controller CPU ms".into(), find().cpu_ms());
+                figures.insert("start, controller CPU ms".into(), find().lifetime_cpu_ms());
             }
             results.add(&label, routes, figures)?;
         }

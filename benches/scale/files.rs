@@ -174,7 +174,7 @@ impl Folder {
             Ok(())
         })?;
         figures.insert("start, ms".into(), ms(started.elapsed()));
-        figures.insert("start, controller CPU ms".into(), chancery.meter().cpu_ms());
+        figures.insert("start, controller CPU ms".into(), chancery.meter().lifetime_cpu_ms());
         Ok(chancery)
     }
 

@@ -41,6 +41,16 @@ impl Meter {
         self.threads.values().sum::<u64>() as f64 / 1e6
     }
 
+    /// The same since they started, with the threads that have exited unseen, but in steps of 10 ms.
+    pub fn lifetime_cpu_ms(&self) -> f64 {
+        let ticks = self.pids.iter().filter_map(|pid| {
+            let stat = fs::read_to_string(format!("/proc/{pid}/stat")).ok()?;
+            let user_and_system = stat.rsplit_once(") ")?.1.split(' ').skip(11).take(2);
+            user_and_system.map(|it| it.parse::<u64>().ok()).sum::<Option<u64>>()
+        });
+        ticks.sum::<u64>() as f64 * 10.0
+    }
+
     /// The resident memory of the largest.
     pub fn mib(&self) -> f64 {
         self.largest("VmRSS:")
