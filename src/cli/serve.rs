@@ -90,12 +90,12 @@ impl Serve {
     pub fn run(self, registry: Registry) -> anyhow::Result<bool> {
         ensure!(self.sources().contains(&true), "serve needs a PATH, --kubernetes or --store");
         self.start_logging()?;
+        // This thread runs the pipeline, and so takes one of them.
+        let cores = std::thread::available_parallelism().map_or(1, usize::from);
         // The parser of YAML recurses, and unoptimised builds have large frames.
         let runtime = tokio::runtime::Builder::new_multi_thread()
             .enable_all()
-            .worker_threads(
-                std::thread::available_parallelism().map_or(1, usize::from).min(MOST_THREADS),
-            )
+            .worker_threads((cores - 1).clamp(1, MOST_THREADS))
             .thread_stack_size(16 << 20)
             .build()?;
         runtime.block_on(self.serve(registry)).map(|()| true)
