@@ -1,20 +1,22 @@
 //! The current objects by key, and what changed among them.
 
 use std::{
-    collections::{BTreeMap, BTreeSet, HashMap},
+    collections::{BTreeMap, BTreeSet},
     sync::Arc,
 };
 
+use foldhash::HashMap;
+
 use crate::{
-    resource::{Entry, Key, Kind},
+    resource::{Entry, Key, Kind, Name},
     slack,
 };
 
 #[derive(Default)]
 pub(crate) struct Store {
     entries: HashMap<Key, Arc<Entry>>,
-    /// The objects of a kind that are filed under a key.
-    filed: HashMap<(Kind, Key), BTreeSet<Key>>,
+    /// Pairs of a key and an object that is filed under it.
+    filed: BTreeSet<(Key, Key)>,
 }
 
 /// New versions of objects; `None` deletes. A later version replaces an earlier one.
@@ -52,8 +54,10 @@ impl Store {
 
     /// The objects of `kind` that are filed under `key`, in the order of their keys.
     pub fn filed(&self, kind: Kind, key: &Key) -> impl Iterator<Item = &Entry> + use<'_> {
-        let keys = self.filed.get(&(kind, key.clone()));
-        keys.into_iter().flatten().filter_map(|key| Some(&**self.get(key)?))
+        let under = key.clone();
+        let from = self.filed.range((under.clone(), Key::cluster_scoped(kind, &Name::default()))..);
+        let pairs = from.take_while(move |(it, key)| *it == under && key.kind == kind);
+        pairs.filter_map(|(_, key)| Some(&**self.get(key)?))
     }
 
     #[cfg(test)]
@@ -64,7 +68,7 @@ impl Store {
     pub fn apply(&mut self, batch: Batch) -> Vec<Change> {
         let changes = batch.into_iter().filter_map(|(key, entry)| self.write(key, entry)).collect();
         slack::release(&mut self.entries);
-        slack::release(&mut self.filed);
+
         changes
     }
 
@@ -86,15 +90,10 @@ impl Store {
         });
 
         for under in before.iter().flat_map(|entry| &entry.filed_under) {
-            let index = (key.kind, under.clone());
-            if self.filed.get_mut(&index).is_some_and(|it| it.remove(&key) && it.is_empty()) {
-                self.filed.remove(&index);
-            }
+            self.filed.remove(&(under.clone(), key.clone()));
         }
         if let Some(entry) = &after {
-            for under in &entry.filed_under {
-                self.filed.entry((key.kind, under.clone())).or_default().insert(key.clone());
-            }
+            self.filed.extend(entry.filed_under.iter().map(|under| (under.clone(), key.clone())));
             self.entries.insert(key.clone(), entry.clone());
         }
         (before.is_some() || after.is_some()).then_some(Change { key, before, after })

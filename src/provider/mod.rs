@@ -8,10 +8,7 @@ pub(crate) mod kubernetes;
 pub(crate) mod management;
 mod yaml;
 
-use std::{
-    collections::{BTreeMap, HashMap},
-    sync::Arc,
-};
+use std::{collections::BTreeMap, sync::Arc};
 
 use imbl::OrdMap;
 pub(crate) use inbox::{Feed, Inbox};
@@ -42,7 +39,7 @@ pub(crate) enum Question {
 
 pub(crate) struct Rehearsal {
     /// The reports that would be redone, the object's own among them.
-    pub reports: HashMap<Key, Arc<Report>>,
+    pub reports: foldhash::HashMap<Key, Arc<Report>>,
     /// Whatever has its key now.
     pub holder: Option<Arc<Entry>>,
 }

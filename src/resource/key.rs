@@ -79,12 +79,26 @@ impl Hash for Kind {
 pub struct Key(Arc<Identity>);
 
 /// What a [`Key`] holds. Keys stand in many maps, so they are one word wide.
-#[derive(Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Debug, PartialEq, Eq, Hash)]
 pub struct Identity {
     pub(crate) kind: Kind,
     /// Empty for a cluster-scoped object.
     pub(crate) namespace: Name,
     pub(crate) name: Name,
+}
+
+impl Ord for Identity {
+    fn cmp(&self, other: &Self) -> Ordering {
+        (self.kind.cmp(&other.kind))
+            .then_with(|| compare(&self.namespace, &other.namespace))
+            .then_with(|| compare(&self.name, &other.name))
+    }
+}
+
+impl PartialOrd for Identity {
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
+    }
 }
 
 impl Deref for Key {

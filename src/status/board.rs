@@ -1,10 +1,11 @@
 //! Completes the transformers' reports into the status that users see.
 
 use std::{
-    collections::{BTreeMap, BTreeSet, HashMap},
+    collections::{BTreeMap, BTreeSet},
     sync::Arc,
 };
 
+use foldhash::HashMap;
 use imbl::OrdMap;
 use jiff::Timestamp;
 
@@ -63,12 +64,12 @@ impl Board {
     pub fn new(controller: Name) -> Self {
         Self {
             controller,
-            reports: HashMap::new(),
+            reports: HashMap::default(),
             recent: Recent::default(),
-            verdicts: HashMap::new(),
+            verdicts: HashMap::default(),
             refused_routes: BTreeMap::new(),
-            attached_routes: HashMap::new(),
-            ancestors: HashMap::new(),
+            attached_routes: HashMap::default(),
+            ancestors: HashMap::default(),
             followers: Followers::default(),
             stale: BTreeSet::new(),
             rows: Rows::new(),

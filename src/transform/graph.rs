@@ -6,11 +6,12 @@
 
 use std::{
     any::{Any, TypeId},
-    collections::{BTreeSet, HashMap},
-    hash::{DefaultHasher, Hash, Hasher},
-    sync::Arc,
+    collections::BTreeSet,
+    hash::{BuildHasher, Hash, Hasher},
+    sync::{Arc, LazyLock},
 };
 
+use foldhash::{HashMap, HashMapExt};
 use jiff::Timestamp;
 
 use super::{Context, Registry, Settings, context::Query};
@@ -62,9 +63,8 @@ impl Input {
 }
 
 fn hash(value: &impl Hash) -> u64 {
-    let mut hasher = DefaultHasher::new();
-    value.hash(&mut hasher);
-    hasher.finish()
+    static HASHER: LazyLock<foldhash::quality::RandomState> = LazyLock::new(Default::default);
+    HASHER.hash_one(value)
 }
 
 /// What stays the same for all runs of a pass.

@@ -1,9 +1,8 @@
 //! Keeps in a snapshot exactly the shared resources that its listeners lead to.
 
-use std::{
-    collections::{HashMap, HashSet},
-    sync::Arc,
-};
+use std::sync::Arc;
+
+use foldhash::{HashMap, HashSet};
 
 use super::{cluster, tls};
 use crate::{
@@ -27,7 +26,7 @@ struct Pooled {
 
 impl Default for Pool {
     fn default() -> Self {
-        let mut pool = Self { entries: HashMap::new(), renewed: HashSet::new() };
+        let mut pool = Self { entries: HashMap::default(), renewed: HashSet::default() };
         pool.add(&Item::Backend(Arc::new(Backend::nowhere())));
         pool
     }

@@ -1,9 +1,11 @@
 //! One port of a fleet: which routes serve which hostname, and what has to be redone.
 
 use std::{
-    collections::{BTreeMap, BTreeSet, HashMap, HashSet},
+    collections::{BTreeMap, BTreeSet},
     sync::Arc,
 };
+
+use foldhash::{HashMap, HashSet};
 
 use super::{
     filter::{self, Shared},
@@ -47,11 +49,11 @@ impl Port {
         Self {
             id,
             listeners: BTreeMap::new(),
-            routes: HashMap::new(),
+            routes: HashMap::default(),
             tables: Tables::new(id),
             shared: Shared::default(),
             streams: BTreeSet::new(),
-            stale: HashSet::new(),
+            stale: HashSet::default(),
             listeners_changed: false,
         }
     }
@@ -125,7 +127,7 @@ impl Port {
         if !is_named && by_host.is_none_or(|it| !it.contains_key(host)) {
             return None;
         }
-        let mut seen = HashSet::new();
+        let mut seen = HashSet::default();
         let groups = host.covering().filter_map(|wider| by_host?.get(&wider));
         let routes = groups.map(|routes| {
             routes.iter().filter(|route| seen.insert(&route.source)).map(|it| &**it).collect()

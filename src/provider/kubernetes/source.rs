@@ -1,12 +1,9 @@
 //! The objects of our kinds: each goes to the inbox, and its stored status stays for the writer.
 
-use std::{
-    collections::{HashMap, HashSet},
-    sync::{Arc, Mutex, MutexGuard},
-};
+use std::sync::{Arc, Mutex, MutexGuard};
 
+use foldhash::{HashMap, HashMapExt, HashSet};
 use kube::Client;
-
 use tokio::sync::Notify;
 
 use super::{
