@@ -13,7 +13,7 @@ services:
 
   envoy-1: &envoy
     image: envoyproxy/envoy:distroless-v1.40.2
-    command: [--config-path, /bootstrap.yaml, --service-node, envoy-1, --log-level, warn]
+    command: [--config-path, /bootstrap.yaml, --service-node, envoy-1, --log-level, warn, --drain-strategy, immediate]
     volumes: ["./envoy/compose.yaml:/bootstrap.yaml:ro"]
     networks: [control, default]
     ports: ["127.0.0.1:8080:8080"]
@@ -22,7 +22,7 @@ services:
 
   envoy-2:
     <<: *envoy
-    command: [--config-path, /bootstrap.yaml, --service-node, envoy-2, --log-level, warn]
+    command: [--config-path, /bootstrap.yaml, --service-node, envoy-2, --log-level, warn, --drain-strategy, immediate]
     ports: ["127.0.0.1:8081:8080"]
 
   blue: &backend
