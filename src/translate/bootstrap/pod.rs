@@ -9,8 +9,9 @@ use crate::ir::PROBE_PORT;
 /// Out of reach of the network, and of any backend that a user can name.
 const ADMIN_SOCKET: &str = "@chancery-envoy-admin";
 
-/// Has Envoy close each connection after its next response, and waits until none is left. The
-/// first seconds are for load balancers, which go on sending new ones. The image has no shell, so
+/// Has Envoy close each connection after its next response, and waits until none is in use. The
+/// first seconds are for load balancers, which go on sending new ones. An HTTP connection that is
+/// idle after them might stay so for an hour, and is not waited for. The image has no shell, so
 /// Envoy has to do this itself.
 const DRAIN: &str = r#"
 function envoy_on_request(handle)
@@ -18,14 +19,25 @@ function envoy_on_request(handle)
     local _, body = handle:httpCall(cluster, {[":method"] = method, [":path"] = path, [":authority"] = "envoy"}, "", 5000)
     return body or ""
   end
+  local function is_in_use()
+    local stats = call("chancery-admin", "GET", "/stats?usedonly&type=Gauges&filter=downstream_")
+    local function sum(scope, name)
+      local total = 0
+      for value in stats:gmatch(scope .. "%.downstream_" .. name .. ": (%d+)") do total = total + tonumber(value) end
+      return total
+    end
+    local listeners, http = "listener%.0%.0%.0%.0_%d+", "http%.%a+%-%d+"
+    return sum(http, "rq_active") > 0 or sum(http, "cx_tx_bytes_buffered") > 0
+      or sum(listeners, "cx_active") > sum(http, "cx_active")
+  end
   call("chancery-admin", "POST", "/healthcheck/fail")
+  local outcome = "still in use"
   for second = 1, 25 do
     call("chancery-probes", "GET", "/second")
-    local open = "/stats?usedonly&filter=^listener[.]0[.]0[.]0[.]0_[0-9]*[.]downstream_cx_active"
-    if second >= 10 and not call("chancery-admin", "GET", open):find(": [1-9]") then break end
+    if second >= 10 and not is_in_use() then outcome = "drained" break end
   end
   call("chancery-admin", "POST", "/healthcheck/ok")
-  handle:respond({[":status"] = "200"}, "drained")
+  handle:respond({[":status"] = "200"}, outcome)
 end
 "#;
 

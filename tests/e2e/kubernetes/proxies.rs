@@ -1,6 +1,7 @@
 //! The objects that run the proxies.
 
 use serde_json::json;
+use tokio::{io::AsyncWriteExt, net::TcpStream};
 
 use super::*;
 
@@ -54,6 +55,36 @@ async fn a_proxy_is_ready_once_configured_drains_and_takes_renewed_credentials()
     eventually!(open.send(&rig.get("/web")).await.unwrap().header("connection") == "close");
     assert_eq!(rig.get("/web").outcome().await, "a");
     assert_eq!(draining.await.unwrap(), "drained");
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_draining_proxy_waits_for_requests_and_tcp_but_not_for_idle_http() {
+    let cluster = Cluster::start().await;
+    let mut rig = cluster.rig();
+    let envoy = serve(&cluster, &mut rig).await;
+    let with_tcp = "
+        Gateway gw: {listeners: [{name: http, protocol: HTTP, port: $http}, {name: tcp, protocol: TCP, port: $tcp}]}
+        TCPRoute raw: {rules: [backendRefs: [{group: chancery.dev, kind: Backend, name: a}]]}";
+    cluster.apply(&rig, with_tcp).await;
+    eventually!(Request::get(rig.port("tcp"), "/").outcome().await == "a");
+    let deployment = cluster.get(&cluster.one("Deployment", "gw").await).await;
+    let hook = &deployment["spec"]["template"]["spec"]["containers"][0]["lifecycle"]["preStop"];
+    let mut idle = rig.get("/web").connect().await.unwrap();
+    assert_eq!(idle.send(&rig.get("/web")).await.unwrap().outcome(), "a");
+
+    for port in ["http", "tcp"] {
+        let mut in_use = TcpStream::connect(("127.0.0.1", rig.port(port))).await.unwrap();
+        in_use.write_all(b"GET /web HTTP/1.1\r\n").await.unwrap();
+        let seconds = || envoy.stat("chancery-probes.fault.delays_injected");
+        let before = seconds().await;
+        let drain = Request::get(rig.port("probes"), hook["httpGet"]["path"].as_str().unwrap());
+        let draining = tokio::spawn(async move { drain.send().await.body });
+        eventually!(draining.is_finished() || seconds().await > before + 11);
+        assert!(!draining.is_finished(), "it did not wait for {port}");
+        drop(in_use);
+        assert_eq!(draining.await.unwrap(), "drained");
+    }
+    assert_eq!(idle.send(&rig.get("/web")).await.unwrap().outcome(), "a");
 }
 
 #[tokio::test(flavor = "multi_thread")]
