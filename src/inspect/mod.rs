@@ -6,7 +6,7 @@ mod explain;
 mod pending;
 pub(crate) mod picture;
 mod status;
-mod words;
+pub(crate) mod words;
 
 pub(crate) use explain::{Request, explain};
 pub(crate) use pending::pending;

@@ -5,21 +5,21 @@ use crate::{
     translate::Translator,
 };
 
-pub(super) fn list<T: ToString>(items: impl IntoIterator<Item = T>) -> String {
+pub(crate) fn list<T: ToString>(items: impl IntoIterator<Item = T>) -> String {
     Vec::from_iter(items.into_iter().map(|it| it.to_string())).join(", ")
 }
 
-pub(super) fn count(number: usize, noun: &str) -> String {
+pub(crate) fn count(number: usize, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }
 
 /// Keeps what came out of a secret from being shown.
-pub(super) fn redactor(translator: &Translator) -> impl Fn(&mut String) + use<> {
+pub(crate) fn redactor(translator: &Translator) -> impl Fn(&mut String) + use<> {
     let confidential = translator.confidential();
     move |text| *text = ir::redact(text, &confidential)
 }
 
-pub(super) fn listener(listener: &Listener) -> String {
+pub(crate) fn listener(listener: &Listener) -> String {
     let Slot { port, host, .. } = &listener.slot;
     let protocol = match (port.transport, &listener.traffic) {
         (Transport::Http, _) => "HTTP",
@@ -32,7 +32,7 @@ pub(super) fn listener(listener: &Listener) -> String {
     format!("{protocol} on port {}{host}", port.number)
 }
 
-pub(super) fn path(path: &PathMatch) -> String {
+pub(crate) fn path(path: &PathMatch) -> String {
     match path {
         PathMatch::Exact(path) => format!("is {path}"),
         PathMatch::Prefix(prefix) if prefix.is_empty() => "is any".into(),
@@ -41,14 +41,14 @@ pub(super) fn path(path: &PathMatch) -> String {
     }
 }
 
-pub(super) fn value(value: &ValueMatch) -> String {
+pub(crate) fn value(value: &ValueMatch) -> String {
     match value {
         ValueMatch::Exact(text) => format!("is {text:?}"),
         ValueMatch::Regex(regex) => format!("matches {}", regex.as_str()),
     }
 }
 
-pub(super) fn wanted(wanted: &Match) -> String {
+pub(crate) fn wanted(wanted: &Match) -> String {
     let parts = [format!("path {}", path(&wanted.path))]
         .into_iter()
         .chain(wanted.grpc.map(|_| "gRPC".into()))
@@ -59,16 +59,16 @@ pub(super) fn wanted(wanted: &Match) -> String {
 }
 
 /// Without the hashes that stand for its settings.
-pub(super) fn backend(name: &str) -> &str {
+pub(crate) fn backend(name: &str) -> &str {
     name.split('+').next().unwrap_or(name)
 }
 
-pub(super) fn backends(weights: &[(u32, Name)]) -> String {
+pub(crate) fn backends(weights: &[(u32, Name)]) -> String {
     weighted(weights.iter().map(|(weight, name)| (*weight, backend(name))).collect())
 }
 
 /// Where a rule's requests go.
-pub(super) fn shares(shares: &[Share]) -> String {
+pub(crate) fn shares(shares: &[Share]) -> String {
     weighted(Vec::from_iter(shares.iter().map(|share| {
         let action = match &share.action {
             Action::Forward(name) => backend(name).into(),
@@ -79,13 +79,13 @@ pub(super) fn shares(shares: &[Share]) -> String {
     })))
 }
 
-pub(super) fn weighted<T: ToString>(items: Vec<(u32, T)>) -> String {
+pub(crate) fn weighted<T: ToString>(items: Vec<(u32, T)>) -> String {
     let total: u64 = items.iter().map(|(weight, _)| u64::from(*weight)).sum();
     list(items.iter().map(|(weight, item)| item.to_string() + &percent(*weight, total)))
 }
 
 /// Nothing, for the whole.
-pub(super) fn percent(weight: u32, total: u64) -> String {
+pub(crate) fn percent(weight: u32, total: u64) -> String {
     match u64::from(weight) {
         weight if weight == total => String::new(),
         weight => format!(" ({}%)", (weight as f64 * 1e4 / total as f64).round() / 100.0),
@@ -93,7 +93,7 @@ pub(super) fn percent(weight: u32, total: u64) -> String {
 }
 
 /// Where a backend's new requests go.
-pub(super) fn endpoints(translator: &Translator, backend: &Name) -> Vec<String> {
+pub(crate) fn endpoints(translator: &Translator, backend: &Name) -> Vec<String> {
     match translator.backend(backend) {
         Some((Backend { discovery: Discovery::Dns(hosts), .. }, _)) => {
             hosts.iter().map(|(host, port)| format!("{host}:{port}")).collect()
@@ -106,7 +106,7 @@ pub(super) fn endpoints(translator: &Translator, backend: &Name) -> Vec<String> 
     }
 }
 
-pub(super) fn tuning(tuning: &Tuning) -> String {
+pub(crate) fn tuning(tuning: &Tuning) -> String {
     let balancing = match &tuning.balancing {
         Balancing::RoundRobin => "round robin".into(),
         Balancing::LeastRequest => "to the least busy".into(),
@@ -124,12 +124,12 @@ pub(super) fn tuning(tuning: &Tuning) -> String {
     list([balancing].into_iter().chain(checks).chain(ejection))
 }
 
-pub(super) fn check(auth: &ExternalAuth) -> String {
+pub(crate) fn check(auth: &ExternalAuth) -> String {
     format!("{} must allow it", backend(&auth.backend))
 }
 
 /// What sort of step a filter is, and what it does.
-pub(super) fn filter(filter: &Filter) -> (&'static str, String) {
+pub(crate) fn filter(filter: &Filter) -> (&'static str, String) {
     match filter {
         Filter::RequestHeaders(changes) => {
             ("rewrite", format!("request headers: {}", headers(changes)))

@@ -1,5 +1,7 @@
 //! The one loop that owns all state: batch, transform, translate, publish, report.
 
+#[cfg(test)]
+mod golden;
 mod inspector;
 mod log;
 mod model;

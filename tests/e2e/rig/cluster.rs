@@ -276,7 +276,7 @@ fn documents(text: &str) -> Vec<Value> {
 fn path_of(key: &str) -> String {
     let (kind, path) = key.split_once(' ').unwrap();
     let (namespace, name) = path.split_once('/').unwrap_or(("default", path));
-    self::path(api_version(kind), kind, namespace, name)
+    self::path(short::api_version(kind), kind, namespace, name)
 }
 
 fn path(api_version: &str, kind: &str, namespace: &str, name: &str) -> String {

@@ -1,8 +1,6 @@
 //! A folder of manifests, a Chancery that serves it, and Envoys.
 //!
-//! Manifests are written in short: each key is `Kind [namespace/]name` and its value the spec.
-//! A Gateway has the class `chancery` and a route the parent `gw`, unless they say otherwise.
-//! So has an API, with the version `v2`. `$name` stands for a free port.
+//! Manifests are written in the [`short`] form, in which `$name` stands for a free port.
 
 mod backend;
 pub mod browser;
@@ -15,6 +13,7 @@ pub mod jwt;
 pub mod pki;
 pub mod postgres;
 mod report;
+pub mod short;
 pub mod traffic;
 pub mod xds;
 
@@ -203,13 +202,7 @@ impl Rig {
         let short = placeholder.replace_all(short, |found: &regex::Captures| {
             if &found[1] == "version" { found[0].into() } else { self.port(&found[1]).to_string() }
         });
-        let options = serde_saphyr::options! { strict_booleans: true };
-        let objects: serde_json::Map<String, Value> =
-            serde_saphyr::from_str_with_options(&short, options).unwrap();
-        objects
-            .into_iter()
-            .map(|(key, spec)| format!("---\n{:#}\n", manifest(&key, spec)))
-            .collect()
+        short::manifests(&short).iter().map(|object| format!("---\n{object:#}\n")).collect()
     }
 
     /// Replaces the file `name.yaml` in one step.
@@ -336,56 +329,4 @@ impl Drop for Rig {
             }
         }
     }
-}
-
-fn manifest(key: &str, mut spec: Value) -> Value {
-    let (kind, path) = key.split_once(' ').unwrap();
-    let mut metadata = spec.as_object_mut().unwrap().remove("metadata").unwrap_or(json!({}));
-    metadata["name"] = path.rsplit('/').next().into();
-    metadata["namespace"] = path.split_once('/').map(|(namespace, _)| namespace).into();
-    let status = spec.as_object_mut().unwrap().remove("status");
-    let mut default = |field: &str, value| {
-        spec.as_object_mut().unwrap().entry(field).or_insert(value);
-    };
-    match kind {
-        "Gateway" => default("gatewayClassName", json!("chancery")),
-        _ if is_api(kind) => {
-            default("parentRefs", json!([{ "name": "gw" }]));
-            default("displayName", path.rsplit('/').next().into());
-            default("version", json!("v2"));
-        }
-        _ if kind.ends_with("Route") => default("parentRefs", json!([{ "name": "gw" }])),
-        _ => {}
-    }
-    let (api_version, kind) = (api_version(kind), kind.rsplit('.').next().unwrap());
-    let has_no_spec = matches!(kind, "Secret" | "ConfigMap" | "EndpointSlice" | "Pod");
-    let mut object = if has_no_spec { spec } else { json!({ "spec": spec }) };
-    (object["apiVersion"], object["kind"], object["metadata"]) =
-        (api_version.into(), kind.into(), metadata);
-    object.as_object_mut().unwrap().extend(status.map(|it| ("status".into(), it)));
-    object
-}
-
-fn api_version(kind: &str) -> &'static str {
-    match kind {
-        "Service" | "ServiceAccount" | "Secret" | "ConfigMap" | "Namespace" | "Pod" => "v1",
-        "Deployment" => "apps/v1",
-        "Lease" => "coordination.k8s.io/v1",
-        "CustomResourceDefinition" => "apiextensions.k8s.io/v1",
-        "EndpointSlice" => "discovery.k8s.io/v1",
-        "ClusterTrustBundle" => "certificates.k8s.io/v1beta1",
-        "Backend" | "GatewayParameters" | "TrafficPolicy" | "BackendPolicy" | "ApiKey"
-        | "ManagedSecret" | "HTTPProxy" | "Domain" => "chancery.dev/v1alpha1",
-        _ if is_api(kind) || kind == "LlmProviderTemplate" => "chancery.dev/v1alpha1",
-        "EnvoyProxy" | "EnvoyGateway.Backend" => "gateway.envoyproxy.io/v1alpha1",
-        "XBackend" | "XTelemetryPolicy" => "gateway.networking.x-k8s.io/v1alpha1",
-        "Certificate" => "cert-manager.io/v1",
-        "Challenge" => "acme.cert-manager.io/v1",
-        "Site" => "example.com/v1",
-        _ => "gateway.networking.k8s.io/v1",
-    }
-}
-
-fn is_api(kind: &str) -> bool {
-    ["RestApi", "LlmProvider", "LlmProxy", "Mcp", "WebSubApi"].contains(&kind)
 }

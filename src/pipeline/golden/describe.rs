@@ -1,0 +1,85 @@
+//! The IR and status as text that is short enough to review.
+
+use std::collections::BTreeSet;
+
+use crate::{
+    inspect::words,
+    ir::{Item, Listener, Route, Rule, Rules, Traffic},
+    pipeline::Model,
+    status::{PENDING, Subject},
+};
+
+pub(super) fn items(items: &[Item]) -> String {
+    let each = items.iter().filter_map(|item| match item {
+        Item::Hold(fleet) => Some(format!("hold {fleet}\n")),
+        Item::Listener(it) => Some(listener(it)),
+        Item::Route(it) if it.source.kind.name == "Reserved" => None,
+        Item::Route(it) => Some(route(it)),
+        Item::Backend(it) => {
+            let tls = it.tls.iter().map(|it| format!("TLS for {}", it.server_name));
+            let settings = words::list(tls.chain(it.tuning.as_deref().map(words::tuning)));
+            let name = words::backend(&it.name);
+            (!settings.is_empty()).then(|| format!("backend {name}: {settings}\n"))
+        }
+        _ => None,
+    });
+    BTreeSet::from_iter(each).into_iter().collect()
+}
+
+fn listener(it: &Listener) -> String {
+    let mut text = format!(
+        "listener {} of {} in {}: {}\n",
+        it.name,
+        it.source,
+        it.slot.fleet,
+        words::listener(it)
+    );
+    match &it.traffic {
+        Traffic::Http(checks) => {
+            text.extend(checks.iter().map(|it| format!("  check: {}\n", words::check(it))));
+        }
+        Traffic::HttpClosed => text += "  closed\n",
+        Traffic::Stream => {}
+    }
+    text.extend(it.barred.iter().map(|host| format!("  closed for {host}\n")));
+    text.extend(it.options.tracing.iter().map(|it| format!("  traced as {}\n", it.service)));
+    text
+}
+
+fn route(it: &Route) -> String {
+    let (slot, hosts) = (&it.slot, words::list(&it.hosts));
+    let head = format!("route {} on {} {} for {hosts}\n", it.source, slot.port, slot.host);
+    match &it.rules {
+        Rules::Http(rules) => head + &String::from_iter(rules.iter().map(rule)),
+        Rules::Stream(backends) => format!("{head}  to [{}]\n", words::backends(backends)),
+    }
+}
+
+fn rule(it: &Rule) -> String {
+    let matches = Vec::from_iter(it.matches.iter().map(words::wanted)).join(" or ");
+    let filters = it.filters.iter().chain(it.shares.iter().flat_map(|it| &it.filters));
+    let filters = filters.map(words::filter).map(|(stage, text)| format!("    {stage}: {text}\n"));
+    format!("  rule {}: {matches} -> {}\n", it.name, words::shares(&it.shares))
+        + &String::from_iter(filters)
+}
+
+/// A condition that says no more than its type is given by that alone.
+pub(super) fn statuses(model: &Model) -> String {
+    let mut text = String::from("\n");
+    for (key, row) in model.board.rows() {
+        for (subject, conditions) in row.status.subjects() {
+            let shown =
+                conditions.iter().filter(|it| ![PENDING, "NoConflicts"].contains(&it.reason));
+            let shown = shown.map(|it| match it.reason == it.kind && it.message.is_empty() {
+                true => format!(" {}", it.kind),
+                false => format!("\n  {}={:?} {}: {}", it.kind, it.status, it.reason, it.message),
+            });
+            let (detailed, plain): (Vec<_>, Vec<_>) = shown.partition(|it| it.starts_with('\n'));
+            let place =
+                if subject == Subject::Whole { String::new() } else { format!(", {subject}") };
+            text += &format!("{key}{place}:{}{}\n", plain.concat(), detailed.concat());
+        }
+        text.extend(row.notes.iter().map(|note| format!("{key}, note: {note}\n")));
+    }
+    text
+}

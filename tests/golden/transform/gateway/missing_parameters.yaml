@@ -1,0 +1,3 @@
+Gateway gw:
+  infrastructure: {parametersRef: {group: chancery.dev, kind: GatewayParameters, name: none}}
+  listeners: [{name: http, protocol: HTTP, port: 80}]

@@ -1,0 +1,5 @@
+# routes, extensions
+HTTPRoute shop: {rules: [backendRefs: [{name: a, port: 80}]]}
+TrafficPolicy shop:
+  targetRefs: [{group: gateway.networking.k8s.io, kind: HTTPRoute, name: shop}]
+  rateLimits: [{requests: 5, period: 1m, perHeader: x-user}]
