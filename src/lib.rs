@@ -15,6 +15,7 @@ mod cli;
 mod inspect;
 mod ir;
 mod metrics;
+mod names;
 mod pipeline;
 mod provider;
 mod resource;

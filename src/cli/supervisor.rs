@@ -27,7 +27,7 @@ use tokio::{
 use tokio_util::sync::CancellationToken;
 
 use crate::{
-    ir,
+    names,
     resource::Name,
     translate::bootstrap::{Admin, Bootstrap},
 };
@@ -112,7 +112,7 @@ impl Supervisor {
     }
 
     fn lock_path(&self, fleet: &str) -> PathBuf {
-        self.folder.join(ir::digest(&fleet))
+        self.folder.join(names::label_for(fleet))
     }
 
     /// Stops the Envoys of an earlier Chancery whose fleets are not among `wanted`.

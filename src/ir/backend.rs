@@ -6,8 +6,10 @@ use std::{
     time::Duration,
 };
 
-use super::{Fence, Host, Name, digest};
-use crate::resource::Key;
+use serde_json::json;
+
+use super::{Fence, Host, Name};
+use crate::{names::short_hash, resource::Key};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Backend {
@@ -26,16 +28,16 @@ pub(crate) struct Backend {
 
 impl Backend {
     pub fn tuned(self, tuning: Option<Arc<Tuning>>) -> Self {
-        let name = tuning
-            .as_ref()
-            .map_or(self.name.clone(), |it| format!("{}+tuned-{}", self.name, digest(it)).into());
+        let name = tuning.as_ref().map_or(self.name.clone(), |it| {
+            format!("{}+tuned-{}", self.name, short_hash(it.identity())).into()
+        });
         Self { name, tuning, ..self }
     }
 
     pub fn fenced(self, fence: Option<Arc<Fence>>) -> Self {
-        let name = fence
-            .as_ref()
-            .map_or(self.name.clone(), |it| format!("{}+fenced-{}", self.name, digest(it)).into());
+        let name = fence.as_ref().map_or(self.name.clone(), |it| {
+            format!("{}+fenced-{}", self.name, short_hash(it.identity())).into()
+        });
         Self { name, fence, ..self }
     }
 
@@ -53,10 +55,10 @@ impl Backend {
             Protocol::Negotiated => "+alpn",
         });
         if let Discovery::Dns(hosts) = &discovery {
-            name.push_str(&format!("+dns-{}", digest(hosts)));
+            name.push_str(&format!("+dns-{}", short_hash(json!(hosts).to_string())));
         }
         if let Some(tls) = &tls {
-            name.push_str(&format!("+tls-{}", digest(tls)));
+            name.push_str(&format!("+tls-{}", short_hash(tls.identity())));
         }
         Self {
             name: name.into(),
@@ -112,6 +114,19 @@ pub(crate) struct ClientTls {
     pub certificate: Option<Name>,
 }
 
+impl ClientTls {
+    /// All of its fields, as the text that a backend's name hashes.
+    fn identity(&self) -> String {
+        let Self { server_name, authority, identities, certificate } = self;
+        let identities = identities.iter().map(|identity| match identity {
+            Identity::Host(host) => format!("host {host}"),
+            Identity::Uri(uri) => format!("uri {uri}"),
+            Identity::Address(address) => format!("address {address}"),
+        });
+        json!([server_name, authority, Vec::from_iter(identities), certificate]).to_string()
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Identity {
     Host(Host),
@@ -130,6 +145,44 @@ pub(crate) struct Tuning {
     pub max_pending_requests: Option<u32>,
     pub max_requests: Option<u32>,
     pub max_retries: Option<u32>,
+}
+
+impl Tuning {
+    /// All of its fields, as the text that a backend's name hashes.
+    fn identity(&self) -> String {
+        let Self {
+            connect_timeout,
+            balancing,
+            health_check,
+            ejection,
+            max_connections,
+            max_pending_requests,
+            max_requests,
+            max_retries,
+        } = self;
+        let balancing = match balancing {
+            Balancing::RoundRobin => "round robin".into(),
+            Balancing::LeastRequest => "least request".into(),
+            Balancing::Random => "random".into(),
+            Balancing::Hash(header) => format!("hash {}", header.as_deref().unwrap_or("")),
+        };
+        let health_check = health_check.as_ref().map(|it| {
+            let HealthCheck { request, interval, timeout, unhealthy_after, healthy_after } = it;
+            json!([
+                request,
+                interval.as_millis(),
+                timeout.as_millis(),
+                unhealthy_after,
+                healthy_after
+            ])
+        });
+        let ejection = ejection.as_ref().map(|Ejection { after_errors, time, max_percent }| {
+            json!([after_errors, time.as_millis(), max_percent])
+        });
+        let limits = [max_connections, max_pending_requests, max_requests, max_retries];
+        let connect_timeout = connect_timeout.map(|it| it.as_millis());
+        json!([connect_timeout, balancing, health_check, ejection, limits]).to_string()
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]

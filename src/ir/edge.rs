@@ -22,6 +22,13 @@ pub(crate) struct Fence {
 }
 
 impl Fence {
+    /// All of its fields, as the text that a backend's name hashes.
+    pub(super) fn identity(&self) -> String {
+        let Self { allowed, closed_ports, resolver } = self;
+        let allowed = Vec::from_iter(allowed.iter().map(IpNet::to_string));
+        serde_json::json!([allowed, closed_ports, resolver]).to_string()
+    }
+
     pub fn bars_address(&self, address: IpAddr) -> bool {
         is_local(address) && !self.allowed.iter().any(|it| it.contains(&address))
     }

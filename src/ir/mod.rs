@@ -56,19 +56,6 @@ pub(crate) struct Changes {
     pub added: Vec<Item>,
 }
 
-/// A short suffix that makes a readable name depend on all of `content`.
-pub(crate) fn digest(content: &impl std::fmt::Debug) -> String {
-    // `Debug` output is the same on every platform, which `Hash` is not.
-    format!("{:012x}", xxhash_rust::xxh3::xxh3_64(format!("{content:?}").as_bytes()) >> 16)
-}
-
-/// A name for `content` that nobody can arrange for other content to have.
-pub(crate) fn strong_digest(content: &impl std::fmt::Debug) -> String {
-    let hash =
-        aws_lc_rs::digest::digest(&aws_lc_rs::digest::SHA256, format!("{content:?}").as_bytes());
-    hash.as_ref()[..12].iter().map(|byte| format!("{byte:02x}")).collect()
-}
-
 /// `text` without any of `confidential`.
 pub(crate) fn redact(text: &str, confidential: &[Name]) -> String {
     let mut found: Vec<_> =

@@ -3,6 +3,7 @@
 use std::{sync::Arc, time::Duration};
 
 use ipnet::IpNet;
+use serde_json::json;
 
 use super::{Host, Name, PathMatch, Port, Regex, Transport, ValueMatch};
 
@@ -274,4 +275,29 @@ pub(crate) enum Counter {
     All,
     ClientAddress,
     Header(Name),
+}
+
+impl Counter {
+    /// As it stands in names.
+    pub fn key(&self) -> String {
+        match self {
+            Self::All => "all".into(),
+            Self::ClientAddress => "client".into(),
+            Self::Header(name) => format!("header/{name}"),
+        }
+    }
+}
+
+impl Verifier {
+    /// Follows from all of its fields.
+    pub fn name(&self) -> String {
+        let Self { providers, header, prefix, claim_headers } = self;
+        let providers =
+            providers.iter().map(|JwtProvider { issuer, audiences, keys }| match keys {
+                Jwks::Local(keys) => json!([issuer, audiences, keys]),
+                Jwks::Remote { uri, backend } => json!([issuer, audiences, uri, backend]),
+            });
+        let text = json!([Vec::from_iter(providers), header, prefix, claim_headers]).to_string();
+        crate::names::strong_hash(&text)
+    }
 }

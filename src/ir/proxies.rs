@@ -56,12 +56,13 @@ pub(crate) enum Reach {
     LoadBalancer,
 }
 
-/// As much of `text` as fits into `limit` bytes, and ends as a DNS label must. If anything is
-/// cut, a hash of all of it takes the place.
-pub(crate) fn shorten(text: &str, limit: usize) -> String {
-    if text.len() <= limit {
-        return text.into();
+impl Reach {
+    /// The word that stands for it in the name of a Service. It must never change.
+    pub fn in_name(self) -> &'static str {
+        match self {
+            Self::Cluster => "Cluster",
+            Self::Nodes => "Nodes",
+            Self::LoadBalancer => "LoadBalancer",
+        }
     }
-    let hash = &super::digest(&text)[..8];
-    format!("{}-{hash}", text[..limit - hash.len() - 1].trim_end_matches(['-', '.']))
 }

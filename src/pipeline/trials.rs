@@ -14,7 +14,8 @@ use std::{
 };
 
 use crate::{
-    ir::{self, Port, Route, Rules},
+    ir::{Port, Route, Rules},
+    names,
     resource::Name,
     snapshot::{Id, Snapshot, Type, Version},
     translate::{self, Translator},
@@ -179,5 +180,5 @@ impl Trials {
 }
 
 fn name_of(routes: &[Arc<Route>]) -> Name {
-    format!("{PREFIX}{}", ir::digest(&routes)).into()
+    format!("{PREFIX}{}", names::short_hash(translate::trial_content(routes))).into()
 }

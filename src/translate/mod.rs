@@ -285,3 +285,7 @@ pub(crate) fn filters_of(route: &ir::Route) -> impl Iterator<Item = Id> {
     let hosts = route.hosts.iter().filter_map(|host| route.slot.host.intersect(host));
     hosts.map(|host| stream::filter_id(route.slot.port, host))
 }
+
+pub(crate) fn trial_content(routes: &[Arc<ir::Route>]) -> bytes::Bytes {
+    listener::trial(&Name::default(), routes).bytes.clone()
+}

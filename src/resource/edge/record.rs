@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::{Domain, HttpProxy};
 use crate::{
-    ir::strong_digest,
+    names,
     resource::{Entry, Key, Kind, Name, Resource, chancery, field::DnsLabel, gateway_api::Gateway},
 };
 
@@ -62,10 +62,8 @@ impl Record {
 
 /// The first label of an object's generated hostname. No other object can be made to have it.
 pub(crate) fn own_label(entry: &Entry) -> Name {
-    let (kind, namespace, name) = (entry.key.kind, &entry.key.namespace, &entry.key.name);
-    let stem = name.replace('.', "-");
-    let hash = strong_digest(&(kind.name, namespace, name, &entry.uid));
-    format!("{}-{}", stem[..stem.len().min(30)].trim_end_matches('-'), &hash[..20]).into()
+    let key = &entry.key;
+    names::tenant_label(key.kind.name, &key.namespace, &key.name, entry.uid.as_deref()).into()
 }
 
 /// The key under which an object is filed if `label` is its own, or begins one of its addresses.

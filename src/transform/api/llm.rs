@@ -102,7 +102,7 @@ impl Lists<'_> {
             let mut fitting = Vec::from_iter(fitting);
             fitting.sort_by_key(|(item, ..)| specificity(item));
             let chain = fitting.into_iter().fold(global.clone(), |chain, (.., own)| {
-                chain.then(&own.counting_apart(&(operation.method, &operation.path)))
+                chain.then(&own.counting_apart(&format!("{} {}", operation.method, operation.path)))
             });
             (operation, chain)
         });

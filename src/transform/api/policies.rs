@@ -8,6 +8,7 @@ use serde_json::{Map, Value};
 use super::{Builder, keys, upstream::Target};
 use crate::{
     ir::{Action, Counter, Filter, HeaderChanges, QueryChange},
+    names,
     resource::{
         api::{Policy, UpstreamDefinition, policies::*},
         chancery::{Claim, Needed},
@@ -63,11 +64,12 @@ impl Chain {
     }
 
     /// The same, with limits that only the requests of `owner` count against.
-    pub fn counting_apart(&self, owner: &impl std::fmt::Debug) -> Self {
+    pub fn counting_apart(&self, owner: &str) -> Self {
         let mut chain = self.clone();
         for filter in &mut chain.filters {
             if let Filter::RateLimit(limit) = filter {
-                Arc::make_mut(limit).name = crate::ir::strong_digest(&(&limit.name, owner)).into();
+                Arc::make_mut(limit).name =
+                    names::strong_hash(&format!("{} {owner}", limit.name)).into();
             }
         }
         chain
@@ -163,7 +165,7 @@ impl Builder<'_, '_, '_> {
                 let limits = used.read::<BasicRatelimit>()?.limits;
                 let limits = limits.iter().enumerate().map(|(index, it)| {
                     checks::limit(
-                        &(&self.api.key, used.fields.1, index),
+                        &format!("{} {} {index}", self.api.key, used.fields.1),
                         it.requests.0.get(),
                         it.duration.0,
                         Counter::All,

@@ -22,6 +22,7 @@ pub(super) use url::Approach;
 use super::{Context, permission};
 use crate::{
     ir::{self, ClientTls, Discovery, Fence, Item, Protocol, Tuning},
+    names,
     resource::{
         Key, Name, Resource, chancery,
         gateway_api::{BackendProtocol, BackendRef, SessionPersistence, XBackend},
@@ -92,7 +93,9 @@ impl<'a> Target<'a> {
                 .then_some(())?;
             sources.extend(listed.iter().map(|(_, source)| (*weight, source.clone())));
         }
-        let address = format!("{}/pool-{}", first.address, ir::digest(&sources));
+        let text = members.iter().map(|(weight, it)| format!("{weight} {}\n", it.address));
+        let address =
+            format!("{}/pool-{}", first.address, names::short_hash(String::from_iter(text)));
         Some(Self {
             tls: first.tls.clone(),
             tuning: first.tuning.clone(),

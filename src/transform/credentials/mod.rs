@@ -7,6 +7,7 @@ use std::sync::Arc;
 use super::{Context, context::Query, permission};
 use crate::{
     ir::{self, Host, Item},
+    names,
     resource::{
         Key, Name, Resource,
         gateway_api::{Reference, SecretRef},
@@ -141,7 +142,8 @@ impl Query for Bundle {
     type Answer = Name;
 
     fn answer(&self, cx: &mut Context<'_>) -> Name {
-        let name: Name = format!("ca/{}+{}", self.0[0].path(), ir::digest(&self.0)).into();
+        let members = Vec::from_iter(self.0.iter().map(Key::to_string)).join(",");
+        let name: Name = format!("ca/{}+{}", self.0[0].path(), names::short_hash(members)).into();
         // Written anew, so that a key that was pasted beside a certificate is left behind.
         let parts = self.0.iter().filter_map(|key| read_authorities(cx, key).ok());
         let all = parts.filter_map(|pem| pem::certificates(pem).ok()).flatten();

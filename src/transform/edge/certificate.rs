@@ -9,6 +9,7 @@ use crate::{
     ir::{
         self, CertificateOrder, Host, Item, Match, PathMatch, Port, Rule, Rules, Slot, Transport,
     },
+    names,
     resource::{
         Key, Name, Object, Resource,
         edge::{Certificate, Challenge},
@@ -37,14 +38,8 @@ pub(super) fn wildcard(cx: &mut Context<'_>, platform: &Platform) -> Result<Name
     }
 }
 
-/// It follows from the hostname alone, so nothing that a tenant does has one issued again.
 fn name_for(hostname: &str) -> Name {
-    let name = format!("tls-{hostname}");
-    if name.len() <= 200 {
-        name.into()
-    } else {
-        format!("tls-{}", ir::strong_digest(&hostname)).into()
-    }
+    names::certificate(hostname).into()
 }
 
 /// The secret for a custom hostname, or what it waits for.
@@ -94,7 +89,8 @@ fn usable(cx: &mut Context<'_>, secret: &Key, hostname: &Name) -> Result<Name, S
 /// Orders the Certificates that are missing or differ, and the deletion of those that nobody needs.
 pub(in crate::transform) fn order(cx: &mut Context<'_>, platform: &Platform) {
     let (namespace, fleet) = (&platform.source.namespace, Fleet::of_class(cx, &platform.class));
-    let label: Name = ir::digest(&(&cx.settings().controller, &platform.class.name)).into();
+    let label: Name =
+        names::certificate_label(&cx.settings().controller, &platform.class.name).into();
     let existing = cx.filed::<Certificate>(&Key::cluster_scoped(Namespace::KIND, namespace));
     let mut existing: BTreeMap<_, _> =
         existing.into_iter().map(|it| (it.key().name.clone(), it)).collect();

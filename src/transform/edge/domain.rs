@@ -6,7 +6,8 @@ use serde_json::json;
 
 use super::{FindPlatforms, keep, recorded};
 use crate::{
-    ir::{self, DomainCheck, Item},
+    ir::{DomainCheck, Item},
+    names,
     resource::{
         Name, Object, Resource,
         edge::{Domain, Record, is_qualified},
@@ -42,13 +43,8 @@ fn is_recorded(cx: &mut Context<'_>, domain: Object<'_, Domain>) -> bool {
 
 /// It need not be secret: to publish it is to agree that this very object may use the domain.
 fn token(cx: &Context<'_>, domain: Object<'_, Domain>) -> Name {
-    let identity = (
-        &cx.settings().controller,
-        domain.key().path(),
-        &domain.entry.uid,
-        &domain.spec().domain_name.0,
-    );
-    format!("chancery-{}", ir::strong_digest(&identity)).into()
+    let (controller, uid) = (&cx.settings().controller, domain.entry.uid.as_deref());
+    names::domain_token(controller, &domain.key().path(), uid, &domain.spec().domain_name).into()
 }
 
 fn findings<'a>(cx: &mut Context<'a>, domain: Object<'_, Domain>) -> Option<&'a Findings> {
@@ -104,7 +100,7 @@ fn verify(cx: &mut Context<'_>, domain: Object<'_, Domain>) -> bool {
         domain: name.clone(),
         record: format!("_chancery-challenge.{name}").into(),
         // The path does not tell the token, so a server that echoes its requests proves nothing.
-        path: format!("/.well-known/chancery-challenge/{}", ir::strong_digest(&token)).into(),
+        path: names::domain_token_path(&token).into(),
         token,
         ways: verifying.map(|it| (it.fence.clone(), it.edge.challenge_port.0)).collect(),
         attempt: domain.spec().desired_verification_refresh_attempt.as_ref().map(|it| it.0.clone()),

@@ -4,7 +4,8 @@ use std::net::IpAddr;
 
 use super::proxies::Front;
 use crate::{
-    ir::{self, Entrance, Reach},
+    ir::{Entrance, Reach},
+    names,
     resource::{
         Key, Name, Resource,
         chancery::{GatewayParameters, ServiceType},
@@ -56,7 +57,7 @@ pub(super) fn entrances(
     for (reach, address) in asked {
         let alike =
             entrances.iter().filter(|it| (it.reach, it.address) == (reach, address)).count();
-        let own: Name = format!("{name}-{}", &ir::digest(&(reach, address, alike))[..8]).into();
+        let own: Name = names::service(name, reach.in_name(), address, alike).into();
         let takes_first = match address {
             None => true,
             // A Service's own address cannot be changed, so one that is chosen is part of its name.

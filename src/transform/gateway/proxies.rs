@@ -8,6 +8,7 @@ use std::{
 use super::{addresses, family::Family};
 use crate::{
     ir::{self, Entrance, Item, Plan, Proxies, Transport, Workload},
+    names,
     resource::{
         Key, Name, Object, Resource,
         chancery::GatewayParameters,
@@ -18,8 +19,6 @@ use crate::{
     transform::Context,
 };
 
-/// Leaves room in a DNS label for a hash, and for the suffix of a further Service.
-const MAX_STEM: usize = 44;
 const MAX_LABEL_VALUE: usize = 63;
 
 /// What stands in front of a fleet's proxies.
@@ -47,10 +46,7 @@ impl Front {
 
 /// The proxies of a Gateway that stands alone, or of a class that merges, with no plan yet.
 fn unplanned(cx: &Context<'_>, root: &Key) -> Proxies {
-    let stem = format!("chancery-{}", root.name.replace('.', "-"));
-    let stem = stem[..stem.len().min(MAX_STEM)].trim_end_matches('-');
-    // Without the hash, the name might be that of something that a user made.
-    let name = format!("{stem}-{}", &ir::digest(&root.path())[..8]);
+    let name = names::proxies(&root.name, &root.path());
     let namespace =
         if root.namespace.is_empty() { &cx.settings().namespace } else { &root.namespace };
     Proxies {
@@ -106,7 +102,7 @@ pub(super) fn plan(
     for (label, key) in
         [("gateway-class-name", Some(&class)), ("gateway-name", gateway.map(|_| root))]
     {
-        let value = key.map(|key| ir::shorten(&key.name, MAX_LABEL_VALUE).into());
+        let value = key.map(|key| names::shorten(&key.name, MAX_LABEL_VALUE).into());
         labels.extend(
             value.map(|value| (format!("gateway.networking.k8s.io/{label}").into(), value)),
         );

@@ -1,6 +1,6 @@
 //! Builds the filters of policies, and refuses the forms of them that Envoy would.
 
-use std::{collections::BTreeMap, fmt::Debug, sync::Arc, time::Duration};
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use aws_lc_rs::digest::{SHA1_FOR_LEGACY_USE_ONLY, digest};
 use base64::{Engine, prelude::BASE64_STANDARD};
@@ -8,6 +8,7 @@ use base64::{Engine, prelude::BASE64_STANDARD};
 use super::jwks;
 use crate::{
     ir::{self, Action, Counter, Filter, HeaderChanges, Name},
+    names,
     resource::{
         Entry,
         chancery::{Claim, Jwks, Needed},
@@ -105,14 +106,15 @@ pub(in crate::transform) fn credential(
 
 /// Requests share a count where their limits have one `owner`.
 pub(in crate::transform) fn limit(
-    owner: &impl Debug,
+    owner: &str,
     requests: u32,
     period: Duration,
     per: Counter,
     is_early: bool,
 ) -> Result<Filter, String> {
     require(period >= SHORTEST_PERIOD, || "a limit's period must be 50ms or more")?;
-    let name = ir::strong_digest(&(owner, requests, period, &per)).into();
+    let text = format!("{owner} {requests} {} {}", period.as_millis(), per.key());
+    let name = names::strong_hash(&text).into();
     Ok(Filter::RateLimit(Arc::new(ir::RateLimit { name, requests, period, per, is_early })))
 }
 

@@ -109,8 +109,14 @@ fn lower(
         // Requests that fail their checks use up only a count that is the client's own.
         let is_early = per == Counter::ClientAddress;
         filters.push(
-            checks::limit(&(policy.key(), index), limit.requests.0, limit.period.0, per, is_early)
-                .map_err(at("rateLimits"))?,
+            checks::limit(
+                &format!("{} {index}", policy.key()),
+                limit.requests.0,
+                limit.period.0,
+                per,
+                is_early,
+            )
+            .map_err(at("rateLimits"))?,
         );
     }
 

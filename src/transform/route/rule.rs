@@ -9,6 +9,7 @@ use super::{
 };
 use crate::{
     ir::{self, Action, Filter, Rule, Share},
+    names,
     resource::gateway_api::{self as api, BackendRef, SessionPersistence, Timeouts},
     status::Refusal,
     transform::backend::{Resolver, Target, Usage},
@@ -172,7 +173,9 @@ fn lower_session(
             if cookie.path.contains(|c: char| c == ';' || !c.is_ascii_graphic()) {
                 return Err(format!("{:?} cannot be the path of a cookie", &*cookie.path));
             }
-            let unique = || format!("session-{}", ir::digest(&(resolver.from(), rule))).into();
+            let route = resolver.from();
+            let route = [route.kind.group, route.kind.name, &route.namespace, &route.name];
+            let unique = || names::session_cookie(route, rule).into();
             let name = cookie.name.as_ref().map_or_else(unique, |name| name.0.clone());
             ir::Session::Cookie { name, path: cookie.path.0.clone(), lifetime }
         }

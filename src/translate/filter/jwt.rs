@@ -56,7 +56,7 @@ pub(super) fn among<'f>(filters: &[&'f Filter]) -> impl Iterator<Item = &'f Arc<
 
 /// It is also where the claims of its token are put.
 pub(super) fn name(verifier: &Verifier) -> String {
-    ir::strong_digest(verifier)
+    verifier.name()
 }
 
 /// The name for all of a route's verifiers, and their filters.

@@ -63,11 +63,7 @@ fn among<'f>(filters: impl IntoIterator<Item = &'f Filter>) -> impl Iterator<Ite
 /// filter then looks under few keys, however many limits the port has.
 pub(super) fn keyed<'f>(filters: &[&'f Filter]) -> impl Iterator<Item = (String, &'f RateLimit)> {
     among(filters.iter().copied()).enumerate().map(|(place, limit)| {
-        let per = match &limit.per {
-            Counter::All => "all".into(),
-            Counter::ClientAddress => "client".into(),
-            Counter::Header(name) => format!("header/{name}"),
-        };
+        let per = limit.per.key();
         (format!("{place}/{}/{per}", if limit.is_early { "early" } else { "late" }), limit)
     })
 }

@@ -5,7 +5,8 @@ use serde_json::{Map, Value, json};
 
 use super::{CONTROLLER_LABEL, PROXIES_LABEL, Part};
 use crate::{
-    ir::{self, Entrance, PROBE_PORT, Plan, Proxies, Reach, Transport, Workload},
+    ir::{Entrance, PROBE_PORT, Plan, Proxies, Reach, Transport, Workload},
+    names,
     provider::kubernetes::{Credentials, Kubernetes, MANAGER, MOUNT},
 };
 
@@ -51,7 +52,9 @@ impl Manifests<'_> {
     pub fn all(&self, credentials: Option<&Credentials>) -> Vec<(Part, Value)> {
         let name = &self.proxies.name;
         let mut data = encoded((self.cluster.bootstrap)(&self.proxies.fleet, &self.plan.owner_uid));
-        let bootstrap = ir::digest(&data);
+        let bootstrap = names::bootstrap_version(
+            data.iter().filter_map(|(name, it)| Some((&**name, it.as_str()?))),
+        );
         data.extend(credentials.into_iter().flat_map(credential_data));
         // A type of our own, so that no listener can be given these credentials.
         let secret = json!({ "type": "chancery.dev/proxy", "data": data });
@@ -88,14 +91,14 @@ impl Manifests<'_> {
                 "controller": true,
             }]);
         }
-        object["metadata"]["annotations"][APPLIED] = ir::digest(&object.to_string()).into();
+        object["metadata"]["annotations"][APPLIED] = names::label_for(&object.to_string()).into();
         (part, object)
     }
 
     fn metadata(&self) -> Value {
         let mut labels = json!(self.plan.labels);
         labels["app.kubernetes.io/managed-by"] = MANAGER.into();
-        labels[CONTROLLER_LABEL] = ir::digest(&self.cluster.controller).into();
+        labels[CONTROLLER_LABEL] = names::label_for(&self.cluster.controller).into();
         labels[PROXIES_LABEL] = json!(self.proxies.name);
         json!({ "labels": labels, "annotations": self.plan.annotations })
     }

@@ -21,7 +21,7 @@ use super::{
     work::Work,
 };
 use crate::{
-    ir,
+    names,
     provider::{Outcome, Wanted, changed},
     resource::{Entry, Key, Name, Resource, observed::ProxyService},
     store::Batch,
@@ -108,7 +108,7 @@ impl Provisioner {
         let (name, api) =
             (WATCHES[part as usize], watch::api(&self.cluster.client, &part.resource(), ""));
         let config = watch::config()
-            .labels(&format!("{CONTROLLER_LABEL}={}", ir::digest(&self.cluster.controller)));
+            .labels(&format!("{CONTROLLER_LABEL}={}", names::label_for(&self.cluster.controller)));
         let mut watch = Watch::new(name, &self.roll, api, config);
         loop {
             let news = watch.next(Arc::new).await;
