@@ -1,8 +1,9 @@
 FROM rust:1.95-bookworm AS build
 WORKDIR /source
-COPY Cargo.toml Cargo.lock build.rs ./
+COPY Cargo.toml Cargo.lock ./
 COPY .cargo .cargo
 COPY benches benches
+COPY build build
 COPY proto proto
 COPY src src
 RUN cargo build --release --locked --bin chancery

@@ -8,7 +8,8 @@
 //!
 //! The `chancery` binary is [`run`] with [`Registry::standard`]. To build one that reads a kind
 //! of your own, implement [`Resource`] for its `spec`, write a [`Transformer`] for it, and add
-//! that with [`Registry::with`]. `examples/custom_kind.rs` does so.
+//! that with [`Registry::with`]. `examples/custom_kind.rs` does so, and `docs/custom-kinds.md`
+//! says what else a transformer can do.
 
 mod admin;
 mod cli;
@@ -30,7 +31,9 @@ mod xds;
 pub use cli::run;
 pub use resource::{
     Key, Kind, Object, Resource,
+    chancery::TrafficSettings,
     field::Hostname,
     gateway_api::{BackendRef, ParentRef},
+    kubernetes::ConfigMap,
 };
-pub use transform::{Context, HttpRule, Registry, Transformer};
+pub use transform::{Context, HttpRule, Redirect, Registry, TcpRule, Transformer};

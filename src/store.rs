@@ -32,8 +32,9 @@ pub(crate) struct Change {
 impl Change {
     /// Whether a transformer could tell the difference. A move within a file makes none.
     pub fn is_material(&self) -> bool {
-        let seen = |entry: &Option<Arc<Entry>>| entry.as_ref().map(|it| (it.digest, it.sound));
-        seen(&self.before) != seen(&self.after)
+        let [before, after] = [&self.before, &self.after]
+            .map(|entry| entry.iter().flat_map(|it| it.versions()).map(|it| (it.digest, it.sound)));
+        before.ne(after)
     }
 
     /// The keys under which the object was, or now is, filed.
@@ -60,6 +61,15 @@ impl Store {
         pairs.filter_map(|(_, key)| Some(&**self.get(key)?))
     }
 
+    /// The objects of all kinds that are filed under `key`, in the order of their keys.
+    pub fn all_filed(&self, key: &Key) -> impl Iterator<Item = &Entry> + use<'_> {
+        let (under, least) =
+            (key.clone(), Key::cluster_scoped(Kind::new("", ""), &Name::default()));
+        let pairs =
+            self.filed.range((under.clone(), least)..).take_while(move |(it, _)| *it == under);
+        pairs.filter_map(|(_, key)| Some(&**self.get(key)?))
+    }
+
     #[cfg(test)]
     pub fn retained(&self) -> usize {
         self.entries.len() + self.filed.len()
@@ -79,11 +89,13 @@ impl Store {
             Some(good)
                 if good.sound && !entry.sound && good.uid == entry.uid && !good.is_implied() =>
             {
+                let newer = [entry.clone()].into_iter().chain(entry.unserved.iter().cloned());
                 Arc::new(Entry {
                     generation: entry.generation,
                     origin: entry.origin.clone(),
                     fault: entry.fault.clone(),
-                    ..Entry::clone(good)
+                    is_deferred: entry.is_deferred,
+                    ..good.with_unserved(newer)
                 })
             }
             _ => entry,

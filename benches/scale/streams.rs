@@ -9,9 +9,15 @@ use std::{
 
 use anyhow::{Context, Result};
 use envoy_types::pb::envoy::{
-    config::core::v3::Node, service::discovery::v3::DeltaDiscoveryRequest,
+    config::core::v3::Node,
+    config::listener::v3::{Listener, filter::ConfigType},
+    extensions::filters::network::http_connection_manager::v3::{
+        HttpConnectionManager, http_connection_manager::RouteSpecifier,
+    },
+    service::discovery::v3::DeltaDiscoveryRequest,
 };
 use futures_util::{StreamExt, TryStreamExt, stream};
+use prost::Message;
 use tokio::{
     runtime::Runtime,
     sync::{mpsc, watch},
@@ -116,8 +122,31 @@ struct Response {
 
 #[derive(prost::Message)]
 struct Named {
+    #[prost(message, optional, tag = "2")]
+    resource: Option<Packed>,
     #[prost(string, tag = "3")]
     name: String,
+}
+
+/// An `Any` whose content is not copied.
+#[derive(prost::Message)]
+struct Packed {
+    #[prost(bytes = "bytes", tag = "2")]
+    value: bytes::Bytes,
+}
+
+/// The route table that a listener names, if it has no scopes.
+fn table_of(listener: &Named) -> Option<String> {
+    let listener = Listener::decode(listener.resource.as_ref()?.value.clone()).ok()?;
+    let ConfigType::TypedConfig(manager) =
+        listener.filter_chains.first()?.filters.first()?.config_type.as_ref()?
+    else {
+        return None;
+    };
+    match HttpConnectionManager::decode(&*manager.value).ok()?.route_specifier? {
+        RouteSpecifier::Rds(rds) => Some(rds.route_config_name),
+        _ => None,
+    }
 }
 
 const CLUSTERS: &str = "type.googleapis.com/envoy.config.cluster.v3.Cluster";
@@ -153,7 +182,7 @@ impl Proxy {
 
         let (accepted, mut tables) = watch::channel(Vec::new());
         tokio::spawn(async move {
-            let (mut seen, mut listeners, mut awaited) = (HashSet::new(), Vec::new(), 0);
+            let (mut seen, mut unscoped, mut awaited) = (HashSet::new(), Vec::new(), 0);
             while let Ok(Some(Response { resources, type_url, nonce, removed })) =
                 responses.message().await
             {
@@ -161,7 +190,7 @@ impl Proxy {
                     &type_url,
                     DeltaDiscoveryRequest { response_nonce: nonce, ..Default::default() },
                 );
-                let names = Vec::from_iter(resources.into_iter().map(|it| it.name));
+                let names = Vec::from_iter(resources.iter().map(|it| it.name.clone()));
                 let change =
                     |resource_names_subscribe, resource_names_unsubscribe| DeltaDiscoveryRequest {
                         resource_names_subscribe,
@@ -172,11 +201,11 @@ impl Proxy {
                     (CLUSTERS, _) => ask(ENDPOINTS, change(names, removed)),
                     (ENDPOINTS, true) => ask(LISTENERS, Default::default()),
                     (LISTENERS, true) => {
-                        listeners = names;
+                        unscoped = resources.iter().filter_map(table_of).collect();
                         ask(SCOPED, Default::default());
                     }
                     (SCOPED, true) => {
-                        let names = if names.is_empty() { listeners.clone() } else { names };
+                        let names = if names.is_empty() { unscoped.clone() } else { names };
                         awaited = names.len();
                         ask(TABLES, change(names, Vec::new()));
                     }

@@ -202,9 +202,16 @@ fn routes(model: &Model, new: &Model) -> Facts {
                 Rules::Http(all) => {
                     all.iter().for_each(|rule| rules.entry(title(rule)).or_default().push(rule))
                 }
-                Rules::Stream(backends) => drop(
-                    facts.insert(format!("{source}, backends"), words::backends(backends).into()),
-                ),
+                Rules::Stream(stream) => {
+                    let fact = Fact {
+                        parts: vec![("policies", format!("{:?}", stream.features))],
+                        ..words::backends(&stream.backends).into()
+                    };
+                    facts.insert(format!("{source}, backends"), fact);
+                }
+                Rules::Closed => {
+                    facts.insert(format!("{source}, hostnames"), String::from("closed").into());
+                }
             }
         }
         facts.extend(
@@ -230,14 +237,13 @@ fn rule(versions: &[&Rule]) -> Fact {
         texts.join(" or ")
     };
     let filters = |it: &Rule| {
-        let all = it.filters.iter().chain(it.shares.iter().flat_map(|it| &it.filters));
         // The status of an answer is told of with the backends.
         let contents = it.shares.iter().filter_map(|it| match &it.action {
             Action::Redirect(redirect) => Some(format!("{redirect:?}")),
             Action::Respond { body, .. } => body.as_deref().map(String::from),
             Action::Forward(_) => None,
         });
-        format!("{:?}", (Vec::from_iter(all), Vec::from_iter(contents)))
+        format!("{:?}", (Vec::from_iter(it.all_features()), Vec::from_iter(contents)))
     };
     let settings = |it: &Rule| {
         let each = it.shares.iter().filter_map(|it| match &it.action {

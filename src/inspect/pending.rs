@@ -102,7 +102,7 @@ fn of_proxies(model: &Model, ads: &Ads, own: &BTreeSet<Name>, concerns_all: bool
 fn keys_of(model: &Model, pb::Awaited { kind, namespace, name, .. }: &pb::Awaited) -> Vec<Key> {
     let (word, group) =
         kind.split_once('.').map_or((&**kind, None), |(word, group)| (word, Some(group)));
-    let kinds = model.catalog.kinds().map(|(kind, ..)| kind);
+    let kinds = model.catalog.kinds().map(|it| it.kind);
     let kinds = kinds.filter(|it| {
         it.name.eq_ignore_ascii_case(word) && group.is_none_or(|group| group == it.group)
     });

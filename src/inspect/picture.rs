@@ -107,10 +107,10 @@ fn listener(model: &Model, listener: &Listener, children: Vec<Node>) -> Node {
 
 fn route(model: &Model, route: &Route, redact: &impl Fn(&mut String)) -> Node {
     let backends = BTreeSet::from_iter(route.backends()).into_iter().map(|name| {
-        let source = model.translator.backend(name).and_then(|(it, _)| it.source.as_ref());
+        let source = model.translator.backend(name).and_then(|(it, _)| it.source.object.as_ref());
         let endpoints = words::endpoints(&model.translator, name);
         Node {
-            kind: source.map_or("Backend", |(key, _)| key.kind.name),
+            kind: source.map_or("Backend", |key| key.kind.name),
             name: words::backend(name).into(),
             detail: String::new(),
             state: words::count(endpoints.len(), "endpoint"),

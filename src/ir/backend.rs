@@ -22,8 +22,16 @@ pub(crate) struct Backend {
     pub tuning: Option<Arc<Tuning>>,
     /// Set if it has names that a tenant controls.
     pub fence: Option<Arc<Fence>>,
-    /// The object that it stands for, with the name of the port. Unset for a URL or a pool.
-    pub source: Option<(Key, Option<Name>)>,
+    pub source: Provenance,
+}
+
+/// The objects that a backend comes from.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub(crate) struct Provenance {
+    /// Unset for a URL or a pool.
+    pub object: Option<Key>,
+    pub tls_policy: Option<Key>,
+    pub tuning_policy: Option<Key>,
 }
 
 impl Backend {
@@ -67,7 +75,7 @@ impl Backend {
             tls,
             tuning: None,
             fence: None,
-            source: None,
+            source: Provenance::default(),
         }
     }
 

@@ -2,7 +2,7 @@
 
 use std::{fmt, sync::Arc};
 
-use super::{ExternalAuth, Host, Name, Options};
+use super::{ExternalAuth, FleetSettings, Host, ListenerSettings, Name};
 use crate::resource::Key;
 
 /// What is spoken first on a port. HTTPS and TLS listeners share `Tls`.
@@ -51,10 +51,8 @@ pub(crate) struct Listener {
     /// Set if TLS ends here.
     pub tls: Option<ServerTls>,
     pub traffic: Traffic,
-    /// The hostnames of narrower listeners that have checks and are refused. Their requests get
-    /// 500, where this listener would otherwise serve them unchecked.
-    pub barred: Vec<Host>,
-    pub options: Arc<Options>,
+    pub fleet: FleetSettings,
+    pub settings: Arc<ListenerSettings>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -65,6 +63,14 @@ pub(crate) enum Traffic {
     HttpClosed,
     /// Connections or datagrams.
     Stream,
+    /// Connections, all closed at once because Envoy refuses the listener as it was written.
+    StreamClosed,
+}
+
+impl Traffic {
+    pub fn is_stream(&self) -> bool {
+        matches!(self, Self::Stream | Self::StreamClosed)
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -76,6 +82,14 @@ pub(crate) struct ServerTls {
 }
 
 impl Listener {
+    /// What takes its place if Envoy refuses it. Were it simply gone, a listener with a wider
+    /// hostname would take its connections, unchecked.
+    pub fn closed(&self) -> Self {
+        let expects_proxy_protocol = self.settings.expects_proxy_protocol;
+        let settings = Arc::new(ListenerSettings { expects_proxy_protocol, ..Default::default() });
+        Self { tls: None, traffic: Traffic::StreamClosed, settings, ..self.clone() }
+    }
+
     /// The server names whose connections may carry its requests.
     pub fn server_name(&self) -> &Host {
         self.tls.as_ref().and_then(|it| it.shared.as_ref()).unwrap_or(&self.slot.host)

@@ -15,6 +15,9 @@ pub(crate) struct Match {
     pub grpc: Option<(usize, usize)>,
     /// Set if it ranks by these, from the left, whatever the form of `path`.
     pub segments: Option<Box<[Rank]>>,
+    /// Whether it stands for a match that could not be used, and takes at least its requests. It
+    /// goes before all that the other may have gone before.
+    pub is_widened: bool,
 }
 
 /// How much of a path one segment of a pattern fixes. The greater is tried first.
@@ -39,13 +42,14 @@ impl Match {
             query: Vec::new(),
             grpc: None,
             segments: None,
+            is_widened: false,
         }
     }
 
     /// A match for at least the same requests, with only the plainest of patterns.
     pub(super) fn simplified(mut self) -> Self {
         if let PathMatch::Regex(regex) = &mut self.path {
-            *regex = Regex::at_least(regex.as_str());
+            (*regex, self.is_widened) = (Regex::at_least(regex.as_str()), true);
         }
         for (_, value) in self.headers.iter_mut().chain(&mut self.query) {
             if let ValueMatch::Regex(regex) = value {
@@ -61,6 +65,7 @@ impl Match {
             (Some((service, method)), ..) => ((3, service, method), Vec::new()),
             (_, Some(segments), _) => ((0, 0, 0), segments.to_vec()),
             (.., PathMatch::Exact(_)) => ((2, 0, 0), Vec::new()),
+            (.., PathMatch::Regex(_)) if self.is_widened => ((1, usize::MAX, 0), Vec::new()),
             (.., PathMatch::Regex(regex)) => ((1, regex.as_str().len(), 0), Vec::new()),
             (.., PathMatch::Prefix(prefix)) => (
                 (0, 0, 0),
@@ -74,6 +79,7 @@ impl Match {
         Reverse((
             class,
             segments,
+            self.is_widened,
             self.method.is_some(),
             self.headers.len(),
             self.query.len(),

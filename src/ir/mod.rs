@@ -5,27 +5,30 @@
 
 mod backend;
 mod edge;
+mod feature;
 mod host;
 mod listener;
 mod matches;
-mod options;
-mod policy;
 mod proxies;
+mod redirect;
 mod regex;
 mod route;
+mod settings;
+pub(crate) mod words;
 
 use std::sync::Arc;
 
 pub(crate) use backend::*;
 pub(crate) use edge::*;
+pub(crate) use feature::*;
 pub(crate) use host::*;
 pub(crate) use listener::*;
 pub(crate) use matches::*;
-pub(crate) use options::*;
-pub(crate) use policy::*;
 pub(crate) use proxies::*;
+pub(crate) use redirect::*;
 pub(crate) use regex::Regex;
 pub(crate) use route::*;
+pub(crate) use settings::*;
 
 pub(crate) type Name = Arc<str>;
 

@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, net::IpAddr};
 
 use super::{Name, Port};
-use crate::resource::Key;
+use crate::resource::{Key, chancery::ServiceSettings};
 
 /// The TCP port on which a proxy that we run answers its probes.
 pub(crate) const PROBE_PORT: u16 = 19001;
@@ -37,6 +37,7 @@ pub(crate) struct Workload {
     pub ports: Vec<Port>,
     pub metrics_port: Option<u16>,
     pub entrances: Vec<Entrance>,
+    pub service: ServiceSettings,
 }
 
 /// One address in front of the proxies.

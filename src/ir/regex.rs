@@ -25,6 +25,50 @@ const UNICODE_CLASSES: &str = "Any Latin Common C Cc Cf Co Cs L Ll Lm Lo Lt Lu M
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Regex(Name);
 
+/// The literal texts with one of which every match of `pattern` begins. It may be invalid.
+fn beginnings(pattern: &str, depth: usize) -> Vec<String> {
+    let is_optional = |rest: &str| rest.starts_with(['*', '?', '{']);
+    let each = outside_groups(pattern, '|').into_iter().flat_map(|alternative| {
+        let rest = alternative.trim_start_matches('^');
+        let group =
+            rest.strip_prefix("(?:").or(rest.strip_prefix('(')).filter(|_| depth < MAX_DEPTH);
+        if let Some(group) = group {
+            let inside = outside_groups(group, ')')[0];
+            let is_needed = !is_optional(group.get(inside.len() + 1..).unwrap_or_default());
+            return if is_needed { beginnings(inside, depth + 1) } else { vec![String::new()] };
+        }
+        let is_plain = |c: &char| c.is_ascii_alphanumeric() || "/-_".contains(*c);
+        let mut start = String::from_iter(rest.chars().take_while(is_plain));
+        if is_optional(&rest[start.len()..]) {
+            start.pop();
+        }
+        vec![start]
+    });
+    each.collect()
+}
+
+/// Cuts `pattern` at each `separator` that is not escaped, nor in a group or a class.
+fn outside_groups(pattern: &str, separator: char) -> Vec<&str> {
+    let (mut depth, mut is_escaped, mut is_in_class) = (0_usize, false, false);
+    let parts = pattern.split(|c| {
+        match c {
+            _ if std::mem::take(&mut is_escaped) => {}
+            '\\' => is_escaped = true,
+            _ if is_in_class => is_in_class = c != ']',
+            _ if c == separator && depth == 0 => return true,
+            '[' => is_in_class = true,
+            '(' => depth += 1,
+            ')' => depth = depth.saturating_sub(1),
+            _ => {}
+        }
+        false
+    });
+    let parts = Vec::from_iter(parts);
+    // Nobody knows where a group that is never closed was to end.
+    let is_unclosed = (depth > 0 || is_in_class) && separator == '|';
+    if is_unclosed { pattern.split(separator).collect() } else { parts }
+}
+
 impl Regex {
     pub fn parse(pattern: &str) -> Result<Self, String> {
         let mut parser = Parser { rest: pattern.as_bytes(), groups: 0 };
@@ -41,15 +85,16 @@ impl Regex {
 
     /// A small pattern that matches whatever `pattern`, valid or not, can have been meant to.
     pub fn at_least(pattern: &str) -> Self {
-        let rest = pattern.strip_prefix('^').unwrap_or(pattern);
-        let is_plain = |c: &char| c.is_ascii_alphanumeric() || "/-_".contains(*c);
-        let mut start: String = rest.chars().take_while(is_plain).take(MAX_KEPT).collect();
-        if rest.contains('|') {
-            start.clear();
-        } else if rest[start.len()..].starts_with(['*', '?', '{']) {
-            start.pop();
-        }
-        Self(format!("{start}.*").into())
+        let (flags, rest) = pattern.strip_prefix("(?i)").map_or(("", pattern), |it| ("(?i)", it));
+        let mut starts = beginnings(&rest.replace(r"\/", "/"), 0);
+        // Ignoring case doubles the size.
+        let most = MAX_KEPT / starts.len() / if flags.is_empty() { 1 } else { 2 };
+        starts.iter_mut().for_each(|it| it.truncate(most));
+        starts.dedup();
+        Self(match &starts[..] {
+            [one] => format!("{flags}{one}.*").into(),
+            _ => format!("{flags}(?:{}).*", starts.join("|")).into(),
+        })
     }
 
     /// The pattern that matches exactly `text`.
@@ -310,5 +355,22 @@ impl<'a> Parser<'a> {
             },
         };
         code.ok_or("it has an invalid escape")
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn an_unusable_pattern_stands_for_its_literal_beginnings() {
+        for (pattern, expected) in [
+            ("^/team/(a|b)/(?!pub).*", "/team/.*"),
+            (r"(?i)\/team\/(?!pub)", "(?i)/team/.*"),
+            ("/admin/(?!pub)|/roots?", "(?:/admin/|/root).*"),
+            ("(/a|/b)/[|](?!x)", "(?:/a|/b).*"),
+            ("(/a)?/b(?!x)", ".*"),
+            ("/a(x|/b", "(?:/a|/b).*"),
+        ] {
+            assert_eq!(super::Regex::at_least(pattern).as_str(), expected);
+        }
     }
 }

@@ -2,7 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
-use super::{Filter, Filters, Host, Match, Name, Redirect, Retry, Slot};
+use super::{Feature, Host, MAX_STEPS, Match, Name, Redirect, Slot, Stage};
 use crate::resource::{Key, Seniority};
 
 /// One route on one listener.
@@ -19,8 +19,19 @@ pub(crate) struct Route {
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Rules {
     Http(Arc<[Rule]>),
-    /// Backends by weight.
-    Stream(Arc<[(u32, Name)]>),
+    Stream(Arc<Stream>),
+    /// Closes the hostnames whole, whatever other routes have them. They belong to a guarded
+    /// listener that is not served, and this listener would otherwise serve them unchecked.
+    Closed,
+}
+
+/// What happens to connections or datagrams.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub(crate) struct Stream {
+    /// By weight. With none, all are turned away.
+    pub backends: Vec<(u32, Name)>,
+    /// Only those that guard connections.
+    pub features: Vec<Feature>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -31,33 +42,40 @@ pub(crate) struct Rule {
     pub matches: Vec<Match>,
     /// Never empty, and no weight is zero.
     pub shares: Vec<Share>,
-    pub filters: Filters,
+    pub features: Vec<Feature>,
     pub timeout: Option<Duration>,
     /// Unset for the listener's; zero for none.
     pub idle_timeout: Option<Duration>,
     pub retry: Option<Retry>,
-    /// Where the filters come from that are not the route's own.
+    /// Where the features come from that are not the route's own.
     pub policies: Box<[Applied]>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Retry {
+    pub attempts: u32,
+    pub codes: Vec<u32>,
+    pub backoff: Option<Duration>,
+    pub attempt_timeout: Option<Duration>,
 }
 
 /// What a policy has done to a rule.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Applied {
     pub policy: Key,
-    /// Positions among the rule's filters.
-    pub filters: Vec<usize>,
+    /// Positions among the rule's features.
+    pub features: Vec<usize>,
     pub replaces_shares: bool,
 }
 
 impl Rule {
     /// A rule that only answers.
     pub fn answering(name: Name, matches: Vec<Match>, action: Action) -> Self {
-        let shares = vec![Share { weight: 1, action, filters: Vec::new() }];
         Self {
             name,
             matches,
-            shares,
-            filters: Vec::new(),
+            shares: vec![Share::whole(action)],
+            features: Vec::new(),
             timeout: None,
             idle_timeout: None,
             retry: None,
@@ -67,35 +85,55 @@ impl Rule {
 
     /// The same requests, answered with 500.
     pub fn closed(&self) -> Self {
-        Self::answering(
-            self.name.clone(),
-            self.matches.clone(),
-            Action::Respond { status: 500, body: None },
-        )
+        Self::answering(self.name.clone(), self.matches.clone(), Action::CLOSED)
     }
 
-    /// Requires that a proxy has room for the filters on each way through the rule.
+    /// What takes its place if Envoy cannot be given it: 500 if it is guarded, since a wider rule
+    /// would otherwise serve its requests unchecked.
+    pub fn fallback(&self) -> Option<Self> {
+        let matches = self.matches.iter().cloned().map(Match::simplified);
+        self.is_guarded().then(|| Self { matches: matches.collect(), ..self.closed() })
+    }
+
+    /// Requires that a proxy has room for the features on each way through the rule.
     pub fn check_size(&self) -> Result<(), String> {
-        let steps = |share: &Share| {
-            self.filters.iter().chain(&share.filters).filter(|it| it.is_step()).count()
-        };
-        match self.shares.iter().all(|share| steps(share) <= super::MAX_STEPS) {
+        let steps = |share| self.features_of(share).filter(|it| it.stage() == Stage::Step).count();
+        match self.shares.iter().all(|share| steps(share) <= MAX_STEPS) {
             true => Ok(()),
-            false => Err(format!(
-                "at most {} checks and rewrites are supported for a request",
-                super::MAX_STEPS
-            )),
+            false => {
+                Err(format!("at most {MAX_STEPS} checks and rewrites are supported for a request"))
+            }
         }
     }
 
-    /// Whether it keeps some requests out, by a check or by failing in place of a broken one.
-    fn is_guarded(&self) -> bool {
-        let mut filters = self.shares.iter().flat_map(|it| &it.filters).chain(&self.filters);
-        filters.any(Filter::is_guard)
-            || self
-                .shares
-                .iter()
-                .all(|it| matches!(it.action, Action::Respond { status: 500.., .. }))
+    /// The features of the requests that go to `share`.
+    pub fn features_of<'r>(&'r self, share: &'r Share) -> impl Iterator<Item = &'r Feature> {
+        self.features.iter().chain(&share.features)
+    }
+
+    /// Its own features, and those of all its shares.
+    pub fn all_features(&self) -> impl Iterator<Item = &Feature> {
+        self.features.iter().chain(self.shares.iter().flat_map(|it| &it.features))
+    }
+
+    /// Whether it keeps some requests out: by a guard, or by refusing them all.
+    pub fn is_guarded(&self) -> bool {
+        self.all_features().any(Feature::is_guard)
+            || self.shares.iter().all(|it| it.action.is_refusal())
+    }
+
+    /// Every backend that it can send to, with repeats.
+    pub fn backends(&self) -> impl Iterator<Item = &Name> {
+        self.shares.iter().flat_map(|share| {
+            let forwarded = match &share.action {
+                Action::Forward(backend) => Some(backend),
+                Action::Redirect(_) | Action::Respond { .. } => None,
+            };
+            let reached = self
+                .features_of(share)
+                .filter(move |it| forwarded.is_some() || it.stage() != Stage::Mirror);
+            forwarded.into_iter().chain(reached.flat_map(|it| it.backends()))
+        })
     }
 }
 
@@ -105,7 +143,13 @@ pub(crate) struct Share {
     pub weight: u32,
     pub action: Action,
     /// Applied after the rule's.
-    pub filters: Filters,
+    pub features: Vec<Feature>,
+}
+
+impl Share {
+    pub fn whole(action: Action) -> Self {
+        Self { weight: 1, action, features: Vec::new() }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -115,42 +159,35 @@ pub(crate) enum Action {
     Respond { status: u16, body: Option<Name> },
 }
 
+impl Action {
+    pub const CLOSED: Self = Self::Respond { status: 500, body: None };
+
+    pub fn is_refusal(&self) -> bool {
+        matches!(self, Self::Respond { status: 400.., .. })
+    }
+}
+
 impl Route {
-    /// What takes this route's place if it cannot be served: 500 for the requests that it
-    /// guards, which a wider route would otherwise serve unchecked.
-    pub fn closed(&self) -> Self {
+    /// Empty unless it takes requests.
+    pub fn http_rules(&self) -> &[Rule] {
+        match &self.rules {
+            Rules::Http(rules) => rules,
+            Rules::Stream(_) | Rules::Closed => &[],
+        }
+    }
+
+    /// The same route, with each of its HTTP rules replaced by what `replace` makes of it.
+    pub fn with_rules(&self, replace: impl FnMut(&Rule) -> Option<Rule>) -> Self {
         let Rules::Http(rules) = &self.rules else { return self.clone() };
-        let rules = rules.iter().filter(|rule| rule.is_guarded()).map(|rule| Rule {
-            matches: rule.matches.iter().cloned().map(Match::simplified).collect(),
-            ..rule.closed()
-        });
-        Self { rules: Rules::Http(rules.collect()), ..self.clone() }
+        Self { rules: Rules::Http(rules.iter().filter_map(replace).collect()), ..self.clone() }
     }
 
     /// Every backend that the route can send to, with repeats.
     pub fn backends(&self) -> Vec<&Name> {
-        let rules = match &self.rules {
-            Rules::Stream(backends) => return backends.iter().map(|(_, name)| name).collect(),
-            Rules::Http(rules) => rules,
-        };
-        let mut names = Vec::new();
-        for (rule, share) in
-            rules.iter().flat_map(|rule| rule.shares.iter().map(move |it| (rule, it)))
-        {
-            let forwarded = match &share.action {
-                Action::Forward(backend) => Some(backend),
-                Action::Redirect(_) | Action::Respond { .. } => None,
-            };
-            names.extend(forwarded);
-            for filter in rule.filters.iter().chain(&share.filters) {
-                match filter {
-                    Filter::Mirror { backend, .. } => names.extend(forwarded.and(Some(backend))),
-                    Filter::ExternalAuth(auth) => names.push(&auth.backend),
-                    Filter::Jwt(jwt) => names.extend(jwt.backends()),
-                    _ => {}
-                }
-            }
+        match &self.rules {
+            Rules::Http(rules) => rules.iter().flat_map(Rule::backends).collect(),
+            Rules::Stream(stream) => stream.backends.iter().map(|(_, name)| name).collect(),
+            Rules::Closed => Vec::new(),
         }
-        names
     }
 }

@@ -1,5 +1,6 @@
 //! The one loop that owns all state: batch, transform, translate, publish, report.
 
+mod deferral;
 #[cfg(test)]
 mod golden;
 mod inspector;
@@ -10,6 +11,7 @@ mod programmed;
 mod properties;
 mod questions;
 mod trials;
+mod withheld;
 
 use std::{
     collections::{BTreeSet, HashMap},
@@ -17,6 +19,7 @@ use std::{
     time::Duration,
 };
 
+use deferral::Deferred;
 pub(crate) use inspector::{Inspector, Looks};
 use jiff::Timestamp;
 pub(crate) use model::Model;
@@ -30,7 +33,6 @@ use tokio::{
 use trials::Trials;
 
 use crate::{
-    ir::Item,
     metrics::METRICS,
     provider::{Inbox, Outcome, Survey, Update, Wanted, domains::Checks},
     resource::{Name, Severity},
@@ -75,6 +77,7 @@ pub(crate) async fn run(
         model,
         survey: Arc::default(),
         fleets: Fleets::default(),
+        deferred: Deferred::default(),
         judge: Judge::default(),
         trials: HashMap::new(),
         wanted: Wanted::default(),
@@ -139,6 +142,7 @@ struct Pipeline {
     model: Model,
     survey: Arc<Survey>,
     fleets: Fleets,
+    deferred: Deferred,
     judge: Judge,
     trials: HashMap<Name, Trials>,
     wanted: Wanted,
@@ -165,19 +169,16 @@ impl Pipeline {
     fn take(&mut self, update: Update) {
         self.waiting.add(update.questions);
         log::survey(&self.survey, &update.survey);
-        let (written, changes) = self.model.transform(update.objects, Timestamp::now());
+        // Sources are not listed while they have unread guards, so the first objects never wait.
+        let cause = update.survey.unread_guards.as_deref().filter(|_| self.survey.is_listed);
+        let objects = self.deferred.filter(update.objects, cause, &self.model);
+        let (written, changes) = self.model.transform(objects, Timestamp::now());
         log::objects(&written, self.survey.is_listed);
         self.survey = Arc::new(update.survey);
 
         let translator = &mut self.model.translator;
-        for item in &changes.removed {
-            if let Item::Route(route) = item
-                && let Some(trials) = self.trials.get_mut(&route.slot.fleet)
-            {
-                trials.forget(route, translator);
-            }
-        }
         translator.apply(&changes);
+        self.trials.values_mut().for_each(|trials| trials.follow(&changes, translator));
         self.wanted.apply(&changes);
     }
 

@@ -9,7 +9,7 @@ use crate::{
     ir::{Changes, Route},
     provider::Rehearsal,
     resource::{Catalog, Decoded, Entry, Origin, api},
-    status::Board,
+    status::{Board, Refusal, Verdict},
     store::{Batch, Change, Store},
     transform::{Graph, Implied, Registry, Settings},
     translate::Translator,
@@ -124,7 +124,18 @@ impl Model {
     pub fn apply(&mut self, batch: Batch, now: Timestamp) -> crate::snapshot::Fleets {
         let (_, changes) = self.transform(batch, now);
         self.translator.apply(&changes);
+        let (fleets, changed) = self.translator.publish();
+        let fleets = fleets.clone();
+        for fleet in changed {
+            let mut violations = self.translator.violations(&fleet);
+            for listener in self.translator.listeners(&fleet) {
+                let cause = violations.listeners.remove(&listener.slot);
+                let verdict = cause.map(|it| Verdict::Failed(Refusal::new("Invalid", it)));
+                self.board.set_verdict(&listener.slot, &listener.source, verdict);
+            }
+            self.board.set_refused_objects(&fleet, violations.objects);
+        }
         self.board.settle(now);
-        self.translator.publish().0.clone()
+        fleets
     }
 }

@@ -1,9 +1,6 @@
 //! Turns the proxies' ACKs and NACKs into verdicts on listeners and routes.
 
-use std::{
-    collections::{BTreeMap, HashMap},
-    time::Duration,
-};
+use std::{collections::HashMap, time::Duration};
 
 use tokio::time::Instant;
 
@@ -12,7 +9,7 @@ use crate::{
     ir::{self, Slot},
     resource::{Key, Name},
     snapshot::{Id, Snapshot, Type},
-    status::{PENDING, Refusal, Verdict},
+    status::{PENDING, Refusal, Rejections, Verdict},
     translate::{self, Translator},
     xds::Verdicts,
 };
@@ -20,7 +17,8 @@ use crate::{
 /// How long a fleet may be without proxies before its listeners stop counting as programmed.
 const RECONNECT_WAIT: Duration = Duration::from_secs(10);
 
-/// How long another replica may take to find the route for which its proxy refuses a table.
+/// How long another replica may take to find the object for which its proxy refuses a table or a
+/// filter.
 const SEARCH_WAIT: Duration = Duration::from_secs(5);
 
 #[derive(Default)]
@@ -29,7 +27,7 @@ pub(super) struct Judge {
     judged: HashMap<Name, HashMap<Slot, Key>>,
     /// The fleets without proxies, each with the end of its wait; `None` once that has passed.
     deserted: HashMap<Name, Option<Instant>>,
-    /// Likewise, the fleets of which a proxy on another replica refuses a table.
+    /// Likewise, the fleets of which a proxy on another replica refuses a table or a filter.
     searched: HashMap<Name, Option<Instant>>,
 }
 
@@ -62,16 +60,20 @@ impl Judge {
         let wait = self.deserted.remove(fleet).unwrap_or(Some(now + RECONNECT_WAIT));
         let search = self.searched.remove(fleet).unwrap_or(Some(now + SEARCH_WAIT));
         let mut remote = hearing.proxies[hearing.own..].iter().flat_map(Verdicts::refusals);
-        let is_refused_elsewhere = remote.any(|(id, _)| id.kind == Type::Routes);
+        let is_refused_elsewhere =
+            remote.any(|(id, _)| matches!(id.kind, Type::Routes | Type::Extension));
         self.searched.extend(is_refused_elsewhere.then(|| (fleet.clone(), search)));
         let is_searched = is_refused_elsewhere && search.is_some();
 
         let (mut judged, mut live_ports) = (HashMap::new(), HashMap::new());
 
+        let rejections = hearing.rejections(translator);
         let any_refuses = hearing.proxies.iter().any(|proxy| proxy.refusals().next().is_some());
         for listener in translator.listeners(fleet) {
             let slot = &listener.slot;
-            let refusal = any_refuses.then(|| hearing.refusal(listener, is_searched)).flatten();
+            let refusal = rejections.listeners.get(slot).map(|it| Refusal::new("Invalid", it));
+            let refusal =
+                refusal.or_else(|| any_refuses.then(|| hearing.refusal(listener, is_searched))?);
             // To ask again would cost a look at each of the port's tables, for each change.
             let is_settled = !hearing.proxies.is_empty()
                 && board.verdict(slot) == Some(&Verdict::Programmed)
@@ -103,7 +105,7 @@ impl Judge {
             .filter(|(_, is_live)| *is_live)
             .for_each(|(port, _)| board.confirm(fleet, port));
         before.iter().for_each(|(slot, owner)| board.set_verdict(slot, owner, None));
-        board.set_refused_routes(fleet, hearing.refused_routes(translator));
+        board.set_refused_objects(fleet, rejections.objects);
 
         if !judged.is_empty() {
             self.judged.insert(fleet.clone(), judged);
@@ -121,9 +123,11 @@ impl Hearing<'_> {
 
     fn refusal(&self, listener: &ir::Listener, is_searched_elsewhere: bool) -> Option<Refusal> {
         let mut resources = translate::resources_of(listener);
-        // A refused table is likely the fault of one route, and then none of the listener's.
-        let is_searched = is_searched_elsewhere || self.trials.is_searching(listener.slot.port);
-        resources.retain(|id| id.kind != Type::Routes || !is_searched);
+        // What is refused is likely the fault of one object, and then none of this listener's.
+        resources.retain(|id| {
+            let is_shared = translate::is_shared_by_routes(id, listener.slot.port);
+            !(self.trials.is_searching(id) || (is_searched_elsewhere && is_shared))
+        });
         let words = resources.iter().find_map(|id| self.words_on(id))?;
         let reason = if words.contains("cannot bind") { "PortUnavailable" } else { "Invalid" };
         Some(Refusal::new(reason, format!("Envoy refuses it: {words}")))
@@ -132,7 +136,7 @@ impl Hearing<'_> {
     /// Whether a proxy has the port's listener, and has heard of all that it waits for. Envoy
     /// accepts a listener before it is warm, and opens the port only after the last of those.
     fn is_live(&self, port: ir::Port) -> bool {
-        let Some(listener) = self.snapshot.get(&translate::id_of(Type::Listener, port)) else {
+        let Some(listener) = self.snapshot.get(&translate::listener_id(port)) else {
             return false;
         };
         let scopes = listener.needs.iter().filter(|id| id.kind == Type::Scope);
@@ -151,24 +155,31 @@ impl Hearing<'_> {
         })
     }
 
-    /// The routes that are withheld, and those whose backend or TCP filter a proxy refuses.
-    fn refused_routes(&self, translator: &Translator) -> BTreeMap<Key, String> {
-        let mut refused: BTreeMap<_, _> = self
-            .trials
-            .withheld()
-            .map(|(route, words)| (route.source.clone(), words.to_string()))
-            .collect();
+    /// What is withheld, and the routes and policies whose backend or TCP filter a proxy refuses.
+    fn rejections(&self, translator: &Translator) -> Rejections {
+        let (mut all, withheld) = (translator.violations(self.fleet), self.trials.rejections());
+        all.objects.extend(withheld.objects);
+        all.listeners.extend(withheld.listeners);
         let mut refusals = self.proxies.iter().flat_map(Verdicts::refusals);
-        if refusals.any(|(id, _)| !matches!(id.kind, Type::Listener | Type::Routes)) {
-            for route in translator.routes(self.fleet) {
-                let words =
-                    route.backends().into_iter().find_map(|backend| self.words_on_backend(backend));
-                let words = words
-                    .or_else(|| translate::filters_of(route).find_map(|id| self.words_on(&id)));
-                refused.extend(words.map(|words| (route.source.clone(), words.to_string())));
+        if !refusals.any(|(id, _)| !matches!(id.kind, Type::Listener | Type::Routes)) {
+            return all;
+        }
+        let mut refuse = |key: &Key, words: Option<&Name>| {
+            all.objects.extend(words.map(|it| (key.clone(), format!("Envoy refuses it: {it}"))));
+        };
+        for route in translator.routes(self.fleet) {
+            let words = route.backends().into_iter().find_map(|it| self.words_on_backend(it));
+            let of_filters = || translate::filters_of(route).find_map(|id| self.words_on(&id));
+            refuse(&route.source, words.or_else(of_filters));
+            for rule in route.http_rules().iter().filter(|_| words.is_some()) {
+                for applied in &rule.policies {
+                    let mut backends =
+                        applied.features.iter().flat_map(|&at| rule.features[at].backends());
+                    refuse(&applied.policy, backends.find_map(|it| self.words_on_backend(it)));
+                }
             }
         }
-        refused
+        all
     }
 
     fn words_on_backend(&self, name: &Name) -> Option<&Name> {

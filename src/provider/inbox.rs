@@ -122,11 +122,12 @@ impl State {
         self.duplicates.remove(key);
         let mut all = self.sources.iter().filter_map(|source| source.objects.get(key));
         let chosen = all.next()?;
-        if let Some(other) = all.next() {
-            let message = format!("{key} is not used: {} defines it too", chosen.origin);
-            self.duplicates.insert(key.clone(), Problem::error(other.origin.clone(), message));
-        }
-        Some(chosen.clone())
+        let Some(other) = all.clone().next() else { return Some(chosen.clone()) };
+        let message = format!("{key} is not used: {} defines it too", chosen.origin);
+        self.duplicates.insert(key.clone(), Problem::error(other.origin.clone(), message));
+        let unserved =
+            chosen.unserved.iter().chain(all.flat_map(|it| [it].into_iter().chain(&it.unserved)));
+        Some(Arc::new(chosen.with_unserved(unserved.cloned())))
     }
 
     fn take(&mut self) -> Option<Update> {
@@ -136,6 +137,7 @@ impl State {
         let survey = Survey {
             is_listed: surveys.clone().all(|it| it.is_listed),
             problems: problems.cloned().collect(),
+            unread_guards: surveys.clone().find_map(|it| it.unread_guards.clone()),
             passed_over: surveys.flat_map(|it| it.passed_over.clone()).collect(),
         };
         Some(Update { objects, survey, questions: std::mem::take(&mut self.questions) })

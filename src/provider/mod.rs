@@ -51,6 +51,8 @@ pub(crate) struct Survey {
     pub is_listed: bool,
     /// Mistakes that belong to no single object.
     pub problems: Vec<Problem>,
+    /// Why a policy may exist that has not been delivered, as a clause.
+    pub unread_guards: Option<String>,
     /// How many objects of each kind are none of our business.
     pub passed_over: BTreeMap<String, u64>,
 }

@@ -81,6 +81,13 @@ text! {
     Hostname, 1..=253, format!(r"(?:\*\.)?{DOMAIN}"),
     "a lower-case hostname, such as example.com or *.example.com"
 }
+impl std::str::FromStr for Hostname {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        Self::parse(text)
+    }
+}
 text!(Subdomain, 1..=253, DOMAIN, "a DNS name of lower-case letters, digits, '-' and '.'");
 text!(Handle, 1..=253, r"[^\s/}\p{Cc}]+", "a name without white space, '/' or '}'");
 text!(DnsLabel, 1..=63, LABEL, "a DNS label of lower-case letters, digits and '-'");

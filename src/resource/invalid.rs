@@ -62,15 +62,42 @@ pub(crate) fn decode<T: DeserializeOwned>(root: &[&str], value: &Value) -> Resul
 /// How to treat unknown fields, and those that were passed over.
 #[derive(Clone, Debug, Default)]
 pub struct Reading {
+    /// Whether those in [`Self::HARMLESS`] are passed over. WSO2's own gateway ignores them all.
     pub(crate) is_lenient: bool,
     pub(crate) ignored: Vec<String>,
 }
 
 impl Reading {
+    /// Fields that only describe. Any other may be a misspelt guard.
+    const HARMLESS: [&str; 13] = [
+        "contact",
+        "deprecated",
+        "description",
+        "displayName",
+        "documentation",
+        "examples",
+        "externalDocs",
+        "license",
+        "operationId",
+        "owner",
+        "summary",
+        "tags",
+        "title",
+    ];
     /// Each costs one more decoding of the whole.
     const MOST_IGNORED: usize = 256;
 
-    /// Decodes `value`. If lenient, it first loses its unknown fields.
+    /// Whether the unknown field `name` is passed over. Nothing that guards is a single value in
+    /// `metadata`.
+    pub(super) fn passes_over(&self, root: &[&str], name: &str, value: &Value) -> bool {
+        let is_note = root == ["metadata"]
+            && !value.is_array()
+            && !value.is_object()
+            && !super::salvage::is_near(name, "namespace");
+        self.is_lenient && (is_note || Self::HARMLESS.contains(&name))
+    }
+
+    /// Decodes `value`. If lenient, it first loses the unknown fields that are harmless.
     pub(crate) fn decode<T: DeserializeOwned>(
         &mut self,
         root: &[&str],
@@ -88,7 +115,10 @@ impl Reading {
                 outcome => return outcome,
             };
             let [parent @ .., Ok(field)] = &invalid.path[root.len()..] else { return Err(invalid) };
-            match Invalid::find(parent, value).and_then(|it| it.as_object_mut()?.remove(field)) {
+            let fields = Invalid::find(parent, value).and_then(Value::as_object_mut);
+            let fields = fields
+                .filter(|it| it.get(field).is_some_and(|it| self.passes_over(root, field, it)));
+            match fields.and_then(|it| it.remove(field)) {
                 Some(_) => self.ignored.push(invalid.field()),
                 None => return Err(invalid),
             }

@@ -110,6 +110,16 @@ impl Deref for Key {
 }
 
 impl Key {
+    /// The object's name.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// The object's namespace. Empty if its kind has none.
+    pub fn namespace(&self) -> &str {
+        &self.namespace
+    }
+
     pub(crate) fn new(kind: Kind, namespace: &Name, name: &Name) -> Self {
         Self(Arc::new(Identity { kind, namespace: namespace.clone(), name: name.clone() }))
     }
@@ -149,6 +159,12 @@ impl Seniority {
     /// An object with no creation time counts as the newest, as it would be once applied.
     pub(crate) fn new(key: &Key, created: Option<Timestamp>) -> Self {
         Self { created: created.unwrap_or(Timestamp::MAX), key: key.clone() }
+    }
+
+    /// The same age, but for a moment that makes it win a tie against this.
+    pub(crate) fn just_before(&self, key: &Key) -> Self {
+        let created = self.created.checked_sub(std::time::Duration::from_nanos(1));
+        Self { created: created.unwrap_or(self.created), key: key.clone() }
     }
 
     fn path(&self) -> impl Iterator<Item = u8> {

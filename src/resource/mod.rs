@@ -9,24 +9,29 @@ mod catalog;
 pub(crate) mod chancery;
 #[cfg(test)]
 mod crds;
+mod descriptor;
 pub(crate) mod edge;
 pub(crate) mod envoy_gateway;
 pub(crate) mod field;
 pub(crate) mod gateway_api;
+pub(crate) mod ingress;
 mod invalid;
 mod key;
 pub(crate) mod kubernetes;
 mod object;
 pub(crate) mod observed;
+pub(crate) mod salvage;
 #[cfg(test)]
 mod schema;
+pub(crate) mod targets;
 
 use std::fmt::Debug;
 
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-pub(crate) use catalog::{Catalog, Decoded, OUR_GROUPS};
+pub(crate) use catalog::{Catalog, Decoded, KnownKind, OUR_GROUPS};
+pub(crate) use descriptor::{Descriptor, Role, Section, StatusShape, with_crd};
 pub(crate) use invalid::{Invalid, Reading, decode};
 pub use key::{Key, Kind};
 pub(crate) use key::{Name, Seniority, shared, shared_text};
@@ -45,8 +50,16 @@ pub trait Resource: DeserializeOwned + Debug + Send + Sync + 'static {
     /// Whether objects of this kind live in a namespace.
     const NAMESPACED: bool = true;
 
+    /// Whether its `spec` can ask for guards, as with a field of the type
+    /// [`TrafficSettings`](crate::TrafficSettings). An invalid object then gets 500 for the
+    /// `hostnames` that it has under its `parentRefs`, which would otherwise be served unchecked.
+    const MAY_GUARD: bool = false;
+
     #[doc(hidden)]
     const BODY: Body = Body::Spec;
+
+    #[doc(hidden)]
+    const DESCRIPTOR: Descriptor = Descriptor::CUSTOM;
 
     /// Decodes a body.
     #[doc(hidden)]
@@ -70,6 +83,12 @@ pub trait Resource: DeserializeOwned + Debug + Send + Sync + 'static {
         Vec::new()
     }
 
+    /// What a policy's `sectionName` can name, unless only the kind's transformer can tell.
+    #[doc(hidden)]
+    fn sections(&self) -> Option<Vec<Section>> {
+        None
+    }
+
     /// What still matters of an invalid object: whom to report to, or what must fail closed.
     #[doc(hidden)]
     fn salvage(_body: &Value) -> Option<Self> {
@@ -84,9 +103,4 @@ pub enum Body {
     Spec,
     /// Everything beside `apiVersion`, `kind` and `metadata`.
     TopLevel,
-}
-
-/// Whether a kind is another product's, which we read and whose status we leave to it.
-pub(crate) fn is_borrowed(kind: Kind) -> bool {
-    [envoy_gateway::GROUP, edge::CERT_MANAGER, edge::ACME].contains(&kind.group)
 }

@@ -5,7 +5,7 @@ use std::{any::Any, fmt, sync::Arc};
 use jiff::Timestamp;
 use serde::Serialize;
 
-use super::{Key, Name, Resource, Seniority, edge::Record, shared};
+use super::{Key, Name, Resource, Seniority, edge::Record, shared, targets::Targets};
 
 /// An object of any kind, as the store holds it.
 #[derive(Clone, Debug)]
@@ -32,6 +32,13 @@ pub(crate) struct Entry {
     pub fault: Option<Arc<Problem>>,
     /// Whether `spec` is that of a valid version.
     pub sound: bool,
+    /// Whether its only fault is that it has come while some policies cannot be read.
+    pub is_deferred: bool,
+    /// Set for a policy.
+    pub targets: Option<Arc<Targets>>,
+    /// Versions that are not in effect: an invalid edit, or another definition with this key.
+    /// What they guard must not be served unchecked either. None counts as `sound`.
+    pub unserved: Box<[Arc<Entry>]>,
 }
 
 impl Entry {
@@ -52,6 +59,9 @@ impl Entry {
             record: None,
             fault: None,
             sound: false,
+            is_deferred: false,
+            targets: None,
+            unserved: Box::default(),
         }
     }
 
@@ -63,6 +73,24 @@ impl Entry {
             sound: true,
             ..Self::blank(Key::new(T::KIND, namespace, name), Origin::default())
         })
+    }
+
+    /// This version in effect, with `others` beside it that are not.
+    pub fn with_unserved(&self, others: impl Iterator<Item = Arc<Self>>) -> Self {
+        let others = others.map(|it| {
+            Arc::new(Self { sound: false, unserved: Box::default(), ..Self::clone(&it) })
+        });
+        let mut entry = Self { unserved: others.collect(), ..self.clone() };
+        if entry.targets.is_some() {
+            let targets = entry.versions().flat_map(|it| &it.targets);
+            entry.filed_under = targets.flat_map(|it| it.filings(&self.key.namespace)).collect();
+        }
+        entry
+    }
+
+    /// Itself, and then those that are not in effect.
+    pub fn versions(&self) -> impl Iterator<Item = &Self> {
+        [self].into_iter().chain(self.unserved.iter().map(|it| &**it))
     }
 
     /// Whether it stands in for an object that no source has.
@@ -88,7 +116,7 @@ impl Entry {
 }
 
 /// Most objects have none or one, for which a map would take hundreds of bytes.
-#[derive(Clone, Debug, Default, Hash)]
+#[derive(Clone, Debug, Default, PartialEq, Hash)]
 pub(crate) struct Labels(Box<[(Name, Name)]>);
 
 impl Labels {
@@ -119,6 +147,16 @@ impl<'a, T> Object<'a, T> {
     /// The object's `spec`.
     pub fn spec(self) -> &'a T {
         self.spec
+    }
+
+    /// The value of one of the object's labels.
+    pub fn label(self, name: &str) -> Option<&'a str> {
+        self.entry.labels.get(name).map(|it| &**it)
+    }
+
+    /// The object's labels, each as its name and its value.
+    pub fn labels(self) -> impl Iterator<Item = (&'a str, &'a str)> {
+        self.entry.labels.0.iter().map(|(name, value)| (&**name, &**value))
     }
 
     pub(crate) fn namespace(self) -> &'a Name {

@@ -17,7 +17,7 @@ macro_rules! observed {
 
 pub(crate) const GROUP: &str = "observed.chancery.dev";
 
-observed!(ProxyService, ProxyFailure, Releases, Findings, Stored);
+observed!(ProxyService, ProxyFailure, Releases, Findings, Stored, EmptiedNamespace);
 
 /// The addresses of the Service of this name, which is in front of a fleet.
 #[derive(Debug, Default, Deserialize)]
@@ -84,3 +84,8 @@ impl Stored {
         Key::new(Self::KIND, &of.namespace, &format!("{}/{}", of.kind.name, of.name).into())
     }
 }
+
+/// The namespace of this name was being deleted before this process started. Its policies may have
+/// gone before the routes that they guarded.
+#[derive(Debug, Deserialize)]
+pub(crate) struct EmptiedNamespace;

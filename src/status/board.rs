@@ -45,13 +45,21 @@ pub(crate) enum Verdict {
     Failed(Refusal),
 }
 
+/// What Envoy refuses or would refuse of one fleet, each with a sentence on why.
+#[derive(Default)]
+pub(crate) struct Rejections {
+    /// Routes and policies.
+    pub objects: BTreeMap<Key, String>,
+    pub listeners: BTreeMap<Slot, String>,
+}
+
 pub(crate) struct Board {
     controller: Name,
     reports: HashMap<Key, (Arc<Entry>, Arc<Report>)>,
     recent: Recent<Status>,
     verdicts: HashMap<Slot, Verdict>,
-    /// Envoy's words on the routes that it refuses, by fleet.
-    refused_routes: BTreeMap<(Key, Name), String>,
+    /// Why Envoy refuses some routes and policies, by fleet.
+    refused_objects: BTreeMap<(Key, Name), String>,
     attached_routes: HashMap<(Key, Name), usize>,
     /// For each policy or backend, how many routes use it on each Gateway.
     ancestors: HashMap<Key, BTreeMap<Key, usize>>,
@@ -67,7 +75,7 @@ impl Board {
             reports: HashMap::default(),
             recent: Recent::default(),
             verdicts: HashMap::default(),
-            refused_routes: BTreeMap::new(),
+            refused_objects: BTreeMap::new(),
             attached_routes: HashMap::default(),
             ancestors: HashMap::default(),
             followers: Followers::default(),
@@ -139,13 +147,13 @@ impl Board {
         }
     }
 
-    /// Replaces the routes that the proxies of `fleet` refuse.
-    pub fn set_refused_routes(&mut self, fleet: &Name, refused: BTreeMap<Key, String>) {
-        let gone = self.refused_routes.extract_if(.., |(_, it), _| it == fleet);
+    /// Replaces the routes and policies that the proxies of `fleet` refuse.
+    pub fn set_refused_objects(&mut self, fleet: &Name, refused: BTreeMap<Key, String>) {
+        let gone = self.refused_objects.extract_if(.., |(_, it), _| it == fleet);
         self.stale.extend(gone.map(|((route, _), _)| route));
         for (route, message) in refused {
             self.stale.insert(route.clone());
-            self.refused_routes.insert((route, fleet.clone()), message);
+            self.refused_objects.insert((route, fleet.clone()), message);
         }
     }
 
@@ -222,8 +230,16 @@ impl Board {
             controller_name: self.controller.clone(),
             conditions: report.for_ancestors.clone(),
         }));
+        let refused = self.refused_objects.range((entry.key.clone(), Name::default())..).next();
+        if let Some((_, words)) = refused.filter(|((key, _), _)| *key == entry.key) {
+            let refusal = Refusal::new(REFUSED_BY_PROXY, words);
+            status.ancestors.iter_mut().for_each(|it| refuse(&mut it.conditions, &refusal));
+        }
         // With no Gateway to state it for, a mistake would otherwise go unseen.
-        if status.ancestors.is_empty() && report.for_ancestors.iter().any(Condition::is_failure) {
+        if status.ancestors.is_empty()
+            && !report.is_for_any_controller
+            && report.for_ancestors.iter().any(Condition::is_failure)
+        {
             status.conditions.extend(report.for_ancestors.iter().cloned());
         }
         hosting::fold(&mut status);
@@ -281,9 +297,9 @@ impl Board {
 
     fn complete_parent(&self, route: &Key, parent: &mut ParentStatus) {
         let mut fleets = parent.attached.iter().flat_map(|it| &it.slot).map(|slot| &slot.fleet);
-        let words = fleets.find_map(|it| self.refused_routes.get(&(route.clone(), it.clone())));
+        let words = fleets.find_map(|it| self.refused_objects.get(&(route.clone(), it.clone())));
         if let Some(words) = words {
-            let refusal = Refusal::new(REFUSED_BY_PROXY, format!("Envoy refuses it: {words}"));
+            let refusal = Refusal::new(REFUSED_BY_PROXY, words);
             refuse(&mut parent.conditions, &refusal);
             parent.attached.clear();
         }
@@ -317,14 +333,15 @@ fn show_fault(entry: &Entry, status: &mut Status) {
     let Some(fault) = &entry.fault else { return };
     let tail = if entry.sound { " (the last valid version stays in effect)" } else { "" };
     let message = format!("{fault}{tail}");
+    let refusal = |reason| Refusal::new(if entry.is_deferred { PENDING } else { reason }, &message);
     if status.parents.is_empty() && status.ancestors.is_empty() {
-        refuse(&mut status.conditions, &Refusal::new("Invalid", &message));
+        refuse(&mut status.conditions, &refusal("Invalid"));
     }
     for parent in &mut status.parents {
-        refuse(&mut parent.conditions, &Refusal::new("UnsupportedValue", &message));
+        refuse(&mut parent.conditions, &refusal("UnsupportedValue"));
     }
     for ancestor in &mut status.ancestors {
-        refuse(&mut ancestor.conditions, &Refusal::new("Invalid", &message));
+        refuse(&mut ancestor.conditions, &refusal("Invalid"));
     }
 }
 

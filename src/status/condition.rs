@@ -126,7 +126,8 @@ impl Condition {
             ACCEPTED | RESOLVED_REFS | PROGRAMMED => self.status == Truth::False,
             VERIFIED | AVAILABLE | CERTIFICATE_READY => self.status == Truth::False,
             CONFLICTED | PARTIALLY_INVALID => self.status == Truth::True,
-            _ => false,
+            // A transformer's own.
+            kind => self.status == Truth::False && !OUR_CONDITIONS.contains(&kind),
         }
     }
 }

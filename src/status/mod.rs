@@ -12,7 +12,7 @@ mod recent;
 use jiff::Timestamp;
 use serde::Serialize;
 
-pub(crate) use board::{Board, Row, Rows, Verdict};
+pub(crate) use board::{Board, Rejections, Row, Rows, Verdict};
 pub(crate) use condition::*;
 pub(crate) use hosting::*;
 pub(crate) use recent::Recent;
@@ -35,6 +35,8 @@ pub(crate) struct Report {
     pub ownership: Ownership,
     /// Whether each parent states `Programmed` too: that a proxy has this version of the object.
     pub follows_proxies: bool,
+    /// Whether it is a policy that is another controller's business unless a Gateway of ours uses it.
+    pub is_for_any_controller: bool,
 }
 
 /// Who answers for an object's own conditions, where several controllers could.

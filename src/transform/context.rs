@@ -5,10 +5,11 @@ use std::{any::Any, hash::Hash, sync::Arc};
 use super::{
     Settings,
     graph::{Input, NodeId, Nodes, World},
+    policy::AnyDialect,
 };
 use crate::{
     ir::Item,
-    resource::{Entry, Key, Kind, Name, Object, Resource},
+    resource::{Catalog, Entry, Key, Kind, Name, Object, Resource},
     status::Report,
 };
 
@@ -34,6 +35,14 @@ impl<'a> Context<'a> {
         self.world.settings
     }
 
+    pub(super) fn catalog(&self) -> &'a Catalog {
+        &self.world.registry.catalog
+    }
+
+    pub(super) fn dialect(&self, policy: Kind) -> AnyDialect {
+        self.world.registry.dialects[&policy]
+    }
+
     /// The object with this key, valid or not.
     pub(super) fn entry(&mut self, key: &Key) -> Option<&'a Entry> {
         self.nodes.record(self.running, Input::object(key));
@@ -53,6 +62,12 @@ impl<'a> Context<'a> {
             self.world.store.filed(T::KIND, key).filter_map(Entry::typed).collect();
         objects.sort_by_cached_key(|object| object.seniority());
         objects
+    }
+
+    /// The policies of all kinds that are filed under `key`.
+    pub(super) fn all_filed(&mut self, key: &Key) -> Vec<&'a Entry> {
+        self.nodes.record(self.running, Input::all_filed(key));
+        self.world.store.all_filed(key).collect()
     }
 
     /// The keys of the objects of `kind` that are filed under `key`.

@@ -44,6 +44,10 @@ impl Input {
         Self(hash(&(kind, key)) % Self::NODE)
     }
 
+    pub fn all_filed(key: &Key) -> Self {
+        Self(hash(&(true, key)) % Self::NODE)
+    }
+
     pub fn time(at: Timestamp) -> Self {
         Self(Self::TIME + (at.as_nanosecond().max(0) as u128).div_ceil(1000) as u64)
     }
@@ -73,7 +77,7 @@ pub(super) struct World<'a> {
     pub store: &'a Store,
     pub settings: &'a Settings,
     pub now: Timestamp,
-    registry: &'a Registry,
+    pub registry: &'a Registry,
 }
 
 pub(crate) struct Graph {
@@ -111,8 +115,12 @@ impl Graph {
         nodes.dirty.extend(due);
         for change in changes.iter().filter(|change| change.is_material()) {
             nodes.invalidate(Input::object(&change.key));
+            let is_policy = self.registry.dialects.contains_key(&change.key.kind);
             for key in change.filings() {
                 nodes.invalidate(Input::filed(change.key.kind, key));
+                if is_policy {
+                    nodes.invalidate(Input::all_filed(key));
+                }
             }
             if self.registry.transformer(change.key.kind).is_some() {
                 let id = nodes.find_or_add(Task::Object(change.key.clone()));

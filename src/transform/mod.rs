@@ -15,9 +15,12 @@ mod api;
 mod backend;
 mod context;
 mod credentials;
+mod custom;
 mod edge;
+mod feature;
 mod gateway;
 mod graph;
+mod ingress;
 mod permission;
 mod policy;
 mod registry;
@@ -25,11 +28,10 @@ mod route;
 
 use std::collections::BTreeMap;
 
-pub(crate) use backend::targets::policy_of;
 pub use context::Context;
+pub use custom::{HttpRule, Redirect, TcpRule};
 pub(crate) use graph::Graph;
 pub use registry::Registry;
-pub use route::HttpRule;
 
 use crate::resource::{Name, Object, Resource};
 

@@ -2,9 +2,19 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use super::{Context, Transformer, api, backend, edge, gateway, policy, route};
+use super::{
+    Context, Transformer, api, backend, custom, edge, gateway, ingress,
+    policy::{self, AnyDialect, Dialect},
+    route,
+};
 use crate::resource::{
-    Catalog, Entry, Kind, Resource, api as kinds, gateway_api::*, kubernetes::*,
+    Catalog, Entry, Kind, Resource, Role, api as kinds,
+    chancery::{BackendPolicy, TrafficPolicy},
+    envoy_gateway as eg,
+    gateway_api::*,
+    ingress::IngressClass,
+    kubernetes::*,
+    targets::UnknownPolicy,
 };
 
 type Run = Arc<dyn Fn(&Entry, &mut Context<'_>) + Send + Sync>;
@@ -15,51 +25,64 @@ type Run = Arc<dyn Fn(&Entry, &mut Context<'_>) + Send + Sync>;
 /// object has been translated.
 #[derive(Clone)]
 pub struct Registry {
-    catalog: Catalog,
+    pub(super) catalog: Catalog,
     transformers: BTreeMap<Kind, Run>,
+    pub(super) dialects: BTreeMap<Kind, AnyDialect>,
 }
 
 impl Registry {
     /// The kinds that are built in.
     pub fn standard() -> Self {
-        Self { catalog: Catalog::default(), transformers: BTreeMap::new() }
-            .with(gateway::Classes)
-            .with(gateway::Gateways)
-            .with(gateway::ListenerSets)
-            .with(gateway::EnvoyProxies)
-            .with(gateway::TelemetryPolicies)
-            .with(route::Routes::<HttpRule>::new())
-            .with(route::Routes::<GrpcRule>::new())
-            .with(route::Routes::<StreamRule<Tls>>::new())
-            .with(route::Routes::<StreamRule<Tcp>>::new())
-            .with(route::Routes::<StreamRule<Udp>>::new())
-            .with(backend::TlsPolicies)
-            .with(backend::XBackends)
-            .with(backend::Slices)
-            .with(backend::Backends)
-            .with(backend::Policies)
-            .with(policy::TrafficPolicies)
-            .with(api::Apis::<kinds::RestApi>::new())
-            .with(api::Apis::<kinds::LlmProvider>::new())
-            .with(api::Apis::<kinds::LlmProxy>::new())
-            .with(api::Apis::<kinds::Mcp>::new())
-            .with(api::Apis::<kinds::WebSubApi>::new())
-            .with(api::Templates)
-            .with(api::Keys)
-            .reading::<kinds::ManagedSecret>()
-            .with(edge::Proxies)
-            .with(edge::Domains)
-            .with(edge::certificate::Challenges)
-            .reading::<crate::resource::edge::Certificate>()
-            .with(gateway::Parameters)
-            .reading::<crate::resource::envoy_gateway::Backend>()
-            .reading::<ReferenceGrant>()
-            .reading::<Namespace>()
-            .reading::<Service>()
-            .reading::<Pod>()
-            .reading::<Secret>()
-            .reading::<ConfigMap>()
-            .reading::<ClusterTrustBundle>()
+        Self {
+            catalog: Catalog::default(),
+            transformers: BTreeMap::new(),
+            dialects: BTreeMap::new(),
+        }
+        .with(gateway::Classes)
+        .with(gateway::Gateways)
+        .with(gateway::ListenerSets)
+        .with(gateway::EnvoyProxies)
+        .with(route::Routes::<HttpRule>::new())
+        .with(route::Routes::<GrpcRule>::new())
+        .with(route::Routes::<StreamRule<Tls>>::new())
+        .with(route::Routes::<StreamRule<Tcp>>::new())
+        .with(route::Routes::<StreamRule<Udp>>::new())
+        .with(backend::XBackends)
+        .with(backend::Slices)
+        .with(backend::Backends)
+        .with_policy::<TrafficPolicy>()
+        .with_policy::<BackendPolicy>()
+        .with_policy::<BackendTlsPolicy>()
+        .with_policy::<TelemetryPolicy>()
+        .with_policy::<eg::Policy<eg::Security>>()
+        .with_policy::<eg::Policy<eg::ClientTraffic>>()
+        .with_policy::<eg::Policy<eg::EnvoyExtension>>()
+        .with_policy::<eg::Policy<eg::BackendTraffic>>()
+        .with_policy::<eg::Policy<eg::EnvoyPatch>>()
+        .with_policy::<UnknownPolicy>()
+        .with(ingress::Ingresses)
+        .reading::<IngressClass>()
+        .with(api::Apis::<kinds::RestApi>::new())
+        .with(api::Apis::<kinds::LlmProvider>::new())
+        .with(api::Apis::<kinds::LlmProxy>::new())
+        .with(api::Apis::<kinds::Mcp>::new())
+        .with(api::Apis::<kinds::WebSubApi>::new())
+        .with(api::Templates)
+        .with(api::Keys)
+        .reading::<kinds::ManagedSecret>()
+        .with(edge::Proxies)
+        .with(edge::Domains)
+        .with(edge::certificate::Challenges)
+        .reading::<crate::resource::edge::Certificate>()
+        .with(gateway::Parameters)
+        .reading::<eg::Backend>()
+        .reading::<ReferenceGrant>()
+        .reading::<Namespace>()
+        .reading::<Service>()
+        .reading::<Pod>()
+        .reading::<Secret>()
+        .reading::<ConfigMap>()
+        .reading::<ClusterTrustBundle>()
     }
 
     /// Adds a kind.
@@ -68,17 +91,41 @@ impl Registry {
     /// If the kind is registered already.
     #[must_use]
     pub fn with<T: Transformer>(self, transformer: T) -> Self {
-        let mut registry = self.reading::<T::Resource>();
-        let run: Run = Arc::new(move |entry, cx| {
-            entry.typed().into_iter().for_each(|object| transformer.transform(object, cx));
-        });
-        registry.transformers.insert(T::Resource::KIND, run);
-        registry
+        let once = move |entry: &Entry, cx: &mut Context<'_>| match entry.typed() {
+            Some(object) => transformer.transform(object, cx),
+            None => custom::close_invalid(cx, entry, T::Resource::MAY_GUARD),
+        };
+        self.add::<T::Resource>(Arc::new(move |entry, cx| {
+            once(entry, cx);
+            if T::Resource::DESCRIPTOR.role == Role::Route {
+                route::close_unserved(cx, entry.unserved.iter().map(|it| &**it), &once);
+            }
+        }))
     }
 
-    /// Adds a kind that stands for nothing by itself, and that other kinds refer to.
-    fn reading<T: Resource>(mut self) -> Self {
+    fn with_policy<D: Dialect>(mut self) -> Self {
+        self.dialects.insert(D::KIND, AnyDialect::of::<D>());
+        self.add::<D>(Arc::new(policy::report))
+    }
+
+    fn add<T: Resource>(mut self, run: Run) -> Self {
         assert!(self.catalog.insert::<T>(), "{:?} is registered twice", T::KIND);
+        self.transformers.insert(T::KIND, run);
+        self
+    }
+
+    /// Adds a kind that stands for nothing by itself, and that a transformer reads with
+    /// [`Context::read`] or [`Context::list`].
+    ///
+    /// For [`ConfigMap`](crate::ConfigMap), it has all of their content kept. By default that is only `ca.crt`.
+    #[must_use]
+    pub fn reading<T: Resource>(mut self) -> Self {
+        match self.catalog.descriptor_mut(T::KIND) {
+            Some(known) => {
+                (known.kept_fields, known.kept_labels, known.is_listable) = (None, None, true)
+            }
+            None => drop(self.catalog.insert::<T>()),
+        }
         self
     }
 

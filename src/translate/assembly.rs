@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
 
-use super::{cluster, tls};
+use super::{cluster, constraints, tls};
 use crate::{
-    ir::{Backend, Item},
+    ir::{Backend, Item, Secret},
     slack,
     snapshot::{Id, Resource, Snapshot, Type},
 };
@@ -16,6 +16,8 @@ pub(super) struct Pool {
     entries: HashMap<Id, Pooled>,
     /// The entries whose content was added or taken away.
     renewed: HashSet<Id>,
+    /// Why some entries are served empty: Envoy would refuse them, and their neighbours too.
+    violations: HashMap<Id, String>,
 }
 
 struct Pooled {
@@ -26,7 +28,11 @@ struct Pooled {
 
 impl Default for Pool {
     fn default() -> Self {
-        let mut pool = Self { entries: HashMap::default(), renewed: HashSet::default() };
+        let mut pool = Self {
+            entries: HashMap::default(),
+            renewed: HashSet::default(),
+            violations: HashMap::default(),
+        };
         pool.add(&Item::Backend(Arc::new(Backend::nowhere())));
         pool
     }
@@ -38,6 +44,16 @@ fn id_of(item: &Item) -> Option<Id> {
         Item::Endpoints(endpoints) => Some(Id::new(Type::Endpoints, endpoints.name.clone())),
         Item::Secret(secret) => Some(Id::new(Type::Secret, secret.name.clone())),
         _ => None,
+    }
+}
+
+/// A resource with which all that uses it fails.
+fn empty(id: &Id) -> Arc<Resource> {
+    let name = id.name.clone();
+    match id.kind {
+        Type::Cluster => cluster::cluster(&Backend { name, ..Backend::nowhere() }),
+        Type::Endpoints => cluster::empty_endpoints(&name),
+        _ => tls::secret(&Secret { name, certificates: Vec::new(), key: None }),
     }
 }
 
@@ -58,6 +74,7 @@ impl Pool {
         entry.emitters -= 1;
         if entry.emitters == 0 {
             self.entries.remove(&id);
+            self.violations.remove(&id);
         }
     }
 
@@ -69,6 +86,10 @@ impl Pool {
 
     pub fn item(&self, id: &Id) -> Option<&Item> {
         self.entries.get(id).map(|entry| &entry.item)
+    }
+
+    pub fn violations(&self) -> &HashMap<Id, String> {
+        &self.violations
     }
 
     pub fn take_renewed(&mut self) -> HashSet<Id> {
@@ -85,6 +106,10 @@ impl Pool {
                 Item::Secret(secret) => Some(tls::secret(secret)),
                 _ => None,
             };
+            if let Err(cause) = constraints::check(id.kind, &entry.encoded.as_ref()?.bytes) {
+                entry.encoded = Some(empty(id));
+                self.violations.insert(id.clone(), cause);
+            }
         }
         entry.encoded.clone()
     }

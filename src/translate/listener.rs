@@ -9,7 +9,7 @@ use envoy_types::pb::envoy::{
     config::{
         common::mutation_rules::v3::{HeaderMutation, header_mutation},
         core::v3::{
-            self as core, Http2ProtocolOptions, HttpProtocolOptions,
+            Http2ProtocolOptions, HttpProtocolOptions,
             header_value_option::HeaderAppendAction::OverwriteIfExistsOrAdd,
             socket_address::Protocol::Tcp,
         },
@@ -23,7 +23,7 @@ use envoy_types::pb::envoy::{
         filters::{
             listener::{proxy_protocol::v3::ProxyProtocol, tls_inspector::v3::TlsInspector},
             network::http_connection_manager::v3::{
-                HttpConnectionManager, Rds, http_connection_manager::*,
+                HttpConnectionManager, HttpFilter, Rds, http_connection_manager::*,
             },
         },
         http::early_header_mutation::header_mutation::v3 as early,
@@ -31,55 +31,68 @@ use envoy_types::pb::envoy::{
 };
 use prost::Message;
 
-use super::{
-    access_log,
-    filter::{discovered, http_filters, refusal},
-    layout_of, scope, stream, table, telemetry, tls,
-    wire::*,
-};
+use super::{access_log, http, layout_of, scope, stream, table, telemetry, tls, wire::*};
 use crate::{
-    ir::{self, Host, Name, Port, Transport},
+    ir::{self, Host, Port, Transport},
     snapshot::{Id, Resource, Type},
 };
 
 /// What one connection may buffer. Envoy's default, 1 MiB, is for trusted peers.
 pub(super) const BUFFER_LIMIT: u32 = 32 * 1024;
 
+/// The listener of a port that is not UDP, with what it names.
+pub(super) struct TcpListener {
+    pub message: Listener,
+    pub needs: Vec<Id>,
+}
+
+impl TcpListener {
+    pub fn encode(self) -> Arc<Resource> {
+        Resource::new(self.message.name.as_str().into(), self.message.encode_to_vec(), self.needs)
+    }
+}
+
+/// A hostname with a filter chain of its own, whose connections are passed on whole.
+pub(super) struct StreamChain<'l> {
+    pub host: &'l Host,
+    pub listener: &'l ir::Listener,
+    pub checks_addresses: bool,
+}
+
 pub(super) fn tcp<'l>(
     port: Port,
-    options: &ir::Options,
     http: impl Iterator<Item = &'l ir::Listener>,
-    streams: impl Iterator<Item = (&'l Host, &'l ir::Listener)>,
-) -> Arc<Resource> {
+    streams: impl Iterator<Item = StreamChain<'l>>,
+) -> TcpListener {
     let (mut filter_chains, mut needs) = (Vec::new(), Vec::new());
-    let is_tls = port.transport == Transport::Tls;
+    let (is_tls, mut expects_proxy_protocol) = (port.transport == Transport::Tls, false);
     // Without TLS nothing tells the listeners apart before a request does, so one chain serves all.
     let http: BTreeMap<_, _> =
         http.take(if is_tls { usize::MAX } else { 1 }).map(|it| (it.server_name(), it)).collect();
     if let Some(listener) = http.values().next() {
-        needs.extend(discovered(port).chain(layout_of(listener).needs()));
-        needs.extend(options.tracing.iter().map(|it| Id::new(Type::Cluster, it.collector.clone())));
+        needs.extend(http::discovered(port).chain(layout_of(listener).needs()));
     }
     for (host, listener) in http {
         let host = if is_tls { host.clone() } else { Host::any() };
-        filter_chains.push(chain(&host, listener, https(listener), &["h2", "http/1.1"]));
-
+        filter_chains.push(chain(&host, listener, vec![https(listener)], &["h2", "http/1.1"]));
         needs.extend(listener.tls.iter().flat_map(tls::secrets_of));
+        let tracing = &listener.settings.tracing;
+        needs.extend(tracing.iter().map(|it| Id::new(Type::Cluster, it.collector.clone())));
+        expects_proxy_protocol |= listener.settings.expects_proxy_protocol;
     }
-    for (host, listener) in streams {
-        let id = stream::filter_id(port, host);
-        filter_chains.push(chain(host, listener, stream::discovered_filter(&id), &[]));
-        needs.push(id);
+    for StreamChain { host, listener, checks_addresses } in streams {
+        let filters = stream::discovered_filters(port, host, checks_addresses);
+        needs.extend(filters.iter().map(|it| Id::new(Type::Extension, it.name.as_str())));
+        filter_chains.push(chain(host, listener, filters, &[]));
         needs.extend(listener.tls.iter().flat_map(tls::secrets_of));
+        expects_proxy_protocol |= listener.settings.expects_proxy_protocol;
     }
-
     let first_filters = [
-        options
-            .expects_proxy_protocol
+        expects_proxy_protocol
             .then(|| listener_filter("proxy_protocol", &ProxyProtocol::default())),
         is_tls.then(|| listener_filter("tls_inspector", &TlsInspector::default())),
     ];
-    let listener = Listener {
+    let message = Listener {
         connection_balance_config: Some(ConnectionBalanceConfig {
             balance_type: Some(BalanceType::ExactBalance(Default::default())),
         }),
@@ -87,7 +100,7 @@ pub(super) fn tcp<'l>(
         filter_chains,
         ..bound(port.to_string(), port.number)
     };
-    Resource::new(listener.name.as_str().into(), listener.encode_to_vec(), needs)
+    TcpListener { message, needs }
 }
 
 pub(super) fn bound(name: String, port: u16) -> Listener {
@@ -101,31 +114,13 @@ pub(super) fn bound(name: String, port: u16) -> Listener {
     }
 }
 
-/// A listener that holds `routes` and binds no port. Envoy checks it as it would any other.
-pub(super) fn trial(name: &Name, routes: &[Arc<ir::Route>]) -> Arc<Resource> {
-    let manager = connection_manager(None, RouteSpecifier::RouteConfig(table::trial(routes)));
-    let pipe = core::Pipe { path: format!("/{name}"), mode: 0 };
-    let listener = Listener {
-        name: name.to_string(),
-        address: Some(core::Address { address: Some(core::address::Address::Pipe(pipe)) }),
-        bind_to_port: flag(false),
-        enable_reuse_port: flag(false),
-        filter_chains: vec![FilterChain {
-            filters: vec![network_filter(&manager)],
-            ..Default::default()
-        }],
-        ..Default::default()
-    };
-    Resource::new(name.clone(), listener.encode_to_vec(), Vec::new())
-}
-
-fn chain(host: &Host, listener: &ir::Listener, filter: Filter, alpn: &[&str]) -> FilterChain {
+fn chain(host: &Host, listener: &ir::Listener, filters: Vec<Filter>, alpn: &[&str]) -> FilterChain {
     let by_name =
         || FilterChainMatch { server_names: vec![host.to_string()], ..Default::default() };
     FilterChain {
         name: host.to_string(),
         filter_chain_match: (!host.is_any()).then(by_name),
-        filters: vec![filter],
+        filters,
         transport_socket: listener.tls.as_ref().map(|it| tls::downstream(it, alpn)),
         transport_socket_connect_timeout: listener.tls.as_ref().and(seconds(15)),
         ..Default::default()
@@ -142,18 +137,20 @@ fn listener_filter(name: &str, config: &impl prost::Name) -> ListenerFilter {
 
 /// The filter of an HTTP or HTTPS chain.
 fn https(listener: &ir::Listener) -> Filter {
-    let (port, key) = (listener.slot.port, layout_of(listener).key());
+    let (port, layout) = (listener.slot.port, layout_of(listener));
+    let key = layout.key();
     let routes = match key {
         Some(_) => RouteSpecifier::ScopedRoutes(scope::scoped_routes()),
-        None => {
-            RouteSpecifier::Rds(Rds { config_source: ads(), route_config_name: port.to_string() })
-        }
+        None => RouteSpecifier::Rds(Rds {
+            config_source: ads(),
+            route_config_name: layout.name(0).to_string(),
+        }),
     };
     let mut manager = HttpConnectionManager {
-        access_log: access_log::http(&listener.options.access_log),
-        xff_num_trusted_hops: listener.options.trusted_hops,
-        tracing: listener.options.tracing.as_ref().map(telemetry::tracing),
-        ..connection_manager(Some(port), routes)
+        access_log: access_log::http(&listener.settings.access_log),
+        xff_num_trusted_hops: listener.settings.trusted_hops,
+        tracing: listener.settings.tracing.as_ref().map(telemetry::tracing),
+        ..connection_manager(&port.to_string(), routes, http::filters(port, None))
     };
     let stamp =
         || header(table::LISTENER_HEADER, listener.server_name().as_str(), OverwriteIfExistsOrAdd);
@@ -180,14 +177,16 @@ fn https(listener: &ir::Listener) -> Filter {
     network_filter(&manager)
 }
 
-/// A trial has no port.
-fn connection_manager(port: Option<Port>, routes: RouteSpecifier) -> HttpConnectionManager {
+pub(super) fn connection_manager(
+    stat_prefix: &str,
+    routes: RouteSpecifier,
+    http_filters: Vec<HttpFilter>,
+) -> HttpConnectionManager {
     HttpConnectionManager {
-        stat_prefix: port.map_or("trial".into(), |port| port.to_string()),
+        stat_prefix: stat_prefix.into(),
         route_specifier: Some(routes),
-        http_filters: http_filters(port),
-
-        local_reply_config: Some(refusal::mappers()),
+        http_filters,
+        local_reply_config: Some(http::local_reply::mappers()),
         use_remote_address: flag(true),
         server_header_transformation: ServerHeaderTransformation::PassThrough.into(),
         // A route and its backend must agree on what a path and a host mean.

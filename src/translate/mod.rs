@@ -12,20 +12,23 @@ mod access_log;
 mod assembly;
 pub(crate) mod bootstrap;
 mod cluster;
+mod constraints;
 mod drain;
 mod fence;
-mod filter;
+mod http;
 pub(crate) mod json;
 mod listener;
 mod port;
 mod route;
 mod scope;
 mod shadow;
+mod site;
 mod stream;
 mod table;
 mod tables;
 mod telemetry;
 mod tls;
+mod trial;
 mod tuning;
 mod wire;
 
@@ -36,15 +39,19 @@ use std::{
 
 use assembly::{Assembly, Pool};
 pub(crate) use cluster::empty_endpoints;
+use constraints::Culprit;
 pub(crate) use drain::{Drain, drains};
-pub(crate) use filter::bridge as bridge_extension;
-pub(crate) use port::{Port, Site};
+pub(crate) use http::bridge as bridge_extension;
+pub(crate) use port::Port;
 use scope::Layout;
+pub(crate) use site::Site;
+pub(crate) use trial::{Suspect, TRIAL_PREFIX, trial_name};
 
 use crate::{
     ir::{self, Changes, Item, Name, Slot},
     resource::Key,
     snapshot::{Fleets, Id, Resource, Type},
+    status::Rejections,
 };
 
 #[derive(Default)]
@@ -73,7 +80,7 @@ impl Fleet {
         self.ports.retain(|_, port| !port.is_empty());
 
         let listener = self.ports.values().flat_map(Port::listeners).next();
-        let wanted = listener.and_then(|it| it.options.metrics_port);
+        let wanted = listener.and_then(|it| it.fleet.metrics_port);
         if wanted != self.metrics_port {
             let gone = std::mem::replace(&mut self.metrics_port, wanted).map(|port| (port, None));
             for (port, resource) in
@@ -149,10 +156,10 @@ impl Translator {
         self.ports(fleet).flat_map(Port::routes)
     }
 
-    /// Has the fleet's proxies judge `routes` without serving them, as a listener named `name`
-    /// that binds no port. With no routes, that listener goes.
-    pub fn set_trial(&mut self, fleet: &Name, name: &Name, routes: &[Arc<ir::Route>]) {
-        let resource = (!routes.is_empty()).then(|| listener::trial(name, routes));
+    /// Has the fleet's proxies check `suspects` without serving them, as a listener named `name`
+    /// that binds no port. With no suspects, that listener goes.
+    pub fn set_trial(&mut self, fleet: &Name, name: &Name, suspects: &[Suspect]) {
+        let resource = (!suspects.is_empty()).then(|| trial::trial(name, suspects));
         if let Some(it) = self.fleets.get_mut(fleet) {
             it.assembly.put(&Id::new(Type::Listener, name.clone()), resource, &mut self.pool);
             self.touched.insert(fleet.clone());
@@ -162,6 +169,32 @@ impl Translator {
     /// Serves `route` in place of the one with the same source, listener and hostnames.
     pub fn substitute(&mut self, route: &Arc<ir::Route>) {
         self.port(&route.slot).add_route(route);
+    }
+
+    /// Serves `listener` in place of the one at its slot.
+    pub fn substitute_listener(&mut self, listener: &Arc<ir::Listener>) {
+        self.port(&listener.slot).add_listener(listener);
+    }
+
+    /// What a fleet is not sent, because it breaks a constraint of Envoy's API.
+    pub fn violations(&self, fleet: &str) -> Rejections {
+        let mut all = Rejections::default();
+        let message = |cause: &str| format!("Envoy would refuse it: {cause}");
+        for violation in self.ports(fleet).flat_map(Port::violations) {
+            match &violation.culprit {
+                Culprit::Route(key) => all.objects.insert(key.clone(), message(&violation.cause)),
+                Culprit::Listener(slot) => {
+                    all.listeners.insert(slot.clone(), message(&violation.cause))
+                }
+            };
+        }
+        for (id, cause) in self.pool.violations() {
+            let routes = self.routes(fleet).filter(|it| it.backends().contains(&&id.name));
+            all.objects.extend(routes.map(|it| (it.source.clone(), message(cause))));
+            let listeners = self.listeners(fleet).filter(|it| resources_of(it).contains(id));
+            all.listeners.extend(listeners.map(|it| (it.slot.clone(), message(cause))));
+        }
+        all
     }
 
     /// The texts that must not be shown, also as they stand in a host, a pattern or a header.
@@ -241,9 +274,8 @@ fn count(counts: &mut HashMap<Name, usize>, name: &Name, step: isize) {
     counts.extend((count > 0).then(|| (name.clone(), count)));
 }
 
-/// The resource of this type that a port has: its listener, or its only route table.
-pub(crate) fn id_of(kind: Type, port: ir::Port) -> Id {
-    Id::new(kind, port.to_string())
+pub(crate) fn listener_id(port: ir::Port) -> Id {
+    Id::new(Type::Listener, port.to_string())
 }
 
 /// What an earlier process must have sent under this name, if the name tells.
@@ -256,36 +288,42 @@ pub(crate) fn recall(kind: Type, name: &Name) -> Option<Arc<Resource>> {
 }
 
 fn layout_of(listener: &ir::Listener) -> Layout {
-    Layout { port: listener.slot.port, scopes: listener.options.scopes }
+    Layout { port: listener.slot.port, scopes: listener.fleet.scopes }
 }
 
-pub(crate) fn is_table_of(id: &Id, port: ir::Port) -> bool {
-    id.kind == Type::Routes && id.name.split('/').next() == Some(&port.to_string())
+/// Whether `id` holds what the HTTP routes of `port` have in common: a table, or the settings of
+/// a discovered filter.
+pub(crate) fn is_shared_by_routes(id: &Id, port: ir::Port) -> bool {
+    match id.kind {
+        Type::Routes => id.name.split('/').next() == Some(&http::versioned(port)),
+        Type::Extension => http::discovered(port).any(|it| it == *id),
+        _ => false,
+    }
 }
 
 /// The resources whose refusal keeps `listener` from being programmed.
 pub(crate) fn resources_of(listener: &ir::Listener) -> Vec<Id> {
     let Slot { port, host, .. } = &listener.slot;
-    let own = match listener.traffic {
-        ir::Traffic::Stream => vec![stream::filter_id(*port, host)],
-        _ => {
-            let layout = layout_of(listener);
-            let indices = layout.index_of(host).map_or(layout.indices(), |it| it..it + 1);
-            filter::discovered(*port)
-                .chain(indices.map(|it| Id::new(Type::Routes, layout.name(it))))
-                .collect()
-        }
-    };
-    let secrets = listener.tls.iter().flat_map(tls::secrets_of);
-    [id_of(Type::Listener, *port)].into_iter().chain(own).chain(secrets).collect()
+    let mut all = vec![listener_id(*port)];
+    if listener.traffic.is_stream() {
+        all.push(stream::filter_id(*port, host));
+    } else {
+        let layout = layout_of(listener);
+        let indices = layout.index_of(host).map_or(layout.indices(), |it| it..it + 1);
+        let names = indices.map(|it| layout.name(it));
+        all.extend(
+            names.flat_map(|it| [Type::Routes, Type::Scope].map(|kind| Id::new(kind, it.clone()))),
+        );
+        all.extend(http::discovered(*port));
+    }
+    all.extend(listener.tls.iter().flat_map(tls::secrets_of));
+    all
 }
 
-/// The resources that hold `route`, other than a table.
+/// The network filters that hold `route`, if it is for streams.
 pub(crate) fn filters_of(route: &ir::Route) -> impl Iterator<Item = Id> {
-    let hosts = route.hosts.iter().filter_map(|host| route.slot.host.intersect(host));
-    hosts.map(|host| stream::filter_id(route.slot.port, host))
-}
-
-pub(crate) fn trial_content(routes: &[Arc<ir::Route>]) -> bytes::Bytes {
-    listener::trial(&Name::default(), routes).bytes.clone()
+    let (port, hosts) = (route.slot.port, route.hosts.iter());
+    let hosts = hosts.filter_map(|host| route.slot.host.intersect(host));
+    hosts
+        .flat_map(move |host| [stream::filter_id(port, host), stream::address_check_id(port, host)])
 }

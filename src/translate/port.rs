@@ -8,12 +8,17 @@ use std::{
 use foldhash::{HashMap, HashSet};
 
 use super::{
-    filter::{self, Shared},
-    id_of, layout_of, listener, stream, table,
+    constraints::{self, Culprit, Violation},
+    http::{self, Shared},
+    layout_of,
+    listener::{self, StreamChain},
+    listener_id,
+    site::Site,
+    stream, table,
     tables::Tables,
 };
 use crate::{
-    ir::{self, Host, Listener, Route, Traffic, Transport},
+    ir::{self, Host, Listener, Route, Stream, Transport},
     resource::Key,
     slack,
     snapshot::{Id, Resource, Type},
@@ -22,6 +27,8 @@ use crate::{
 /// The most senior first. Most hostnames have one.
 type Routes = Vec<Arc<Route>>;
 
+type Change = (Id, Option<Arc<Resource>>);
+
 pub(crate) struct Port {
     pub id: ir::Port,
     listeners: BTreeMap<Host, Arc<Listener>>,
@@ -29,19 +36,14 @@ pub(crate) struct Port {
     routes: HashMap<Host, HashMap<Host, Routes>>,
     tables: Tables,
     shared: Shared,
-    /// The hostnames that have a chain of their own for a stream.
-    streams: BTreeSet<Host>,
+    /// The hostnames that have a chain of their own for a stream, each with whether it checks
+    /// addresses.
+    streams: BTreeMap<Host, bool>,
+    /// What was left out for each hostname, and under `None` for the listener.
+    violations: BTreeMap<Option<Host>, Vec<Violation>>,
     /// Every hostname that one of these covers has to be redone.
     stale: HashSet<Host>,
     listeners_changed: bool,
-}
-
-/// What is served for one hostname.
-pub(crate) struct Site<'p> {
-    pub host: &'p Host,
-    pub listener: &'p Listener,
-    /// In groups by their own hostname, the most specific first; within each, the most senior.
-    pub routes: Vec<Vec<&'p Route>>,
 }
 
 impl Port {
@@ -52,7 +54,8 @@ impl Port {
             routes: HashMap::default(),
             tables: Tables::new(id),
             shared: Shared::default(),
-            streams: BTreeSet::new(),
+            streams: BTreeMap::new(),
+            violations: BTreeMap::new(),
             stale: HashSet::default(),
             listeners_changed: false,
         }
@@ -115,16 +118,14 @@ impl Port {
 
     /// Every hostname that a listener or a route names. Not each has a [`Site`].
     pub fn hosts(&self) -> impl Iterator<Item = &Host> {
-        let barred = self.listeners().flat_map(|listener| &listener.barred);
-        self.listeners.keys().chain(barred).chain(self.routes.values().flat_map(HashMap::keys))
+        self.listeners.keys().chain(self.routes.values().flat_map(HashMap::keys))
     }
 
     /// What is served for `host`, unless a wider hostname's site says all there is to say.
     pub fn site<'p>(&'p self, host: &'p Host) -> Option<Site<'p>> {
         let listener = self.owner(host)?;
         let by_host = self.routes.get(&listener.slot.host);
-        let is_named = listener.slot.host == *host || listener.barred.contains(host);
-        if !is_named && by_host.is_none_or(|it| !it.contains_key(host)) {
+        if listener.slot.host != *host && by_host.is_none_or(|it| !it.contains_key(host)) {
             return None;
         }
         let mut seen = HashSet::default();
@@ -136,35 +137,30 @@ impl Port {
     }
 
     /// Returns the resources that changed; `None` for one that is gone.
-    pub fn rebuild(&mut self) -> Vec<(Id, Option<Arc<Resource>>)> {
+    pub fn rebuild(&mut self) -> Vec<Change> {
         let mut listener_changed = std::mem::take(&mut self.listeners_changed);
-        let layout =
-            self.listeners().find(|it| it.traffic != Traffic::Stream).map(|it| layout_of(it));
+        let layout = self.listeners().find(|it| !it.traffic.is_stream()).map(|it| layout_of(it));
         let (mut shared_changed, mut changed) = (listener_changed, self.tables.arrange(layout));
         for host in self.take_stale() {
             let site = self.site(&host);
-            let is_stream = site.as_ref().is_some_and(|it| it.listener.traffic == Traffic::Stream);
-            let virtual_host = site.as_ref().and_then(|site| match is_stream {
-                false => Some(table::virtual_host(site)),
+            let stream_site = site.as_ref().filter(|it| it.listener.traffic.is_stream());
+            let mut virtual_host = site.as_ref().and_then(|site| match stream_site {
+                None => Some(table::virtual_host(site)),
                 // Requests for a TLS listener's hostname can arrive through an HTTPS listener.
-                true => (self.id.transport == Transport::Tls && site.listener.slot.host == host)
+                Some(_) => (self.id.transport == Transport::Tls && site.listener.slot.host == host)
                     .then(|| table::misdirected(&host)),
             });
-            if self.id.transport == Transport::Udp {
-                changed.push((
-                    id_of(Type::Listener, self.id),
-                    site.as_ref().map(stream::udp_listener),
-                ));
-                continue;
-            }
-            let filter = site.as_ref().filter(|_| is_stream).map(stream::tcp_filter);
-            changed.push((stream::filter_id(self.id, &host), filter));
-
-            listener_changed |= if is_stream {
-                self.streams.insert(host.clone())
-            } else {
-                self.streams.remove(&host)
-            };
+            let (resources, violation) = self.checked_stream_resources(&host, stream_site);
+            let chain = stream_site.map(|_| resources.iter().flat_map(|it| &it.1).count() > 1);
+            changed.extend(resources);
+            let of_rules =
+                virtual_host.iter_mut().flat_map(|it| std::mem::take(&mut it.violations));
+            self.note(Some(host.clone()), of_rules.chain(violation).collect());
+            listener_changed |= chain
+                != match chain {
+                    Some(checks_addresses) => self.streams.insert(host.clone(), checks_addresses),
+                    None => self.streams.remove(&host),
+                };
             shared_changed |=
                 virtual_host.as_ref().is_some_and(|it| self.shared.count(&it.shared, 1));
             let before = self.tables.put(host, virtual_host.map(Box::new));
@@ -173,12 +169,64 @@ impl Port {
         changed.extend(self.tables.rebuild());
         if shared_changed {
             let resources = self.shared.resources(self.id).map(|it| layout.map(|_| it));
-            changed.extend(filter::discovered(self.id).zip(resources));
+            changed.extend(http::discovered(self.id).zip(resources));
         }
         if listener_changed && self.id.transport != Transport::Udp {
-            changed.push((id_of(Type::Listener, self.id), self.tcp_listener()));
+            let (listener, violations) = self.checked_tcp_listener();
+            self.note(None, violations);
+            changed.push((listener_id(self.id), listener));
         }
         changed
+    }
+
+    /// What has been left out, because Envoy would refuse it.
+    pub fn violations(&self) -> impl Iterator<Item = &Violation> {
+        self.violations.values().flatten()
+    }
+
+    fn note(&mut self, host: Option<Host>, violations: Vec<Violation>) {
+        self.violations.remove(&host);
+        self.violations.extend((!violations.is_empty()).then_some((host, violations)));
+    }
+
+    /// A UDP port's listener, or else the filters of the chain for `host`.
+    fn stream_resources(
+        &self,
+        host: &Host,
+        site: Option<&Site<'_>>,
+        stream: Option<&Stream>,
+    ) -> Vec<Change> {
+        match self.id.transport {
+            Transport::Http => Vec::new(),
+            Transport::Udp => {
+                vec![(listener_id(self.id), site.map(|it| stream::udp_listener(it, stream)))]
+            }
+            Transport::Tcp | Transport::Tls => vec![
+                (
+                    stream::address_check_id(self.id, host),
+                    site.and_then(|it| stream::address_check(it, stream)),
+                ),
+                (stream::filter_id(self.id, host), site.map(|it| stream::tcp_filter(it, stream))),
+            ],
+        }
+    }
+
+    fn checked_stream_resources(
+        &self,
+        host: &Host,
+        site: Option<&Site<'_>>,
+    ) -> (Vec<Change>, Option<Violation>) {
+        let resources = self.stream_resources(host, site, site.and_then(Site::stream));
+        let cause = resources
+            .iter()
+            .find_map(|(id, it)| constraints::check(id.kind, &it.as_ref()?.bytes).err());
+        match cause.zip(site.and_then(Site::stream_route)) {
+            None => (resources, None),
+            Some((cause, route)) => {
+                let violation = Violation { culprit: Culprit::Route(route.source.clone()), cause };
+                (self.stream_resources(host, site, None), Some(violation))
+            }
+        }
     }
 
     /// A word on the count of scopes, to the owner of the first listener.
@@ -191,39 +239,41 @@ impl Port {
         let mut hosts: BTreeSet<_> = stale.iter().cloned().collect();
         // Only a wildcard makes it necessary to look at every hostname.
         if !stale.iter().all(Host::is_exact) {
-            let known = self.hosts().chain(self.tables.hosts()).chain(&self.streams);
+            let known = self.hosts().chain(self.tables.hosts()).chain(self.streams.keys());
             hosts.extend(known.filter(|it| it.covering().any(|it| stale.contains(&it))).cloned());
         }
         hosts
     }
 
-    fn tcp_listener(&self) -> Option<Arc<Resource>> {
-        let http = self.listeners().filter(|it| it.traffic != Traffic::Stream).map(|it| &**it);
-        let streams = self.streams.iter().filter_map(|host| Some((host, self.owner(host)?)));
-        Some(listener::tcp(self.id, &self.listeners().next()?.options, http, streams))
-    }
-}
-
-impl Site<'_> {
-    /// The matches of the HTTP rules, in the order in which they are tried.
-    pub fn matches(&self) -> Vec<(&Route, &ir::Rule, &ir::Match)> {
-        let mut all = Vec::new();
-        for group in &self.routes {
-            let start = all.len();
-            for route in group {
-                let ir::Rules::Http(rules) = &route.rules else { continue };
-                let matches =
-                    rules.iter().flat_map(|rule| rule.matches.iter().map(move |it| (rule, it)));
-                all.extend(matches.map(|(rule, it)| (*route, rule, it)));
-            }
-            // A stable sort: ties stay in the order of seniority, and then of the rules.
-            all[start..].sort_by_cached_key(|(_, _, it)| it.precedence());
+    fn checked_tcp_listener(&self) -> (Option<Arc<Resource>>, Vec<Violation>) {
+        let whole = (!self.listeners.is_empty()).then(|| self.tcp_listener(|_| true));
+        if whole.iter().all(|it| constraints::check(Type::Listener, &it.bytes).is_ok()) {
+            return (whole, Vec::new());
         }
-        all
+        let violations = self.listeners().filter_map(|listener| {
+            let alone = self.tcp_listener(|it| it.slot == listener.slot);
+            let cause = constraints::check(Type::Listener, &alone.bytes).err()?;
+            Some(Violation { culprit: Culprit::Listener(listener.slot.clone()), cause })
+        });
+        let violations = Vec::from_iter(violations);
+        let is_kept = |it: &Listener| {
+            violations.iter().all(|bad| bad.culprit != Culprit::Listener(it.slot.clone()))
+        };
+        let has_any = self.listeners().any(|it| is_kept(it));
+        (has_any.then(|| self.tcp_listener(is_kept)), violations)
     }
 
-    /// The one route that takes the connections or datagrams.
-    pub fn stream_route(&self) -> Option<&Route> {
-        self.routes.iter().flatten().next().copied()
+    /// Where a chain is left out, a wider HTTPS listener answers its requests with 421.
+    fn tcp_listener(&self, is_kept: impl Fn(&Listener) -> bool) -> Arc<Resource> {
+        let http =
+            self.listeners().map(|it| &**it).filter(|it| !it.traffic.is_stream() && is_kept(it));
+        let streams = self.streams.iter().filter_map(|(host, &checks_addresses)| {
+            Some(StreamChain {
+                host,
+                listener: self.owner(host).filter(|it| is_kept(it))?,
+                checks_addresses,
+            })
+        });
+        listener::tcp(self.id, http, streams).encode()
     }
 }

@@ -5,10 +5,7 @@ use std::time::Duration;
 use envoy_types::pb::envoy::{
     config::{
         core::v3::{
-            HeaderValueOption,
-            header_value_option::HeaderAppendAction::{
-                AppendIfExistsOrAdd, OverwriteIfExistsOrAdd,
-            },
+            HeaderValueOption, header_value_option::HeaderAppendAction::OverwriteIfExistsOrAdd,
         },
         route::v3::{
             header_matcher::HeaderMatchSpecifier,
@@ -17,56 +14,78 @@ use envoy_types::pb::envoy::{
         },
     },
     extensions::retry::host::previous_hosts::v3::PreviousHostsPredicate,
-    r#type::{
-        matcher::v3::RegexMatchAndSubstitute,
-        v3::fractional_percent::DenominatorType::{Million, TenThousand},
-    },
+    r#type::v3::fractional_percent::DenominatorType::Million,
 };
 
 use envoy_types::pb::google::protobuf::UInt64Value;
 
-use super::{filter, wire::*};
+use super::{
+    http::{self, RouteBuilder, Shared},
+    wire::*,
+};
 use crate::ir::{
-    self, Action, Destination, Filter, HeaderChanges, Host, Match, PathChange, PathMatch, Rule,
-    Share, ValueMatch,
+    self, Action, Destination, Host, Match, Name, PathChange, PathMatch, Rule, Share, ValueMatch,
 };
 
-/// The largest body that is retried, and the room for what arrives past the part that a check sees.
-const BODY_BUFFER: u64 = 1024 * 1024;
+/// Makes the routes of one virtual host, and collects what they need of the discovered filters.
+pub(super) struct Routes<'a> {
+    pub host: &'a Host,
+    /// The headers that the listener's checks have cleared of what the client sent.
+    pub trusted_headers: Vec<Name>,
+    pub shared: Shared,
+}
 
-/// One route, if the shares differ only in their backend. Otherwise one for each share: Envoy
-/// draws one random number for a request, and each route takes those below its running total.
-pub(super) fn routes(source: &ir::Route, rule: &Rule, wanted: &Match, host: &Host) -> Vec<Route> {
-    let place = Place { source, rule, wanted, host };
-    if let Some(weighted) = weighted(&rule.shares) {
-        let mut route = place.route(&rule.shares[0]);
-        if let Some(route::Action::Route(action)) = &mut route.action {
-            action.cluster_specifier = Some(ClusterSpecifier::WeightedClusters(weighted));
-        }
-        return vec![route];
+impl<'a> Routes<'a> {
+    pub fn new(host: &'a Host) -> Self {
+        Self { host, trusted_headers: Vec::new(), shared: Shared::default() }
     }
-    let total: u64 = rule.shares.iter().map(|share| u64::from(share.weight)).sum();
-    let mut so_far = 0;
-    let routes = rule.shares.iter().flat_map(|share| {
-        so_far += u64::from(share.weight);
-        let mut route = place.route(share);
-        if so_far < total {
-            let below = (so_far * 1_000_000).div_ceil(total) as u32;
-            route.r#match.get_or_insert_default().runtime_fraction = fraction(below, Million);
+
+    /// One route, if the shares differ only in their backend. Otherwise one for each share: Envoy
+    /// draws one random number for a request, and each route takes those below its running total.
+    pub fn of(&mut self, source: &ir::Route, rule: &Rule, wanted: &Match) -> Vec<Route> {
+        let place = Place { source, rule, wanted, host: self.host };
+        if let Some(weighted) = weighted(&rule.shares) {
+            let mut route = self.route(&place, &rule.shares[0]);
+            if let Some(route::Action::Route(action)) = &mut route.action {
+                action.cluster_specifier = Some(ClusterSpecifier::WeightedClusters(weighted));
+            }
+            return vec![route];
         }
-        let mut routes = filter::cors::stand_ins(
-            &route,
-            &Vec::from_iter(rule.filters.iter().chain(&share.filters)),
-        );
-        routes.push(route);
-        routes
-    });
-    routes.collect()
+        let total: u64 = rule.shares.iter().map(|share| u64::from(share.weight)).sum();
+        let mut so_far = 0;
+        let routes = rule.shares.iter().flat_map(|share| {
+            so_far += u64::from(share.weight);
+            let mut route = self.route(&place, share);
+            if so_far < total {
+                let below = (so_far * 1_000_000).div_ceil(total) as u32;
+                route.r#match.get_or_insert_default().runtime_fraction = fraction(below, Million);
+            }
+            let mut routes =
+                http::cors::stand_ins(&route, &Vec::from_iter(rule.features_of(share)));
+            routes.push(route);
+            routes
+        });
+        routes.collect()
+    }
+
+    fn route(&mut self, place: &Place<'_>, share: &Share) -> Route {
+        let mut route = place.bare_route(share);
+        let builder = RouteBuilder {
+            route: &mut route,
+            wanted: place.wanted,
+            port: place.source.slot.port,
+            features: &Vec::from_iter(place.rule.features_of(share)),
+            shared: &mut self.shared,
+            trusted_headers: self.trusted_headers.clone(),
+        };
+        builder.apply_features();
+        route
+    }
 }
 
 fn weighted(shares: &[Share]) -> Option<WeightedCluster> {
     let clusters = shares.iter().map(|share| match &share.action {
-        Action::Forward(name) if share.filters.is_empty() && shares.len() > 1 => {
+        Action::Forward(name) if share.features.is_empty() && shares.len() > 1 => {
             let (name, weight) = (name.to_string(), number(share.weight));
             Some(weighted_cluster::ClusterWeight { name, weight, ..Default::default() })
         }
@@ -85,16 +104,6 @@ pub(super) fn answer(name: &str, status: u16) -> Route {
     }
 }
 
-/// How much of a request's body Envoy may hold, where a retry or a check needs it to.
-pub(super) fn body_limit<'c>(
-    retries: bool,
-    checks: impl Iterator<Item = &'c ir::ExternalAuth>,
-) -> Option<UInt64Value> {
-    let for_checks = checks.map(|it| it.body_limit).max().filter(|limit| *limit > 0);
-    let value = u64::from(for_checks.or(retries.then_some(0))?) + BODY_BUFFER;
-    Some(UInt64Value { value })
-}
-
 struct Place<'a> {
     source: &'a ir::Route,
     rule: &'a Rule,
@@ -103,41 +112,19 @@ struct Place<'a> {
 }
 
 impl Place<'_> {
-    fn route(&self, share: &Share) -> Route {
-        let filters: Vec<_> = self.rule.filters.iter().chain(&share.filters).collect();
+    /// Without its features.
+    fn bare_route(&self, share: &Share) -> Route {
         let key = &self.source.source;
-        let checks = filters.iter().filter_map(|filter| filter.check());
-        let (typed_per_filter_config, metadata) =
-            filter::for_route(&filters, self.source.slot.port);
+        let retried =
+            self.rule.retry.as_ref().map(|_| UInt64Value { value: http::body_buffer_limit(0) });
         let mut route = Route {
             name: format!("{}/{}/{}", key.kind.name, key.path(), self.rule.name),
             r#match: Some(matcher(self.wanted)),
-            typed_per_filter_config,
-            metadata,
-            request_body_buffer_limit: body_limit(self.rule.retry.is_some(), checks),
+            request_body_buffer_limit: retried,
             ..Default::default()
         };
-        for filter in &filters {
-            match filter {
-                Filter::RequestHeaders(changes) => {
-                    change_headers(
-                        changes,
-                        &mut route.request_headers_to_add,
-                        &mut route.request_headers_to_remove,
-                    );
-                }
-                Filter::ResponseHeaders(changes) => {
-                    change_headers(
-                        changes,
-                        &mut route.response_headers_to_add,
-                        &mut route.response_headers_to_remove,
-                    );
-                }
-                _ => {}
-            }
-        }
         route.action = Some(match &share.action {
-            Action::Forward(backend) => route::Action::Route(self.forward(backend, &filters)),
+            Action::Forward(backend) => route::Action::Route(self.forward(backend)),
             Action::Respond { status, body } => respond(*status, body.as_deref()),
             Action::Redirect(redirect) => {
                 route::Action::Redirect(self.redirect(redirect, &mut route.response_headers_to_add))
@@ -146,9 +133,9 @@ impl Place<'_> {
         route
     }
 
-    fn forward(&self, backend: &str, filters: &[&Filter]) -> RouteAction {
+    fn forward(&self, backend: &str) -> RouteAction {
         let attempt_timeout = self.rule.retry.as_ref().and_then(|retry| retry.attempt_timeout);
-        let mut action = RouteAction {
+        RouteAction {
             cluster_specifier: Some(ClusterSpecifier::Cluster(backend.into())),
             // Envoy's default of 15 seconds would cut streams.
             timeout: duration(self.rule.timeout.unwrap_or_default()),
@@ -158,26 +145,7 @@ impl Place<'_> {
                 .and_then(duration),
             retry_policy: self.rule.retry.as_ref().map(retry),
             ..Default::default()
-        };
-        for filter in filters {
-            match filter {
-                Filter::HostRewrite(host) => {
-                    action.host_rewrite_specifier =
-                        Some(HostRewriteSpecifier::HostRewriteLiteral(host.to_string()));
-                }
-                Filter::PathRewrite(change) => action.regex_rewrite = Some(self.rewrite(change)),
-                Filter::Mirror { backend, per_million } => {
-                    action.request_mirror_policies.push(mirror(backend, *per_million));
-                }
-                _ => {}
-            }
         }
-        action
-    }
-
-    fn rewrite(&self, change: &PathChange) -> RegexMatchAndSubstitute {
-        let (pattern, substitution) = change.as_substitution(&self.wanted.path);
-        RegexMatchAndSubstitute { pattern: Some(regex(pattern)), substitution }
     }
 
     fn redirect(
@@ -213,7 +181,10 @@ impl Place<'_> {
             response_code: code.into(),
             path_rewrite_specifier: redirect.path.as_ref().map(|change| match change {
                 PathChange::Full(path) => PathRewriteSpecifier::PathRedirect(path.to_string()),
-                _ => PathRewriteSpecifier::RegexRewrite(self.rewrite(change)),
+                _ => PathRewriteSpecifier::RegexRewrite(http::rewrite::substitution(
+                    change,
+                    self.wanted,
+                )),
             }),
             strip_query: false,
         }
@@ -259,35 +230,6 @@ fn respond(status: u16, body: Option<&str>) -> route::Action {
         body,
         ..Default::default()
     })
-}
-
-/// Envoy removes before it adds, so a later filter's removal has to cancel an earlier addition.
-fn change_headers(
-    changes: &HeaderChanges,
-    added: &mut Vec<HeaderValueOption>,
-    removed: &mut Vec<String>,
-) {
-    let is_removed = |name: &str| changes.remove.iter().any(|it| **it == *name);
-    added.retain(|option| !option.header.iter().any(|header| is_removed(&header.key)));
-    removed.extend(changes.remove.iter().map(|name| name.to_string()));
-    added.extend(
-        changes.set.iter().map(|(name, value)| header(name, value, OverwriteIfExistsOrAdd)),
-    );
-    added.extend(changes.add.iter().map(|(name, value)| header(name, value, AppendIfExistsOrAdd)));
-}
-
-fn mirror(backend: &str, per_million: u32) -> RequestMirrorPolicy {
-    RequestMirrorPolicy {
-        cluster: backend.into(),
-        // Shares are drawn from the same random number. The smaller denominator uses other digits of it.
-        runtime_fraction: match per_million {
-            1_000_000 => None,
-            coarse if coarse % 100 == 0 || coarse >= 10_000 => fraction(coarse / 100, TenThousand),
-            fine => fraction(fine, Million),
-        },
-        disable_shadow_host_suffix_append: true,
-        ..Default::default()
-    }
 }
 
 fn retry(retry: &ir::Retry) -> RetryPolicy {

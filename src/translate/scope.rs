@@ -27,7 +27,7 @@ use envoy_types::pb::envoy::{
 };
 use prost::Message;
 
-use super::wire::*;
+use super::{http, wire::*};
 use crate::{
     ir::{Host, Name, Port},
     snapshot::{Id, Resource, Type},
@@ -76,8 +76,8 @@ impl Layout {
     /// That of a table, and of its scope and key too.
     pub fn name(self, index: impl std::fmt::Display) -> Name {
         match self.scopes {
-            None => self.port.to_string().into(),
-            Some(count) => format!("{}/{count}/{index}", self.port).into(),
+            None => http::versioned(self.port).into(),
+            Some(count) => format!("{}/{count}/{index}", http::versioned(self.port)).into(),
         }
     }
 

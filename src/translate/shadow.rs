@@ -45,6 +45,7 @@ pub(super) fn find(port: &Port) -> Vec<(Key, String)> {
         let rules = match &route.rules {
             Rules::Http(rules) => rules.iter().map(|rule| Some(&*rule.name)).collect(),
             Rules::Stream(_) => vec![None],
+            Rules::Closed => Vec::new(),
         };
         for rule in rules {
             let rival = rivals.get(&id(route, rule)).cloned();

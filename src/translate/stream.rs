@@ -10,30 +10,36 @@ use envoy_types::pb::{
         },
         extensions::{
             filters::{
-                network::tcp_proxy::v3::{TcpProxy, tcp_proxy},
+                network::{
+                    rbac::v3::Rbac,
+                    tcp_proxy::v3::{TcpProxy, tcp_proxy},
+                },
                 udp::udp_proxy::v3::{
                     self as udp, UdpProxyConfig, udp_proxy_config::RouteSpecifier,
                 },
             },
             matching::{
-                common_inputs::network::v3::SourcePortInput,
-                input_matchers::consistent_hashing::v3::ConsistentHashing,
+                common_inputs::network::v3::{SourceIpInput, SourcePortInput},
+                input_matchers::{consistent_hashing::v3::ConsistentHashing, ip::v3::Ip},
             },
         },
     },
+    xds::core::v3::TypedExtensionConfig,
     xds::r#type::matcher::v3::{
         Matcher,
         matcher::{
-            MatcherList, MatcherType,
+            MatcherList, MatcherType, OnMatch,
             matcher_list::{FieldMatcher, Predicate, predicate},
+            on_match,
         },
     },
 };
+use ipnet::IpNet;
 use prost::{Message, Name as _};
 
-use super::{access_log, port::Site, wire::*};
+use super::{access_log, http, site::Site, wire::*};
 use crate::{
-    ir::{Backend, Host, Name, Port, Rules},
+    ir::{Addresses, Backend, Feature, Host, Name, Port, Stream},
     snapshot::{Id, Resource, Type},
 };
 
@@ -44,33 +50,59 @@ pub(super) fn filter_id(port: Port, host: &Host) -> Id {
     )
 }
 
-/// The filter of a chain, whose settings arrive as the resource `id`.
-pub(super) fn discovered_filter(id: &Id) -> Filter {
-    let source = ExtensionConfigSource {
-        config_source: ads(),
-        type_urls: vec![TcpProxy::type_url()],
-        ..Default::default()
-    };
-    Filter {
-        name: id.name.to_string(),
-        config_type: Some(filter::ConfigType::ConfigDiscovery(source)),
-    }
+/// The check of clients' addresses before the proxy of [`filter_id`].
+pub(super) fn address_check_id(port: Port, host: &Host) -> Id {
+    Id::new(Type::Extension, format!("addresses/{}", filter_id(port, host).name))
 }
 
-/// The site's backends by weight. Never empty.
-fn backends(site: &Site<'_>) -> Vec<(u32, Name)> {
-    match site.stream_route().map(|route| &route.rules) {
-        Some(Rules::Stream(backends)) if !backends.is_empty() => backends.to_vec(),
-        _ => vec![(1, Backend::nowhere().name)],
-    }
+/// The filters of a chain. Each has the name of the resource with its settings.
+///
+/// Only a chain with address rules has their filter. So the first rule drains the chain, which
+/// ends the connections that were never checked.
+pub(super) fn discovered_filters(port: Port, host: &Host, checks_addresses: bool) -> Vec<Filter> {
+    let check = checks_addresses.then(|| (address_check_id(port, host), Rbac::type_url()));
+    let each = check.into_iter().chain([(filter_id(port, host), TcpProxy::type_url())]).map(
+        |(id, url)| {
+            let source = ExtensionConfigSource {
+                config_source: ads(),
+                type_urls: vec![url],
+                ..Default::default()
+            };
+            Filter {
+                name: id.name.to_string(),
+                config_type: Some(filter::ConfigType::ConfigDiscovery(source)),
+            }
+        },
+    );
+    each.collect()
+}
+
+/// Never empty.
+fn backends(stream: Option<&Stream>) -> Vec<(u32, Name)> {
+    let backends = stream.map(|it| it.backends.clone()).filter(|it| !it.is_empty());
+    backends.unwrap_or_else(|| vec![(1, Backend::nowhere().name)])
+}
+
+fn addresses(stream: Option<&Stream>) -> Vec<&Addresses> {
+    stream.iter().flat_map(|it| &it.features).filter_map(Feature::get).collect()
+}
+
+/// Unset if any client may connect.
+pub(super) fn address_check(site: &Site<'_>, stream: Option<&Stream>) -> Option<Arc<Resource>> {
+    let (port, all) =
+        (site.listener.slot.port, Some(addresses(stream)).filter(|it| !it.is_empty())?);
+    let rules = Some(http::addresses::rules(all.into_iter()));
+    let rbac = Rbac { stat_prefix: port.to_string(), rules, ..Default::default() };
+    let name = address_check_id(port, site.host).name;
+    Some(Resource::new(name.clone(), extension(&name, &rbac).encode_to_vec(), Vec::new()))
 }
 
 fn clusters(backends: Vec<(u32, Name)>) -> Vec<Id> {
     backends.into_iter().map(|(_, name)| Id::new(Type::Cluster, name)).collect()
 }
 
-pub(super) fn tcp_filter(site: &Site<'_>) -> Arc<Resource> {
-    let (port, backends) = (site.listener.slot.port, backends(site));
+pub(super) fn tcp_filter(site: &Site<'_>, stream: Option<&Stream>) -> Arc<Resource> {
+    let (port, backends) = (site.listener.slot.port, backends(stream));
     let weighted =
         backends.iter().map(|(weight, name)| tcp_proxy::weighted_cluster::ClusterWeight {
             name: name.to_string(),
@@ -80,7 +112,7 @@ pub(super) fn tcp_filter(site: &Site<'_>) -> Arc<Resource> {
     let weighted = tcp_proxy::WeightedCluster { clusters: weighted.collect() };
     let proxy = TcpProxy {
         stat_prefix: port.to_string(),
-        access_log: access_log::stream(&site.listener.options.access_log),
+        access_log: access_log::stream(&site.listener.settings.access_log),
         cluster_specifier: Some(tcp_proxy::ClusterSpecifier::WeightedClusters(weighted)),
         ..Default::default()
     };
@@ -89,12 +121,15 @@ pub(super) fn tcp_filter(site: &Site<'_>) -> Arc<Resource> {
 }
 
 /// Envoy cannot discover a UDP filter, and has no connections to drain when this changes.
-pub(super) fn udp_listener(site: &Site<'_>) -> Arc<Resource> {
-    let (port, backends) = (site.listener.slot.port, backends(site));
+pub(super) fn udp_listener(site: &Site<'_>, stream: Option<&Stream>) -> Arc<Resource> {
+    let (port, backends) = (site.listener.slot.port, backends(stream));
     let proxy = UdpProxyConfig {
         stat_prefix: port.to_string(),
-        access_log: access_log::stream(&site.listener.options.access_log),
-        route_specifier: Some(RouteSpecifier::Matcher(by_source_port(&backends))),
+        access_log: access_log::stream(&site.listener.settings.access_log),
+        route_specifier: Some(RouteSpecifier::Matcher(by_source_address(
+            &addresses(stream),
+            by_source_port(&backends),
+        ))),
         ..Default::default()
     };
     let listener = Listener {
@@ -107,24 +142,22 @@ pub(super) fn udp_listener(site: &Site<'_>) -> Arc<Resource> {
         }],
         ..Default::default()
     };
-    Resource::new(listener.name.as_str().into(), listener.encode_to_vec(), clusters(backends))
+    let mut needs = clusters(backends);
+    if addresses(stream).iter().any(|it| it.allow.is_some() || !it.deny.is_empty()) {
+        needs.push(Id::new(Type::Cluster, Backend::nowhere().name));
+    }
+    Resource::new(listener.name.as_str().into(), listener.encode_to_vec(), needs)
 }
 
 /// The UDP proxy has no weights. A hash of the client's port stands in for a random number,
 /// and keeps each flow on one backend.
 fn by_source_port(backends: &[(u32, Name)]) -> Matcher {
-    let route = |name: &Name| on_match("route", &udp::Route { cluster: name.to_string() });
     let modulo = backends.iter().map(|(weight, _)| weight).sum();
     let (mut threshold, mut matchers) = (modulo, Vec::new());
     for (weight, name) in &backends[1..] {
         threshold -= weight;
         let at_least = xds_extension("share", &ConsistentHashing { threshold, modulo, seed: 0 });
-        let single = predicate::SinglePredicate {
-            input: Some(xds_extension("source-port", &SourcePortInput {})),
-            matcher: Some(predicate::single_predicate::Matcher::CustomMatch(at_least)),
-        };
-        let predicate =
-            Some(Predicate { match_type: Some(predicate::MatchType::SinglePredicate(single)) });
+        let predicate = Some(custom(xds_extension("source-port", &SourcePortInput {}), at_least));
         matchers.push(FieldMatcher { predicate, on_match: Some(route(name)) });
     }
     Matcher {
@@ -132,4 +165,53 @@ fn by_source_port(backends: &[(u32, Name)]) -> Matcher {
         matcher_type: (!matchers.is_empty())
             .then_some(MatcherType::MatcherList(MatcherList { matchers })),
     }
+}
+
+/// Sends the datagrams of barred clients nowhere, and leaves the others to `allowed`.
+fn by_source_address(all: &[&Addresses], allowed: Matcher) -> Matcher {
+    if all.is_empty() {
+        return allowed;
+    }
+    let within = |networks: &[IpNet]| {
+        let ranges = Ip {
+            cidr_ranges: networks.iter().map(range).collect(),
+            stat_prefix: "addresses".into(),
+        };
+        custom(xds_extension("source-address", &SourceIpInput {}), xds_extension("ranges", &ranges))
+    };
+    let outside = |networks: &[IpNet]| match networks {
+        // Envoy takes no empty list.
+        [] => within(&[IpNet::V4(Default::default()), IpNet::V6(Default::default())]),
+        _ => Predicate {
+            match_type: Some(predicate::MatchType::NotMatcher(Box::new(within(networks)))),
+        },
+    };
+    let barred = all.iter().flat_map(|Addresses { allow, deny }| {
+        allow.as_deref().map(outside).into_iter().chain((!deny.is_empty()).then(|| within(deny)))
+    });
+    let nowhere = route(&Backend::nowhere().name);
+    let matchers = Vec::from_iter(
+        barred.map(|it| FieldMatcher { predicate: Some(it), on_match: Some(nowhere.clone()) }),
+    );
+    let rest = OnMatch {
+        keep_matching: false,
+        on_match: Some(on_match::OnMatch::Matcher(Box::new(allowed))),
+    };
+    Matcher {
+        on_no_match: Some(Box::new(rest)),
+        matcher_type: (!matchers.is_empty())
+            .then_some(MatcherType::MatcherList(MatcherList { matchers })),
+    }
+}
+
+fn route(backend: &Name) -> OnMatch {
+    on_match("route", &udp::Route { cluster: backend.to_string() })
+}
+
+fn custom(input: TypedExtensionConfig, matcher: TypedExtensionConfig) -> Predicate {
+    let single = predicate::SinglePredicate {
+        input: Some(input),
+        matcher: Some(predicate::single_predicate::Matcher::CustomMatch(matcher)),
+    };
+    Predicate { match_type: Some(predicate::MatchType::SinglePredicate(single)) }
 }

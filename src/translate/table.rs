@@ -2,18 +2,21 @@
 
 use std::sync::Arc;
 
-use envoy_types::pb::envoy::config::route::v3::{Route, RouteConfiguration, VirtualHost};
+use envoy_types::pb::envoy::config::route::v3::{
+    HeaderMatcher, Route, RouteConfiguration, VirtualHost,
+};
 use prost::{Message, encoding};
 
 use super::{
-    filter::{self, Shared},
-    port::Site,
-    route,
+    constraints::{self, Culprit, Violation},
+    http::{self, Shared},
+    route::{self, Routes},
     scope::{self, Layout},
+    site::{Candidate, Site},
     wire::*,
 };
 use crate::{
-    ir::{self, Host, Name, Traffic, Transport, ValueMatch},
+    ir::{self, Host, Name, Rule, Traffic, Transport, ValueMatch},
     snapshot::{Id, Resource, Type},
 };
 
@@ -24,7 +27,7 @@ pub(super) const LISTENER_HEADER: &str = "x-chancery-listener";
 /// `RouteConfiguration.virtual_hosts`
 const VIRTUAL_HOSTS: u32 = 2;
 /// `VirtualHost.typed_per_filter_config`, and of each of its routes the same and the metadata.
-const MAPS: &[&[u32]] = &[&[15], &[3, 13], &[3, 4, 1, 2, 1]];
+pub(super) const MAPS: &[&[u32]] = &[&[15], &[3, 13], &[3, 4, 1, 2, 1]];
 
 /// A virtual host as it stands in a table, so that a change to one encodes no other.
 #[derive(PartialEq)]
@@ -32,6 +35,8 @@ pub(super) struct EncodedHost {
     bytes: Box<[u8]>,
     clusters: Box<[Name]>,
     pub shared: Shared,
+    /// What was left out, because Envoy would refuse it.
+    pub violations: Vec<Violation>,
 }
 
 impl EncodedHost {
@@ -59,36 +64,90 @@ pub(super) fn table<'h>(
     let parts: Vec<&[u8]> =
         [&*encoded].into_iter().chain(hosts.clone().map(|it| &*it.bytes)).collect();
     let discovered =
-        hosts.clone().any(|host| !host.shared.is_empty()).then(|| filter::discovered(port));
+        hosts.clone().any(|host| !host.shared.is_empty()).then(|| http::discovered(port));
     let needs =
         hosts.flat_map(|host| &host.clusters).map(|name| Id::new(Type::Cluster, name.clone()));
     let needs = needs.chain(discovered.into_iter().flatten());
     Resource::new(head.name.into(), parts.concat(), needs.collect())
 }
 
+/// Envoy would refuse a whole table for one broken constraint, so what breaks one is left out.
 pub(super) fn virtual_host(site: &Site<'_>) -> EncodedHost {
-    let slot = &site.listener.slot;
-    let (mut host, mut clusters) = (empty(site.host), Vec::new());
+    let (matches, port) = (site.matches(), site.listener.slot.port);
+    let whole = serving(site, matches.iter().copied());
+    whole.checked(port).unwrap_or_else(|_| without_violations(site, &matches))
+}
+
+fn without_violations(site: &Site<'_>, matches: &[Candidate<'_>]) -> EncodedHost {
+    let (slot, mut violations) = (&site.listener.slot, Vec::new());
+    let kept = matches.iter().filter_map(|&(route, rule, wanted)| {
+        let alone = Rule { matches: vec![wanted.clone()], ..rule.clone() };
+        let Err(cause) = serving(site, [(route, rule, wanted)].into_iter()).checked(slot.port)
+        else {
+            return Some((route, alone));
+        };
+        violations.push(Violation { culprit: Culprit::Route(route.source.clone()), cause });
+        Some((route, alone.fallback()?))
+    });
+    let kept = Vec::from_iter(kept);
+    match serving(site, kept.iter().map(|(route, rule)| (*route, rule, &rule.matches[0])))
+        .checked(slot.port)
+    {
+        Ok(host) => EncodedHost { violations, ..host },
+        Err(cause) => {
+            let violations = vec![Violation { culprit: Culprit::Listener(slot.clone()), cause }];
+            EncodedHost { violations, ..closed(site) }
+        }
+    }
+}
+
+impl EncodedHost {
+    fn checked(self, port: ir::Port) -> Result<Self, String> {
+        constraints::check(Type::Routes, &self.bytes)?;
+        if !self.shared.is_empty() {
+            self.shared
+                .resources(port)
+                .try_for_each(|it| constraints::check(Type::Extension, &it.bytes))?;
+        }
+        Ok(self)
+    }
+}
+
+/// With no routes, but for the one that turns away what is meant for another listener.
+fn start(site: &Site<'_>) -> VirtualHost {
+    let mut host = empty(site.host);
     if site.listener.tls.is_some() {
         let mut misdirected = route::answer("misdirected", 421);
         let here = route::header_matcher(
             LISTENER_HEADER,
             &ValueMatch::Exact(site.listener.server_name().as_str().into()),
         );
-        let elsewhere =
-            envoy_types::pb::envoy::config::route::v3::HeaderMatcher { invert_match: true, ..here };
+        let elsewhere = HeaderMatcher { invert_match: true, ..here };
         misdirected.r#match.get_or_insert_default().headers.push(elsewhere);
         host.routes.push(misdirected);
     }
-    let is_barred = site.listener.barred.iter().any(|it| it.covers(site.host));
-    let (Traffic::Http(checks), false) = (&site.listener.traffic, is_barred) else {
-        host.routes.push(route::answer("closed", 500));
-        return encode(&host, clusters);
-    };
+    host
+}
 
-    let mut shared = Shared::default();
+fn closed(site: &Site<'_>) -> EncodedHost {
+    let mut host = start(site);
+    host.routes.push(route::answer("closed", 500));
+    encode(&host, Vec::new())
+}
+
+fn serving<'c>(site: &Site<'_>, matches: impl Iterator<Item = Candidate<'c>>) -> EncodedHost {
+    let (Traffic::Http(checks), None) = (&site.listener.traffic, site.closed_by()) else {
+        return closed(site);
+    };
+    let (mut host, mut routes) = (start(site), Routes::new(site.host));
+    let mut clusters = Vec::from_iter(checks.iter().map(|check| check.backend.clone()));
+    if !checks.is_empty() {
+        let port = site.listener.slot.port;
+        routes.trusted_headers =
+            http::external_auth::configure_host(&mut host, checks, port, &mut routes.shared);
+    }
     // Envoy finds the labels of a statistic between its dots.
-    let counts = site.listener.options.counts_routes;
+    let counts = site.listener.fleet.counts_routes;
     let count = |route: Route| match counts {
         true => Route { stat_prefix: route.name.replace('.', "_"), ..route },
         false => route,
@@ -96,25 +155,19 @@ pub(super) fn virtual_host(site: &Site<'_>) -> EncodedHost {
     if counts {
         host.name = host.name.replace('.', "_");
     }
-    for (source, rule, wanted) in site.matches() {
-        rule.shares.iter().for_each(|share| {
-            shared.note(&Vec::from_iter(rule.filters.iter().chain(&share.filters)))
-        });
-        host.routes.extend(route::routes(source, rule, wanted, site.host).into_iter().map(count));
+    for (source, rule, wanted) in matches {
+        host.routes.extend(routes.of(source, rule, wanted).into_iter().map(count));
+        clusters.extend(rule.backends().cloned());
     }
-    clusters.extend(site.routes.iter().flatten().flat_map(|route| route.backends()).cloned());
     if !checks.is_empty() {
-        host.typed_per_filter_config = filter::for_listener(checks, slot.port);
-        host.request_body_buffer_limit = route::body_limit(false, checks.iter());
         // A route's own limit replaces the host's.
         for limit in host.routes.iter_mut().flat_map(|it| &mut it.request_body_buffer_limit) {
             limit.value = limit.value.max(host.request_body_buffer_limit.map_or(0, |it| it.value));
         }
         // A request that matches nothing is checked too: what the check adds may make it match.
         host.routes.push(route::answer("not-found", 404));
-        clusters.extend(checks.iter().map(|check| check.backend.clone()));
     }
-    EncodedHost { shared, ..encode(&host, clusters) }
+    EncodedHost { shared: routes.shared, ..encode(&host, clusters) }
 }
 
 /// For a hostname that belongs to a listener which takes no requests.
@@ -125,18 +178,24 @@ pub(super) fn misdirected(host: &Host) -> EncodedHost {
     )
 }
 
-/// A table in which Envoy finds whatever it would refuse in `routes`.
-pub(super) fn trial(routes: &[Arc<ir::Route>]) -> RouteConfiguration {
-    let host = Host::any();
-    let mut all: Vec<Route> = Vec::new();
-    for source in routes {
-        let ir::Rules::Http(rules) = &source.rules else { continue };
-        for rule in rules.iter() {
-            all.extend(rule.matches.iter().flat_map(|it| route::routes(source, rule, it, &host)));
+/// A table in which Envoy finds whatever it would refuse in `routes`, and what that needs of the
+/// discovered filters.
+pub(super) fn trial<'r>(
+    sources: impl Iterator<Item = &'r ir::Route>,
+) -> (RouteConfiguration, Shared) {
+    let any = Host::any();
+    let (mut host, mut routes) = (empty(&any), Routes::new(&any));
+    for source in sources {
+        for rule in source.http_rules() {
+            host.routes.extend(rule.matches.iter().flat_map(|it| routes.of(source, rule, it)));
         }
     }
-    let virtual_hosts = vec![VirtualHost { routes: all, ..empty(&host) }];
-    RouteConfiguration { virtual_hosts, validate_clusters: flag(false), ..Default::default() }
+    let table = RouteConfiguration {
+        virtual_hosts: vec![host],
+        validate_clusters: flag(false),
+        ..Default::default()
+    };
+    (table, routes.shared)
 }
 
 fn empty(host: &Host) -> VirtualHost {
@@ -148,5 +207,10 @@ fn encode(host: &VirtualHost, mut clusters: Vec<Name>) -> EncodedHost {
     encoding::bytes::encode(VIRTUAL_HOSTS, &encode_sorting(host, MAPS), &mut bytes);
     clusters.sort();
     clusters.dedup();
-    EncodedHost { bytes: bytes.into(), clusters: clusters.into(), shared: Shared::default() }
+    EncodedHost {
+        bytes: bytes.into(),
+        clusters: clusters.into(),
+        shared: Shared::default(),
+        violations: Vec::new(),
+    }
 }

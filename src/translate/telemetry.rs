@@ -28,7 +28,7 @@ use envoy_types::pb::envoy::{
 };
 use prost::Message;
 
-use super::{access_log, bootstrap::ADMIN_CLUSTER, filter, listener, wire::*};
+use super::{access_log, bootstrap::ADMIN_CLUSTER, http, listener, wire::*};
 use crate::{
     ir::{self, Attribute},
     snapshot::{Id, Resource, Type},
@@ -141,7 +141,7 @@ pub(super) fn metrics_listener(port: u16) -> Arc<Resource> {
     let manager = HttpConnectionManager {
         stat_prefix: "metrics".into(),
         route_specifier: Some(RouteSpecifier::RouteConfig(table)),
-        http_filters: vec![filter::router()],
+        http_filters: vec![http::router()],
         local_reply_config: Some(LocalReplyConfig { mappers: vec![no_admin], body_format: None }),
         request_headers_timeout: seconds(60),
         use_remote_address: flag(true),

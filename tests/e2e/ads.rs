@@ -209,7 +209,7 @@ async fn a_stalled_client_holds_up_nobody_and_is_not_queued_for() {
     let endpoint = Channel::from_shared(format!("http://{}", rig.address("xds"))).unwrap();
     let channel = endpoint.initial_stream_window_size(65_535).connect().await.unwrap();
     let mut stalled = Client::open(channel, "default/gw").await.unwrap();
-    stalled.subscribe(ROUTES, &[&format!("http-{}", rig.port("http"))]);
+    stalled.subscribe(ROUTES, &[&format!("http-{}{}", rig.port("http"), rig.table_suffix())]);
     stalled.subscribe(ENDPOINTS, &["default/wide:80"]);
 
     const ROUNDS: u16 = 40;

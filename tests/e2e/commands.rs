@@ -5,25 +5,21 @@ use std::{
     io::Write,
     path::PathBuf,
     process::{Command, Stdio},
-    sync::LazyLock,
 };
 
 use serde_json::Value;
 
 use crate::rig::{pki::Authority, *};
 
-/// The `chancery` of `examples/custom_kind.rs`.
-pub fn custom_binary() -> PathBuf {
-    static BUILT: LazyLock<PathBuf> = LazyLock::new(|| {
-        let beside =
-            PathBuf::from(env!("CARGO_BIN_EXE_chancery")).with_file_name("examples/custom_kind");
-        assert!(
-            beside.exists(),
-            "`cargo test` builds the example; with `--test`, add `--examples` to a build first"
-        );
-        beside
-    });
-    BUILT.clone()
+/// The `chancery` that one of `examples/` builds.
+pub fn example_binary(name: &str) -> PathBuf {
+    let beside =
+        PathBuf::from(env!("CARGO_BIN_EXE_chancery")).with_file_name("examples").join(name);
+    assert!(
+        beside.exists(),
+        "`cargo test` builds the examples; with `--test`, add `--examples` to a build first"
+    );
+    beside
 }
 
 fn in_project(arguments: &[&str]) -> std::process::Output {
@@ -36,7 +32,7 @@ async fn every_example_is_accepted_whole_by_chancery_and_by_envoy() {
     let mut count = 0;
     for folder in folders.filter(|path| path.is_dir()) {
         let mut rig = Rig::new();
-        rig.program = custom_binary();
+        rig.program = example_binary(if folder.ends_with("apps") { "apps" } else { "custom_kind" });
         for file in fs::read_dir(&folder).unwrap().map(|it| it.unwrap().path()) {
             let mut text =
                 fs::read_to_string(&file).unwrap().replace("HTTP, port: 80 ", "HTTP, port: 8080 ");
@@ -73,7 +69,7 @@ async fn every_example_is_accepted_whole_by_chancery_and_by_envoy() {
         assert_eq!((rig.status().code, envoy.rejections().await), (0, 0), "{folder:?}");
         count += 1;
     }
-    assert_eq!(count, 10);
+    assert_eq!(count, 11);
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -90,7 +86,7 @@ async fn a_custom_kind_is_served_and_has_a_routes_status() {
     );
     assert_eq!(rig.check().list["passedOver"]["Site"], 3, "the standard binary does not know it");
 
-    rig.program = custom_binary();
+    rig.program = example_binary("custom_kind");
     let _envoy = rig.run().await;
     assert_eq!(
         rig.get("/robots.txt").host("site.test").send().await.body,

@@ -8,6 +8,7 @@ mod bodies;
 mod changes;
 mod closed;
 mod commands;
+mod custom;
 mod diff;
 mod edge;
 mod explain;
@@ -15,7 +16,9 @@ mod files;
 mod filters;
 #[path = "../../src/pipeline/properties/generate.rs"]
 mod generate;
+mod guards;
 mod isolation;
+
 mod kubernetes;
 mod listeners;
 mod management;
@@ -32,3 +35,5 @@ mod status;
 mod streams;
 mod supervisor;
 mod telemetry;
+#[path = "../../src/pipeline/properties/tenants.rs"]
+mod tenants;

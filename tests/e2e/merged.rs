@@ -174,7 +174,7 @@ async fn envoy_gateways_manifests_carry_over() {
         GatewayClass chancery:
           controllerName: chancery.dev/gateway
           parametersRef: {group: gateway.envoyproxy.io, kind: EnvoyProxy, namespace: default, name: proxy}
-        EnvoyProxy proxy: {mergeGateways: true, provider: {type: Kubernetes}}
+        EnvoyProxy proxy: {mergeGateways: true, provider: {type: Kubernetes}, concurrency: 2}
         EnvoyGateway.Backend plain: {type: Endpoints, fallback: false, endpoints: [ip: {address: 127.0.0.1, port: PORT}]}
         EnvoyGateway.Backend secure: {tls: {insecureSkipVerify: true}, endpoints: [ip: {address: 127.0.0.1, port: PORT}]}
         Gateway gw: {listeners: [{name: http, protocol: HTTP, port: $http}]}
@@ -194,7 +194,7 @@ async fn envoy_gateways_manifests_carry_over() {
         status
             .object("EnvoyProxy proxy")
             .message("PartiallyInvalid")
-            .ends_with("Unsupported: spec.provider")
+            .ends_with("not supported: spec.concurrency")
     );
     assert!(
         status
@@ -218,4 +218,39 @@ fn a_listener_that_cannot_have_its_port_spares_the_rest_of_its_set() {
     let report = rig.check();
     let accepted = |name| report.listener("ListenerSet set", name).is("Accepted");
     assert_eq!([accepted("http"), accepted("tcp")], ["True Accepted", "False ProtocolConflict"]);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn each_listener_has_its_own_settings_as_far_as_a_shared_chain_allows() {
+    let (mut rig, authority) = (Rig::new(), Authority::new());
+    rig.backend("a").await;
+    rig.secret("cert", &authority.issue(&["direct.test", "proxied.test"]));
+    let gateway = |name: &str, parameters: &str| {
+        format!("
+GatewayParameters {name}: {{{parameters}}}
+Gateway {name}:
+  infrastructure: {{parametersRef: {{group: chancery.dev, kind: GatewayParameters, name: {name}}}}}
+  listeners:
+  - {{name: http, protocol: HTTP, port: $http, hostname: {name}.test}}
+  - {{name: https, protocol: HTTPS, port: $https, hostname: {name}.test, tls: {{certificateRefs: [name: cert]}}}}
+HTTPRoute {name}: {{parentRefs: [name: {name}], rules: [backendRefs: [{{name: a, port: 80}}]]}}
+") + &crate::policies::policy(name, &format!("Gateway {name}"), "clientAddresses: {deny: [192.0.2.7]}")
+    };
+    let proxied = gateway("proxied", "clientAddress: {trustedHops: 1}, accessLog: {format: Text}");
+    rig.write("class", MERGING_CLASS);
+    rig.write("all", &(gateway("direct", "") + &proxied));
+    let _envoy = run_merged(&mut rig).await;
+    let outcome = async |name| {
+        let request = Request::get(rig.port("https"), "/").tls(name, authority.client(None));
+        request.header("x-forwarded-for", "192.0.2.7").outcome().await
+    };
+    assert_eq!([outcome("direct.test").await, outcome("proxied.test").await], ["a", "403"]);
+    for line in [r#""host":"direct.test""#, "host=proxied.test"] {
+        eventually!(rig.envoy_log().contains(line));
+    }
+    assert_eq!(
+        rig.status().listener("Gateway proxied", "http").is("Accepted"),
+        "False SettingsConflict"
+    );
+    assert_eq!(rig.get("/").host("proxied.test").outcome().await, "404");
 }

@@ -8,7 +8,7 @@ const ROUTE: &str = "HTTPRoute web: {rules: [{name: admin, matches: [path: {valu
 const SECRETS: &str = "Secret keys: {stringData: {ann: \"key-of-ann\\n\"}}\nSecret users: {stringData: {ann: pass}}\n";
 
 /// `target` is `Kind name` or `Kind name section`.
-fn policy(name: &str, target: &str, settings: &str) -> String {
+pub fn policy(name: &str, target: &str, settings: &str) -> String {
     let (kind, rest) = target.split_once(' ').unwrap();
     let group = if kind == "Service" { "''" } else { "gateway.networking.k8s.io" };
     let policy = if kind == "Service" { "BackendPolicy" } else { "TrafficPolicy" };
@@ -19,7 +19,7 @@ fn policy(name: &str, target: &str, settings: &str) -> String {
 }
 
 /// A route for `/NAME` with a policy of its own.
-fn guarded(name: &str, settings: &str) -> String {
+pub fn guarded(name: &str, settings: &str) -> String {
     let route = format!(
         "HTTPRoute {name}: {{rules: [{{matches: [path: {{value: /{name}}}], backendRefs: [{{name: a, port: 80}}]}}]}}\n"
     );

@@ -122,7 +122,7 @@ async fn an_envoy_that_starts_first_waits_and_comes_up_right(variant: Variant) {
 /// Fresh Envoys are used, because a running one would hide a wrong first snapshot.
 async fn names_after_a_restart(variant: Variant) {
     let mut rig = Rig::new();
-    rig.program = crate::commands::custom_binary();
+    rig.program = crate::commands::example_binary("custom_kind");
     varied(&rig, &Authority::new()).await;
     rig.backend("c").await;
     let envoy = rig.run_with(variant).await;
@@ -146,7 +146,7 @@ async fn two_processes_give_the_same_versions() {
     for _ in 0..4 {
         rig.start().await;
         let mut client = xds::Client::connect(&rig, "default/gw").await;
-        let table = format!("http-{}", rig.port("http"));
+        let table = format!("http-{}{}", rig.port("http"), rig.table_suffix());
         let mut versions = client.fetch(xds::CLUSTERS, &[]).await;
         versions.extend(client.fetch(xds::LISTENERS, &[]).await);
         versions.extend(client.fetch(xds::ROUTES, &[&table]).await);

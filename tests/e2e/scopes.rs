@@ -84,8 +84,9 @@ TrafficPolicy guard:
     eventually!(request.outcome().await == "401");
     assert_eq!(reloads().await, before + 1);
 
+    let suffix = rig.table_suffix();
     for index in 0..16 {
-        let scope = format!("http-{}/16/{index}", rig.port("http"));
+        let scope = format!("http-{}{suffix}/16/{index}", rig.port("http"));
         assert_eq!(request.clone().header("x-chancery-scope", &scope).outcome().await, "401");
     }
     let reply = request.basic("ann", "open").send().await;

@@ -239,5 +239,5 @@ async fn a_telemetry_policy_that_cannot_be_followed_says_why() {
     rig.write("parameters", "
 GatewayParameters fleet: {mergeGateways: true}
 GatewayClass chancery: {controllerName: chancery.dev/gateway, parametersRef: {group: chancery.dev, kind: GatewayParameters, name: fleet, namespace: default}}");
-    assert!(state("first", "Accepted").contains("is merged"));
+    assert!(state("first", "Accepted").starts_with("True Accepted"));
 }

@@ -3,14 +3,12 @@
 use super::{Walk, pattern};
 use crate::{
     inspect::{pb, words},
-    ir::{Action, Destination, Filter, Match, Name, PathChange, Redirect, Route, Rule, Share},
-    resource::{chancery::BackendPolicy, gateway_api::BackendTlsPolicy},
-    transform::policy_of,
+    ir::{
+        Action, Cors, Destination, Feature, HostRewrite, Match, Name, PathChange, QueryRewrite,
+        Redirect, RequestHeaders, Route, Rule, Share,
+    },
     translate::Site,
 };
-
-/// The sorts of filters, in the order in which a proxy gets to them.
-const STAGES: [&str; 6] = ["cors", "check", "limit", "session", "rewrite", "mirror"];
 
 impl Walk<'_> {
     pub(super) fn act(
@@ -20,19 +18,16 @@ impl Walk<'_> {
         rule: &Rule,
         wanted: &Match,
     ) -> String {
-        let mut filters: Vec<_> = rule.filters.iter().map(words::filter).enumerate().collect();
-        // Checks and the rewrites among them keep their order.
-        let place = |at: usize, stage| if rule.filters[at].is_step() { "check" } else { stage };
-        filters
-            .sort_by_key(|(at, (stage, _))| STAGES.iter().position(|it| *it == place(*at, stage)));
-        filters.dedup_by(|a, b| a.1 == b.1);
-        filters.retain(|(at, _)| rule.filters[*at] != Filter::RequestHeaders(Default::default()));
-        for (at, (stage, text)) in filters {
-            let policy = rule.policies.iter().find(|it| it.filters.contains(&at));
-            self.step(stage, Some(policy.map_or(&route.source, |it| &it.policy)), text);
+        let mut features = Vec::from_iter(rule.features.iter().enumerate());
+        features.sort_by_key(|(_, it)| it.stage());
+        features.dedup_by_key(|(_, it)| it.describe());
+        features.retain(|(_, it)| it.get() != Some(&RequestHeaders(Default::default())));
+        for (at, feature) in features {
+            let policy = rule.policies.iter().find(|it| it.features.contains(&at));
+            let (sort, text) = words::feature(feature);
+            self.step(sort, Some(policy.map_or(&route.source, |it| &it.policy)), text);
         }
-        let all = || rule.filters.iter().chain(rule.shares.iter().flat_map(|it| &it.filters));
-        if self.request.is_preflight() && all().any(|it| matches!(it, Filter::Cors(_))) {
+        if self.request.is_preflight() && rule.all_features().any(|it| it.get::<Cors>().is_some()) {
             return self.answer(200, "the proxy answers a CORS preflight by itself".into());
         }
         if let Some(timeout) = rule.timeout.filter(|it| !it.is_zero()) {
@@ -49,8 +44,8 @@ impl Walk<'_> {
         let outcomes = Vec::from_iter(
             rule.shares.iter().map(|it| (it.weight, self.share(site, route, rule, it, wanted))),
         );
-        let is_guarded =
-            all().any(Filter::is_guard) || self.out.steps.iter().any(|it| it.stage == "check");
+        let is_guarded = rule.all_features().any(Feature::is_guard)
+            || self.out.steps.iter().any(|it| it.stage == "check");
         let condition = if is_guarded { ", if it passes the checks" } else { "" };
         match &outcomes[..] {
             [(_, (Some(status), text))] => self.answer(*status, format!("{text}{condition}")),
@@ -80,7 +75,7 @@ impl Walk<'_> {
             (policy.map_or(&route.source, |it| &it.policy), words::percent(share.weight, total));
         let outcome = match &share.action {
             Action::Forward(name) => {
-                let target = self.rewritten(rule.filters.iter().chain(&share.filters), wanted);
+                let target = self.rewritten(rule.features_of(share), wanted);
                 match self.backend(route, name, (share.weight, total), target) {
                     0 => (Some(503), format!("{} has no ready endpoint", words::backend(name))),
                     _ => (None, words::backend(name).into()),
@@ -112,7 +107,7 @@ impl Walk<'_> {
                 )
             }
         };
-        for (stage, text) in share.filters.iter().map(words::filter) {
+        for (stage, text) in share.features.iter().map(words::feature) {
             self.step(stage, Some(&route.source), format!("for that backend, {text}"));
         }
         outcome
@@ -121,18 +116,15 @@ impl Walk<'_> {
     /// The host and the path that a backend gets.
     fn rewritten<'f>(
         &self,
-        filters: impl Iterator<Item = &'f Filter>,
+        features: impl Iterator<Item = &'f Feature>,
         wanted: &Match,
     ) -> (String, String) {
         let (mut host, mut change, mut query) =
             (self.request.authority.clone(), None, self.request.query.as_str());
-        for filter in filters {
-            match filter {
-                Filter::HostRewrite(name) => host = name.to_string(),
-                Filter::PathRewrite(it) => change = Some(it),
-                Filter::QueryRewrite(_) => query = "?…",
-                _ => {}
-            }
+        for feature in features {
+            host = feature.get().map_or(host, |HostRewrite(name)| name.to_string());
+            change = feature.get::<PathChange>().or(change);
+            query = feature.get::<QueryRewrite>().map_or(query, |_| "?…");
         }
         (host, self.path(change, wanted) + query)
     }
@@ -166,7 +158,7 @@ impl Walk<'_> {
         let model = self.model;
         let endpoints = words::endpoints(&model.translator, name);
         let backend = model.translator.backend(name).map(|(backend, _)| backend);
-        let source = backend.and_then(|it| it.source.as_ref());
+        let source = backend.map(|it| it.source.clone()).unwrap_or_default();
         let request = if path.is_empty() { String::new() } else { format!(" gets {host}{path}") };
         let text = format!(
             "{}{}{request}, on {}",
@@ -174,24 +166,22 @@ impl Walk<'_> {
             words::percent(weight, total),
             words::count(endpoints.len(), "endpoint")
         );
-        let object = source.map_or(&route.source, |(object, _)| object);
+        let object = source.object.as_ref().unwrap_or(&route.source);
         self.step("backend", Some(object), text);
 
         if let Some(tls) = backend.and_then(|it| it.tls.as_ref()) {
-            let policy = source.and_then(|(key, port)| {
-                policy_of::<BackendTlsPolicy>(&model.store, key, port.as_ref())
-            });
             self.step(
                 "tls",
-                policy.as_ref().or(Some(object)),
+                source.tls_policy.as_ref().or(Some(object)),
                 format!("to the backend, with the server name {:?}", tls.server_name),
             );
         }
         if let Some(tuning) = backend.and_then(|it| it.tuning.as_ref()) {
-            let policy = source.and_then(|(key, port)| {
-                policy_of::<BackendPolicy>(&model.store, key, port.as_ref())
-            });
-            self.step("balance", policy.as_ref().or(Some(object)), words::tuning(tuning));
+            self.step(
+                "balance",
+                source.tuning_policy.as_ref().or(Some(object)),
+                words::tuning(tuning),
+            );
         }
         let count = endpoints.len();
         self.out.backends.push(pb::Backend {

@@ -12,7 +12,7 @@ pub(crate) use request::Request;
 
 use super::{pb, status::findings, words};
 use crate::{
-    ir::{self, Host, Listener, Name, Route, Traffic, Transport},
+    ir::{self, FeatureType, Host, Listener, Name, Route, Traffic, Transport},
     pipeline::Model,
     resource::Key,
     translate::{Port, Site},
@@ -63,7 +63,7 @@ impl<'w> Walk<'w> {
         let mut listeners =
             self.model.translator.all_ports().flat_map(|(_, it)| it.listeners().next());
         self.out.summary = match fleet {
-            _ if listeners.any(|it| it.options.metrics_port == Some(*port)) => {
+            _ if listeners.any(|it| it.fleet.metrics_port == Some(*port)) => {
                 format!("Port {port} serves only the proxies' /metrics")
             }
             Some(fleet) if open.is_empty() => {
@@ -104,7 +104,7 @@ impl<'w> Walk<'w> {
             }
             (Transport::Tls, false) => return format!("No connection: port {number} speaks TLS"),
             _ => server_name.covering().find(|host| {
-                let is_stream = |it: &Listener| it.traffic == Traffic::Stream;
+                let is_stream = |it: &Listener| it.traffic.is_stream();
                 port.site(host).is_some_and(|site| is_stream(site.listener))
                     || port.listeners().any(|it| !is_stream(it) && it.server_name() == host)
             }),
@@ -117,7 +117,7 @@ impl<'w> Walk<'w> {
             );
         };
         match (port.owner(&chain), port.site(&chain)) {
-            (Some(listener), Some(site)) if listener.traffic == Traffic::Stream => {
+            (Some(listener), Some(site)) if listener.traffic.is_stream() => {
                 self.enter(listener);
                 self.stream(&site)
             }
@@ -158,7 +158,7 @@ impl<'w> Walk<'w> {
         };
         self.enter(listener);
         if let Some(chain) =
-            chain.filter(|it| listener.traffic == Traffic::Stream || listener.server_name() != *it)
+            chain.filter(|it| listener.traffic.is_stream() || listener.server_name() != *it)
         {
             let why = format!(
                 "the host {host} belongs to listener {}, and the handshake chose that for {chain}",
@@ -174,20 +174,19 @@ impl<'w> Walk<'w> {
         }
         let named = host.covering().find(|it| port.site(it).is_some()).unwrap_or(host.clone());
         let site = port.site(&named).expect("a listener's own hostname has a site");
-        let is_barred = listener.barred.iter().any(|it| it.covers(site.host));
-        let (Traffic::Http(checks), false) = (&listener.traffic, is_barred) else {
-            self.note_failures(&listener.source);
+        let (Traffic::Http(checks), None) = (&listener.traffic, site.closed_by()) else {
+            self.note_failures(site.closed_by().map_or(&listener.source, |it| &it.source));
             return self.answer(500, "a listener for this host has checks, and is broken".into());
         };
         for check in checks {
-            self.step("check", Some(&listener.source), words::check(check));
+            self.step("check", Some(&listener.source), check.describe());
         }
         self.route(port, &site)
     }
 
     fn route(&mut self, port: &Port, site: &Site<'_>) -> String {
         let matches = site.matches();
-        let trusts_hops = site.listener.options.trusted_hops > 0;
+        let trusts_hops = site.listener.settings.trusted_hops > 0;
         let first =
             matches.iter().find(|(.., it)| self.request.mismatches(it, trusts_hops).is_empty());
         let is_not_found = |rule: &ir::Rule| {
@@ -232,15 +231,23 @@ impl<'w> Walk<'w> {
                 format!("{} is older or more specific, and takes all connections", route.source),
             );
         }
-        let backends = match &route.rules {
-            ir::Rules::Stream(backends) if !backends.is_empty() => backends.to_vec(),
-            _ => return format!("The connection is closed: {} has no backend", route.source),
+        let Some(ir::Stream { backends, features }) =
+            site.stream().filter(|it| !it.backends.is_empty())
+        else {
+            self.note_failures(&route.source);
+            return format!(
+                "The connection is closed: {} has no backend that it may reach",
+                route.source
+            );
         };
+        for (sort, text) in features.iter().map(words::feature) {
+            self.step(sort, Some(&route.source), text);
+        }
         let total = backends.iter().map(|(weight, _)| u64::from(*weight)).sum();
-        for (weight, name) in &backends {
+        for (weight, name) in backends {
             self.backend(route, name, (*weight, total), Default::default());
         }
-        format!("The connection goes to {}", words::backends(&backends))
+        format!("The connection goes to {}", words::backends(backends))
     }
 
     fn enter(&mut self, listener: &'w Listener) {
@@ -253,7 +260,7 @@ impl<'w> Walk<'w> {
             Some(&listener.source),
             format!("{}: {}", listener.name, words::listener(listener)),
         );
-        if listener.options.expects_proxy_protocol {
+        if listener.settings.expects_proxy_protocol {
             self.step(
                 "check",
                 Some(&listener.source),

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use crate::{
     inspect::words,
-    ir::{Item, Listener, Route, Rule, Rules, Traffic},
+    ir::{FeatureType, Item, Listener, Route, Rule, Rules, Traffic},
     pipeline::Model,
     status::{PENDING, Subject},
 };
@@ -36,13 +36,13 @@ fn listener(it: &Listener) -> String {
     );
     match &it.traffic {
         Traffic::Http(checks) => {
-            text.extend(checks.iter().map(|it| format!("  check: {}\n", words::check(it))));
+            text.extend(checks.iter().map(|it| format!("  check: {}\n", it.describe())));
         }
-        Traffic::HttpClosed => text += "  closed\n",
+        Traffic::HttpClosed | Traffic::StreamClosed => text += "  closed\n",
         Traffic::Stream => {}
     }
-    text.extend(it.barred.iter().map(|host| format!("  closed for {host}\n")));
-    text.extend(it.options.tracing.iter().map(|it| format!("  traced as {}\n", it.service)));
+
+    text.extend(it.settings.tracing.iter().map(|it| format!("  traced as {}\n", it.service)));
     text
 }
 
@@ -51,14 +51,23 @@ fn route(it: &Route) -> String {
     let head = format!("route {} on {} {} for {hosts}\n", it.source, slot.port, slot.host);
     match &it.rules {
         Rules::Http(rules) => head + &String::from_iter(rules.iter().map(rule)),
-        Rules::Stream(backends) => format!("{head}  to [{}]\n", words::backends(backends)),
+        Rules::Stream(stream) => {
+            let checks = stream.features.iter().map(|it| format!("  check: {}\n", it.describe()));
+            format!(
+                "{head}  to [{}]\n{}",
+                words::backends(&stream.backends),
+                String::from_iter(checks)
+            )
+        }
+        Rules::Closed => head + "  closed\n",
     }
 }
 
 fn rule(it: &Rule) -> String {
     let matches = Vec::from_iter(it.matches.iter().map(words::wanted)).join(" or ");
-    let filters = it.filters.iter().chain(it.shares.iter().flat_map(|it| &it.filters));
-    let filters = filters.map(words::filter).map(|(stage, text)| format!("    {stage}: {text}\n"));
+
+    let filters =
+        it.all_features().map(words::feature).map(|(stage, text)| format!("    {stage}: {text}\n"));
     format!("  rule {}: {matches} -> {}\n", it.name, words::shares(&it.shares))
         + &String::from_iter(filters)
 }

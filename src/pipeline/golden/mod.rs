@@ -59,7 +59,7 @@ fn entry(model: &Model, object: Value) -> Entry {
         Decoded::Refused(entry, why) => {
             Entry { fault: Some(Arc::new(Problem::error(origin, why.to_string()))), ..entry }
         }
-        Decoded::Unknown(why) => panic!("{why}"),
+        Decoded::Unknown(why, stand_in) => stand_in.unwrap_or_else(|| panic!("{why}")),
         Decoded::PassedOver(kind) => panic!("{kind} is passed over"),
     };
     Entry { uid, ..entry }

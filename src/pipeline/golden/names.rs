@@ -97,7 +97,7 @@ fn session_cookies_keep_their_names() {
     let found = names(&case, |item| {
         let Item::Route(route) = item else { return Vec::new() };
         let Rules::Http(rules) = &route.rules else { return Vec::new() };
-        rules.iter().flat_map(|rule| &rule.filters).map(|it| words::filter(it).1).collect()
+        rules.iter().flat_map(|rule| &rule.features).map(|it| it.describe()).collect()
     });
     assert_eq!(
         found.replace("by the cookie ", ""),

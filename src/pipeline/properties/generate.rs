@@ -11,7 +11,7 @@ pub const PORTS: [u16; 3] = [61_001, 61_002, 61_003];
 
 const HOSTS: [Option<&str>; 5] =
     [None, Some("a.test"), Some("b.test"), Some("*.test"), Some("x.a.test")];
-const GATEWAY_API: &str = "gateway.networking.k8s.io/v1";
+pub const GATEWAY_API: &str = "gateway.networking.k8s.io/v1";
 
 /// Two certificates, each with its key.
 static PAIRS: LazyLock<[(String, String); 2]> = LazyLock::new(|| {
@@ -22,11 +22,19 @@ static PAIRS: LazyLock<[(String, String); 2]> = LazyLock::new(|| {
 });
 
 /// A list of choices, which shrinks towards the first of each.
-struct Dice(std::vec::IntoIter<u8>);
+pub struct Dice(std::vec::IntoIter<u8>);
 
 impl Dice {
-    fn pick<T, const N: usize>(&mut self, options: [T; N]) -> T {
-        options.into_iter().nth(usize::from(self.0.next().unwrap_or(0)) % N).unwrap()
+    pub fn new(choices: Vec<u8>) -> Self {
+        Self(choices.into_iter())
+    }
+
+    pub fn below(&mut self, count: usize) -> usize {
+        usize::from(self.0.next().unwrap_or(0)) % count
+    }
+
+    pub fn pick<T, const N: usize>(&mut self, options: [T; N]) -> T {
+        options.into_iter().nth(self.below(N)).unwrap()
     }
 
     fn some(
@@ -45,8 +53,8 @@ impl Dice {
 /// One object. Several may have the same key.
 pub fn object() -> impl Strategy<Value = Value> {
     vec(any::<u8>(), 96).prop_map(|choices| {
-        let dice = &mut Dice(choices.into_iter());
-        let kinds: [fn(&mut Dice) -> Value; 10] = [
+        let dice = &mut Dice::new(choices);
+        let kinds: [fn(&mut Dice) -> Value; 13] = [
             gateway,
             gateway,
             listener_set,
@@ -57,6 +65,9 @@ pub fn object() -> impl Strategy<Value = Value> {
             backend,
             credential,
             setting,
+            policy,
+            policy,
+            api,
         ];
         dice.pick(kinds)(dice)
     })
@@ -80,7 +91,7 @@ pub fn key(object: &Value) -> String {
     format!("{} {} {}", object["kind"], object["metadata"]["namespace"], object["metadata"]["name"])
 }
 
-fn manifest(api_version: &str, kind: &str, namespace: &str, name: &str, spec: Value) -> Value {
+pub fn manifest(api_version: &str, kind: &str, namespace: &str, name: &str, spec: Value) -> Value {
     json!({ "apiVersion": api_version, "kind": kind, "metadata": { "namespace": namespace, "name": name }, "spec": spec })
 }
 
@@ -91,7 +102,7 @@ fn aged(dice: &mut Dice, kind: &str, names: [&str; 3], spec: Value) -> Value {
     object
 }
 
-fn top_level(
+pub fn top_level(
     api_version: &str,
     kind: &str,
     namespace: &str,
@@ -239,6 +250,63 @@ fn other_route(dice: &mut Dice) -> Value {
     route(dice, kind, hostnames, rules)
 }
 
+fn policy(dice: &mut Dice) -> Value {
+    let kind = dice.pick([
+        "Gateway",
+        "Gateway",
+        "HTTPRoute",
+        "HTTPRoute",
+        "ListenerSet",
+        "TCPRoute",
+        "UDPRoute",
+        "TLSRoute",
+        "HttpRoute",
+    ]);
+    let names = match kind {
+        "Gateway" => ["g0", "g1"],
+        "ListenerSet" => ["set0", "set1"],
+        _ => ["r0", "r1"],
+    };
+    let (group, section) = ("gateway.networking.k8s.io", dice.pick([None, None, None, Some("l0")]));
+    let reference =
+        json!({ "group": group, "kind": kind, "name": dice.pick(names), "sectionName": section });
+    let (field, target) = dice.pick([
+        ("targetRefs", reference.clone()),
+        ("targetRefs", reference),
+        ("targetSelectors", json!({ "kind": kind })),
+    ]);
+    let ours = |settings| ("chancery.dev/v1alpha1", "TrafficPolicy", settings);
+    let options = [
+        ours(json!({ "clientAddresses": { "deny": ["192.0.2.0/24"] } })),
+        ours(json!({ "rateLimits": [{ "requests": 3, "period": "1h" }] })),
+        ours(json!({ "basicAuth": { "secretRef": { "name": "spare" } } })),
+        ours(json!({ "externalAuth": auth(dice)["externalAuth"] })),
+        ("gateway.envoyproxy.io/v1alpha1", "SecurityPolicy", json!({ "authorization": {} })),
+    ];
+    let (api_version, kind, mut spec) = dice.pick(options);
+    spec[field] = json!([target]);
+    manifest(api_version, kind, dice.namespace(), dice.pick(["p0", "p1", "p2"]), spec)
+}
+
+fn api(dice: &mut Dice) -> Value {
+    let spec = json!({
+        "parentRefs": [{ "name": dice.pick(["g0", "g1"]), "namespace": "default" }],
+        "displayName": dice.pick(["one", "two"]),
+        "version": "v1.0",
+        "context": dice.pick(["/a", "/b"]),
+        "upstream": { "main": { "url": "http://127.0.0.1:9" } },
+        "operations": [{ "method": "GET", "path": dice.pick(["/*", "/{id}"]) }],
+        "policies": dice.some([0, 1, 1, 2], |dice, _| json!({ "name": dice.pick(["api-key-auth", "novel"]) })),
+    });
+    manifest(
+        "chancery.dev/v1alpha1",
+        "RestApi",
+        dice.namespace(),
+        dice.pick(["api0", "api1"]),
+        spec,
+    )
+}
+
 fn service(namespace: &str, name: &str) -> Value {
     let ports =
         json!([{ "name": "web", "port": 80 }, { "name": "udp", "port": 80, "protocol": "UDP" }]);
@@ -289,7 +357,7 @@ fn backend(dice: &mut Dice) -> Value {
     dice.pick(options)
 }
 
-fn secret(namespace: &str, name: &str, certificate: usize, key: usize) -> Value {
+pub fn secret(namespace: &str, name: &str, certificate: usize, key: usize) -> Value {
     let data =
         json!({ "stringData": { "tls.crt": PAIRS[certificate].0, "tls.key": PAIRS[key].1 } });
     top_level("v1", "Secret", namespace, name, data)

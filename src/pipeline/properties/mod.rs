@@ -1,6 +1,8 @@
 //! What must hold for any input.
 
 mod generate;
+mod guards;
+mod tenants;
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -13,7 +15,7 @@ use serde_json::Value;
 use super::Model;
 use crate::{
     ir::{Slot, Transport},
-    resource::{Catalog, Decoded, Key, Origin},
+    resource::{Catalog, Decoded, Entry, Key, Origin, Problem},
     snapshot::{Fleets, Id, Type},
     status::{ACCEPTED, CONFLICTED, Status, Truth},
     store::Batch,
@@ -45,12 +47,17 @@ impl Subject {
 
     /// Writes each object, or deletes it.
     fn apply<'o>(&mut self, edits: impl IntoIterator<Item = (&'o Value, bool)>) {
-        let entries = edits.into_iter().map(|(object, stays)| {
-            match self.catalog.decode(object.clone(), Origin::default()) {
-                Decoded::Valid(entry) => (entry.key.clone(), stays.then(|| entry.into())),
-                Decoded::Refused(_, why) | Decoded::Unknown(why) => panic!("{why} in {object}"),
-                Decoded::PassedOver(kind) => panic!("{kind} is passed over"),
-            }
+        let entries = edits.into_iter().filter_map(|(object, stays)| {
+            let entry = match self.catalog.decode(object.clone(), Origin::default()) {
+                Decoded::Valid(entry) => entry,
+                Decoded::Refused(entry, why) => {
+                    let fault = Problem::error(Origin::default(), why.to_string());
+                    Entry { fault: Some(fault.into()), ..entry }
+                }
+                Decoded::Unknown(_, stand_in) => stand_in?,
+                Decoded::PassedOver(_) => return None,
+            };
+            Some((entry.key.clone(), stays.then(|| entry.into())))
         });
         let batch: Batch = entries.collect();
         self.fleets = self.model.apply(batch, Timestamp::UNIX_EPOCH);
@@ -83,15 +90,18 @@ impl Subject {
         };
 
         let snapshot = self.fleets.get(&slot.fleet).unwrap();
-        let bytes =
-            |kind| snapshot.get(&translate::id_of(kind, slot.port)).map(|it| it.bytes.clone());
-        let Some(listener) = bytes(Type::Listener) else { return Vec::new() };
+        let Some(listener) = snapshot.get(&translate::listener_id(slot.port)) else {
+            return Vec::new();
+        };
         match slot.port.transport {
             Transport::Udp => vec!["*".into()],
             Transport::Http => {
                 let tables = snapshot.of(Type::Routes).values();
                 let tables = tables.filter(|it| {
-                    translate::is_table_of(&Id::new(Type::Routes, it.name.clone()), slot.port)
+                    translate::is_shared_by_routes(
+                        &Id::new(Type::Routes, it.name.clone()),
+                        slot.port,
+                    )
                 });
                 let tables = tables.map(|it| RouteConfiguration::decode(it.bytes.clone()).unwrap());
                 let domains = tables.enumerate().flat_map(|(index, table)| {
@@ -101,7 +111,7 @@ impl Subject {
                 });
                 domains.collect()
             }
-            _ => Listener::decode(listener)
+            _ => Listener::decode(listener.bytes.clone())
                 .unwrap()
                 .filter_chains
                 .into_iter()
@@ -180,6 +190,7 @@ proptest! {
     #[test]
     fn a_listener_is_served_or_refused_and_a_hostname_has_one_owner(objects in world()) {
         let subject = Subject::of(&objects);
+        prop_assert_eq!(subject.model.store.entries().find_map(|it| it.fault.clone()), None);
         let mut owned = BTreeSet::new();
         for (key, status) in subject.statuses() {
             let object = objects.iter().find(|it| is_object(it, &key)).unwrap();

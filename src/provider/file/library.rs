@@ -6,7 +6,7 @@ use std::{
     sync::Arc,
 };
 
-use super::manifest::Manifest;
+use super::manifest::{Manifest, Unread};
 use crate::{
     provider::{Survey, Update},
     resource::{Entry, Key, Problem, Seniority, Severity},
@@ -20,7 +20,7 @@ pub(super) struct Library {
     definitions: HashMap<Key, Vec<Arc<Entry>>>,
     touched: BTreeSet<Key>,
     passed_over: BTreeMap<String, u64>,
-    unreadable: BTreeMap<PathBuf, Problem>,
+    unreadable: BTreeMap<PathBuf, Unread>,
     unidentified: BTreeMap<PathBuf, Vec<Problem>>,
     duplicates: BTreeMap<Key, Problem>,
     is_listed: bool,
@@ -48,8 +48,8 @@ impl Library {
     }
 
     /// The file's last good objects stay.
-    pub fn put_unreadable(&mut self, path: &Path, problem: Problem) {
-        self.unreadable.insert(path.into(), problem);
+    pub fn put_unreadable(&mut self, path: &Path, unread: Unread) {
+        self.unreadable.insert(path.into(), unread);
     }
 
     /// Replaces a file's objects. `None` stands for a file that is gone.
@@ -111,13 +111,22 @@ impl Library {
         slack::release(&mut self.definitions);
         // To serve without a file would delete its routes from proxies that have them.
         self.is_listed |= self.unreadable.is_empty() && of_tree.is_empty();
-        let of_files = self.unreadable.values().chain(self.unidentified.values().flatten());
+        let of_files = self
+            .unreadable
+            .values()
+            .map(|it| &it.problem)
+            .chain(self.unidentified.values().flatten());
         let problems =
             of_tree.iter().chain(of_files).chain(self.duplicates.values()).cloned().collect();
         let passed_over = self.passed_over.clone();
+        let was_never_read =
+            |it: &&Problem| !self.files.keys().any(|path| path.starts_with(&*it.origin.file));
+        let unread = self.unreadable.values().filter(|it| it.may_hold_guard).map(|it| &it.problem);
+        let unread = unread.chain(of_tree.iter().filter(was_never_read)).next();
+        let unread_guards = unread.map(|it| format!("{} cannot be read", it.origin.file));
         Update {
             objects,
-            survey: Survey { is_listed: self.is_listed, problems, passed_over },
+            survey: Survey { is_listed: self.is_listed, problems, unread_guards, passed_over },
             questions: Vec::new(),
         }
     }
@@ -149,6 +158,10 @@ impl Library {
             self.duplicates
                 .insert(key, Problem { origin: other.origin.clone(), severity, message });
         }
-        Some(chosen.clone())
+        let differing = others.iter().filter(|it| it.digest != chosen.digest);
+        Some(match differing.clone().next() {
+            Some(_) => Arc::new(chosen.with_unserved(differing.cloned())),
+            None => chosen.clone(),
+        })
     }
 }

@@ -1,7 +1,15 @@
 //! The documents of one file. After an edit, only those whose text changed are parsed again.
 
-use std::{cell::LazyCell, collections::HashMap, io, ops::Range, path::Path, sync::Arc};
+use std::{
+    cell::LazyCell,
+    collections::HashMap,
+    io,
+    ops::Range,
+    path::Path,
+    sync::{Arc, LazyLock},
+};
 
+use regex::Regex;
 use serde_json::Value;
 
 use super::lines::Lines;
@@ -10,9 +18,25 @@ use crate::{
     resource::{Catalog, Decoded, Entry, Name, Origin, Problem},
 };
 
+/// What tells, of text that cannot be parsed, that it was meant as a manifest or as a policy.
+static OF_A_MANIFEST: LazyLock<Regex> = LazyLock::new(|| sign("apiVersion|kind|target"));
+static OF_A_POLICY: LazyLock<Regex> =
+    LazyLock::new(|| sign(r"kind\W+\w*polic|target_?(ref|selector)"));
+
+fn sign(pattern: &str) -> Regex {
+    Regex::new(&format!("(?i){pattern}")).expect("the patterns are valid")
+}
+
 pub(super) struct Manifest {
     pub text: String,
     parts: Vec<(Range<usize>, Part)>,
+}
+
+/// A file that cannot be read, or is not YAML or JSON.
+pub(super) struct Unread {
+    pub problem: Problem,
+    /// Whether it may hold a policy that is not among its last good objects.
+    pub may_hold_guard: bool,
 }
 
 /// What stands between two `---` lines.
@@ -25,27 +49,38 @@ struct Part {
 }
 
 impl Manifest {
-    /// Fails if the file is not YAML or JSON. `earlier` is the version to take parts from.
+    /// `earlier` is the version to take parts from.
     pub fn parse(
         path: &Path,
         text: io::Result<String>,
         catalog: &Catalog,
         earlier: Option<&Self>,
-    ) -> Result<Self, Problem> {
+    ) -> Result<Self, Unread> {
         let file: Name = path.display().to_string().into();
         let at = |line| Origin { file: file.clone(), line };
-        let text =
-            text.map_err(|error| Problem::error(at(0), format!("cannot be read: {error}")))?;
+        let is_new = earlier.is_none_or(|it| it.entries().next().is_none());
+        let text = text.map_err(|error| Unread {
+            problem: Problem::error(at(0), format!("cannot be read: {error}")),
+            may_hold_guard: is_new,
+        })?;
         let known = earlier
             .iter()
             .flat_map(|it| it.parts.iter().map(|(range, part)| (&it.text[range.clone()], part)));
         let known: HashMap<_, _> = known.collect();
 
+        let unread = |problem| {
+            let parts = split(&text).into_iter().map(|(range, _)| &text[range]);
+            let mut changed = parts.filter(|it| !known.contains_key(it));
+            let sign: &Regex = if is_new { &OF_A_MANIFEST } else { &OF_A_POLICY };
+            Unread { problem, may_hold_guard: changed.any(|it| sign.is_match(it)) }
+        };
         let mut parts = Vec::new();
         for (range, first_line) in split(&text) {
             let part = match known.get(&text[range.clone()]) {
                 Some(part) => part.moved_to(first_line),
-                None => Part::parse(&text[range.clone()], at(first_line), catalog)?,
+                None => {
+                    Part::parse(&text[range.clone()], at(first_line), catalog).map_err(unread)?
+                }
             };
             parts.push((range, part));
         }
@@ -102,8 +137,9 @@ impl Part {
                 match catalog.decode(object, locate(&[])) {
                     Decoded::Valid(entry) => part.entries.push(Arc::new(entry)),
                     Decoded::PassedOver(kind) => part.passed_over.push(kind),
-                    Decoded::Unknown(why) => {
-                        part.problems.push(Problem::error(locate(&why.path), why.to_string()))
+                    Decoded::Unknown(why, stand_in) => {
+                        part.problems.push(Problem::error(locate(&why.path), why.to_string()));
+                        part.entries.extend(stand_in.map(Arc::new));
                     }
                     Decoded::Refused(entry, why) => {
                         let fault =

@@ -44,7 +44,7 @@ pub(crate) fn read(paths: &[PathBuf], catalog: &Catalog) -> Result<Update, Error
     let mut load =
         |path: &Path, text: io::Result<String>| match Manifest::parse(path, text, catalog, None) {
             Ok(manifest) => library.put(path, Some(manifest)),
-            Err(problem) => library.put_unreadable(path, problem),
+            Err(unread) => library.put_unreadable(path, unread),
         };
     for path in tree.files() {
         load(path, File::open(path).and_then(text::read));

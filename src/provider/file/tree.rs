@@ -2,6 +2,7 @@
 
 use std::{
     collections::{BTreeMap, HashMap, HashSet},
+    io::ErrorKind,
     path::{Path, PathBuf},
 };
 
@@ -19,7 +20,7 @@ pub(super) struct Tree {
     folders: HashMap<PathBuf, PathBuf>,
     /// Where the given paths and the links below them lie. A change to one redraws the tree.
     joints: HashSet<PathBuf>,
-    /// The places that cannot be listed.
+    /// The folders that cannot be listed, and the links without a target.
     pub problems: Vec<Problem>,
 }
 
@@ -85,10 +86,17 @@ impl Tree {
         let path = error.path().unwrap_or(root);
         // A loop leads to nothing new, and what has vanished below a root is simply not there.
         let Some(cause) = error.io_error() else { return };
-        if error.depth() == 0 || cause.kind() != std::io::ErrorKind::NotFound {
-            let origin = Origin { file: path.display().to_string().into(), line: 0 };
-            self.problems.push(Problem::error(origin, format!("cannot be listed: {cause}")));
-        }
+        let may_hold_manifests =
+            is_manifest(path) || (!is_hidden(path) && path.extension().is_none());
+        let message = match cause.kind() {
+            ErrorKind::NotFound if path.is_symlink() && may_hold_manifests => {
+                "cannot be read: the target of this link does not exist".into()
+            }
+            ErrorKind::NotFound if error.depth() > 0 => return,
+            _ => format!("cannot be listed: {cause}"),
+        };
+        let origin = Origin { file: path.display().to_string().into(), line: 0 };
+        self.problems.push(Problem::error(origin, message));
     }
 
     fn add(&mut self, path: PathBuf, real: PathBuf) {

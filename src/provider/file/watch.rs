@@ -229,7 +229,7 @@ impl Follower {
         }
         let earlier = self.library.manifest(path);
         match Manifest::parse(path, text, &self.catalog, earlier) {
-            Err(problem) => self.library.put_unreadable(path, problem),
+            Err(unread) => self.library.put_unreadable(path, unread),
             Ok(manifest) => {
                 let wait = match earlier.map(|earlier| &earlier.text) {
                     _ if manifest.text.is_empty() && is_recent(path) => CUT_SHORT_WAIT,
@@ -257,7 +257,11 @@ impl Follower {
     }
 
     fn examine_missing(&mut self, path: &Path) {
-        // What lies in a folder that cannot be listed is not known to be gone.
+        // Only a scan tells whether a link has lost its target.
+        if self.tree.real_path(path).is_some() && path.ancestors().any(Path::is_symlink) {
+            self.next_scan = Instant::now();
+        }
+        // What lies behind such a link, or in a folder that cannot be listed, is not known to be gone.
         let is_unknown = self.tree.problems.iter().any(|it| path.starts_with(&*it.origin.file));
         let wait = if self.library.would_lose(path, None) { LOSS_WAIT } else { Duration::ZERO };
         if !is_unknown && self.has_lasted(path, None, wait) {

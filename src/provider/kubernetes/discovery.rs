@@ -20,7 +20,7 @@ use super::{
     watch::{self, News, Watch},
 };
 use crate::resource::{
-    Body, Entry, Kind, Name, OUR_GROUPS, Resource,
+    Entry, Kind, KnownKind, Name, OUR_GROUPS, Resource, Role, StatusShape, chancery,
     gateway_api::{self, Gateway, XBackend},
     kubernetes::{BUILT_IN_GROUPS, Pod},
     observed::Releases,
@@ -35,7 +35,7 @@ const RETRY: Duration = Duration::from_secs(1);
 pub(super) struct Served {
     pub kind: Kind,
     pub version: &'static str,
-    pub body: Body,
+
     pub resource: ApiResource,
     /// Unset if its status is not ours to write.
     pub status: Option<Shape>,
@@ -68,6 +68,7 @@ struct Names {
 struct Version {
     name: String,
     served: bool,
+    storage: bool,
     #[serde(default)]
     subresources: serde_json::Value,
     #[serde(default)]
@@ -154,7 +155,8 @@ impl Discovery {
             let group = name.split_once('.').map_or("", |(_, group)| group);
             let stem = |kind: Kind| kind.name[..kind.name.len() - 1].to_lowercase();
             let may_be = |kind: Kind| kind.group == group && name.starts_with(&stem(kind));
-            if !OUR_GROUPS.contains(&group) && !self.objects.catalog.kinds().any(|it| may_be(it.0))
+            if !OUR_GROUPS.contains(&group)
+                && !self.objects.catalog.kinds().any(|it| may_be(it.kind))
             {
                 continue;
             }
@@ -184,8 +186,8 @@ impl Discovery {
 
     async fn find_built_in(&self) -> kube::Result<Vec<Arc<Served>>> {
         let mut found = Vec::new();
-        for (kind, versions, body) in
-            self.objects.catalog.kinds().filter(|it| BUILT_IN_GROUPS.contains(&it.0.group))
+        for &KnownKind { kind, versions, .. } in
+            self.objects.catalog.kinds().filter(|it| BUILT_IN_GROUPS.contains(&it.kind.group))
         {
             for &version in versions {
                 let listed = match kind.group {
@@ -202,7 +204,7 @@ impl Discovery {
                     listed.iter().find(|it| it.kind == kind.name && !it.name.contains('/'))
                 {
                     let resource = watch::resource(kind.group, version, kind.name, &it.name);
-                    found.push(Arc::new(Served { kind, version, body, resource, status: None }));
+                    found.push(Arc::new(Served { kind, version, resource, status: None }));
                     break;
                 }
             }
@@ -212,17 +214,16 @@ impl Discovery {
 
     fn served(&self, definition: &Definition) -> Option<Served> {
         let DefinitionSpec { group, names, versions } = &definition.spec;
-        let (kind, ours, body) =
-            self.objects.catalog.kinds().find(|it| it.0.is(group, &names.kind))?;
+        let KnownKind { kind, versions: ours, descriptor, .. } =
+            *self.objects.catalog.find(group, &names.kind)?;
         let theirs = |name: &str| versions.iter().find(|it| it.served && it.name == name);
         let (version, theirs) = ours.iter().find_map(|&name| Some((name, theirs(name)?)))?;
         let is_writable =
-            !theirs.subresources["status"].is_null() && !crate::resource::is_borrowed(kind);
+            !theirs.subresources["status"].is_null() && descriptor.status != StatusShape::Unwritten;
         let status = theirs.schema.root.properties.status.clone().filter(|_| is_writable);
         Some(Served {
             kind,
             version,
-            body,
             resource: watch::resource(group, version, kind.name, &names.plural),
             status,
         })
@@ -233,6 +234,32 @@ impl Discovery {
         // A mesh is no gateway's business.
         (OUR_GROUPS.contains(&group) && kind != "XMesh" && self.served(definition).is_none())
             .then(|| format!("the kind {kind} is not supported in any version that is served, and its objects have no effect"))
+    }
+
+    /// Why the guards of a kind that is not served may exist, or have existed, all the same.
+    fn why_missed(&self, known: &KnownKind) -> Option<&'static str> {
+        let mut definitions = self.definitions.values().map(|it| &it.spec);
+        match definitions.clone().find(|it| known.kind.is(&it.group, &it.names.kind)) {
+            Some(spec) => (spec.versions.iter())
+                .any(|it| it.storage && known.versions.contains(&it.name.as_str()))
+                .then_some("its CRD does not serve the version that its objects are stored in"),
+            None => (known.kind.group == chancery::GROUP
+                && definitions.any(|it| it.group == chancery::GROUP))
+            .then_some("its CRD is missing, although Chancery's others are installed"),
+        }
+    }
+
+    /// Keeps the start waiting while guards are missed, which an earlier process may have had.
+    fn await_guards(&self, wanted: &HashMap<Kind, Arc<Served>>) {
+        let (catalog, roll) = (&self.objects.catalog, &self.objects.roll);
+        for known in catalog.kinds().filter(|it| it.descriptor.role == Role::Guard) {
+            let cause = self.why_missed(known).filter(|_| !wanted.contains_key(&known.kind));
+            roll.complain(known.kind.name, cause.map(|it| format!("cannot be read: {it}")));
+            match cause {
+                Some(_) => roll.expect(known.kind.name),
+                None => roll.listed(known.kind.name),
+            }
+        }
     }
 
     /// Starts and stops watches, to match what is served.
@@ -258,15 +285,17 @@ impl Discovery {
                 self.objects.abandon(&running.0);
             }
         }
-        for (kind, served) in wanted {
+        for (&kind, served) in &wanted {
             self.running.entry(kind).or_insert_with(|| {
                 self.objects.roll.expect(&served.name());
                 Running(
                     served.clone(),
-                    tokio::spawn(self.objects.clone().follow(self.client.clone(), served)),
+                    tokio::spawn(self.objects.clone().follow(self.client.clone(), served.clone())),
                 )
             });
         }
+
+        self.await_guards(&wanted);
 
         let official = self.definitions.values().filter(|it| it.spec.group == gateway_api::GROUP);
         let releases =

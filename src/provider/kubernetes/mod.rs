@@ -15,6 +15,7 @@ mod certificates;
 mod discovery;
 mod lease;
 mod proxies;
+mod retained;
 mod roll;
 mod source;
 mod status;

@@ -21,6 +21,8 @@ struct State {
     /// What has arrived so far; `None` once every watch has listed.
     held: Option<Batch>,
     problems: BTreeMap<String, Problem>,
+    /// The watches on guards that may have missed some.
+    unread: BTreeSet<String>,
 }
 
 impl Roll {
@@ -32,6 +34,7 @@ impl Roll {
                 awaited,
                 held: Some(Batch::new()),
                 problems: BTreeMap::new(),
+                unread: BTreeSet::new(),
             }),
         }
     }
@@ -52,10 +55,22 @@ impl Roll {
     pub fn listed(&self, name: &str) {
         let mut state = self.state();
         state.awaited.remove(name);
+        let has_read = state.unread.remove(name);
         if state.awaited.is_empty()
+            && state.unread.is_empty()
             && let Some(objects) = state.held.take()
         {
             self.feed.put(objects, state.survey());
+        } else if has_read {
+            self.feed.put(Batch::new(), state.survey());
+        }
+    }
+
+    /// States that guards may exist which the watch `name` has not passed on, until it has listed.
+    pub fn fall_behind(&self, name: &str) {
+        let mut state = self.state();
+        if state.unread.insert(name.into()) {
+            self.feed.put(Batch::new(), state.survey());
         }
     }
 
@@ -87,6 +102,7 @@ impl Roll {
 impl State {
     fn survey(&self) -> Survey {
         let problems = self.problems.values().cloned().collect();
-        Survey { is_listed: self.held.is_none(), problems, ..Survey::default() }
+        let unread_guards = self.unread.first().map(|name| format!("{name} cannot be read"));
+        Survey { is_listed: self.held.is_none(), problems, unread_guards, ..Survey::default() }
     }
 }

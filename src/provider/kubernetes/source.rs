@@ -8,14 +8,15 @@ use tokio::sync::Notify;
 
 use super::{
     discovery::Served,
+    retained::{self, Cause, Retained},
     roll::Roll,
     trim,
     watch::{self, News, Seen, Version, Watch},
 };
 use crate::{
     resource::{
-        Catalog, Entry, Key, Kind, Name, Origin, Resource, edge::Record, kubernetes::Secret,
-        shared, shared_text,
+        Catalog, Entry, Key, Kind, Name, Origin, Resource, Role, edge::Record,
+        kubernetes::Namespace, observed::EmptiedNamespace, shared, shared_text,
     },
     slack,
     store::Batch,
@@ -34,6 +35,7 @@ struct State {
     kinds: HashMap<Kind, Shelf>,
     /// The objects whose stored status has changed since the writer last asked.
     touched: HashSet<Key>,
+    retained: Retained,
 }
 
 /// The objects of one kind.
@@ -45,6 +47,7 @@ struct Shelf {
 struct Known {
     entry: Arc<Entry>,
     stored: Option<Box<Stored>>,
+    is_being_deleted: bool,
 }
 
 /// An object's status in the cluster.
@@ -74,12 +77,23 @@ impl Objects {
     }
 
     pub async fn follow(self: Arc<Self>, client: Client, served: Arc<Served>) {
-        let (name, mut config) = (served.name(), watch::config());
-        config.field_selector = (served.kind == Secret::KIND).then(|| trim::SECRET_SELECTOR.into());
-        let mut watch =
-            Watch::new(&name, &self.roll, watch::api(&client, &served.resource, ""), config);
+        let (name, descriptor) = (served.name(), self.catalog[served.kind].descriptor);
+        let (api, mut config) = (watch::api(&client, &served.resource, ""), watch::config());
+        config.field_selector = descriptor.field_selector.map(Into::into);
+        let mut watch = match descriptor.role {
+            Role::Guard => Watch::of_guards(&name, &self.roll, api, config),
+            _ => Watch::new(&name, &self.roll, api, config),
+        };
         loop {
-            match watch.next(|object| self.read(&served, object)).await {
+            let news = watch.next(|object| self.read(&served, object)).await;
+            if descriptor.role == Role::Guard
+                && let Err(error) = self.retain_guards(&client, &served, &news).await
+            {
+                // It lists again, and finds the same to be gone.
+                watch.fail(&error).await;
+                continue;
+            }
+            match news {
                 News::Listed(all) => {
                     self.replace(&served, all);
                     self.roll.listed(&name);
@@ -90,8 +104,42 @@ impl Objects {
         }
     }
 
-    /// Removes the objects of a kind that the cluster no longer has.
+    /// Finds those among the guards that `news` takes away which have to stay in force.
+    async fn retain_guards(
+        &self,
+        client: &Client,
+        served: &Served,
+        news: &News<Known>,
+    ) -> kube::Result<()> {
+        let mut gone = match news {
+            News::Changed(_) => return Ok(()),
+            News::Deleted(known) => vec![known.entry.key.clone()],
+            News::Listed(all) => {
+                let listed = HashSet::from_iter(all.iter().map(|it| &it.entry.key));
+                self.keys(served.kind).into_iter().filter(|key| !listed.contains(key)).collect()
+            }
+        };
+        gone.sort_by(|a, b| a.namespace.cmp(&b.namespace));
+        for keys in gone.chunk_by(|a, b| a.namespace == b.namespace) {
+            if let Some(cause) = retained::cause(client, &served.name(), &keys[0].namespace).await?
+            {
+                keys.iter().for_each(|key| self.state().retained.insert(key.clone(), cause));
+            }
+        }
+        Ok(())
+    }
+
+    fn keys(&self, kind: Kind) -> Vec<Key> {
+        self.state().kinds.get(&kind).iter().flat_map(|it| it.objects.keys()).cloned().collect()
+    }
+
+    /// Removes the objects of a kind that the cluster no longer has, unless they are guards.
     pub fn abandon(&self, served: &Arc<Served>) {
+        if self.catalog.role(served.kind) == Role::Guard {
+            for key in self.keys(served.kind) {
+                self.state().retained.insert(key, Cause::Definition);
+            }
+        }
         self.replace(served, Vec::new());
         self.roll.complain(&served.name(), None);
         self.roll.listed(&served.name());
@@ -130,29 +178,31 @@ impl Objects {
         let stored = served.status.is_some().then(|| Box::new(Stored::of(&mut object)));
         let metadata = std::mem::take(&mut object.metadata);
         let key = Key::new(served.kind, &shared(&metadata.namespace), &shared(&metadata.name));
-        // Nothing tells a built-in object from an earlier one of its name.
-        let uid = if trim::is_built_in(served.kind) { Name::default() } else { metadata.uid };
-        let (generation, uid) = (metadata.generation, Some(uid));
+        let known = &self.catalog[served.kind];
+        let labels = trim::labels(&known.descriptor, &metadata);
+        // Of such a kind, nothing tells an object from an earlier one of its name.
+        let is_trimmed = known.descriptor.kept_fields.is_some();
+        let uid = Some(if is_trimmed { Name::default() } else { metadata.uid });
+        let generation = metadata.generation.filter(|_| !is_trimmed);
         // Most events of a custom resource are about its status.
         let is_same = |it: &Arc<Entry>| {
-            (Some(it.generation), &it.uid, it.version, &it.record)
-                == (generation, &uid, served.version, &record)
+            (Some(it.generation), &it.uid, it.version, &it.record, &it.labels)
+                == (generation, &uid, served.version, &record, &labels)
         };
-        let unchanged =
-            self.entry(&key).filter(|it| !trim::is_built_in(served.kind) && is_same(it));
-        let entry = unchanged.unwrap_or_else(|| {
+        let entry = self.entry(&key).filter(is_same).unwrap_or_else(|| {
             let entry = Entry {
                 version: served.version,
-                labels: trim::labels(served.kind, metadata.labels, metadata.annotations.as_deref()),
+                labels,
                 record,
                 created: metadata.creation_timestamp,
-                generation: generation.filter(|_| !trim::is_built_in(served.kind)).unwrap_or(1),
+                generation: generation.unwrap_or(1),
                 uid,
                 ..Entry::blank(key, self.origin.clone())
             };
-            Arc::new(self.catalog.admit(entry, trim::body(served.kind, served.body, &object)))
+            let (body, strays) = (trim::body(known, &object), trim::strays(known, &object));
+            Arc::new(self.catalog.admit(entry, body, strays))
         });
-        Known { entry, stored }
+        Known { entry, stored, is_being_deleted: metadata.deletion_timestamp.is_some() }
     }
 
     fn entry(&self, key: &Key) -> Option<Arc<Entry>> {
@@ -163,17 +213,21 @@ impl Objects {
     fn replace(&self, served: &Arc<Served>, all: Vec<Known>) {
         let (mut state, mut batch) = (self.state(), Batch::new());
         let shelf = Shelf { served: served.clone(), objects: HashMap::with_capacity(all.len()) };
-        let mut before =
-            state.kinds.insert(served.kind, shelf).map(|it| it.objects).unwrap_or_default();
+        let before = state.kinds.insert(served.kind, shelf).map(|it| it.objects);
+        let (is_first, mut before) = (before.is_none(), before.unwrap_or_default());
         for known in all {
+            if is_first && served.kind == Namespace::KIND && known.is_being_deleted {
+                let emptied =
+                    Entry::observed(&Name::default(), &known.entry.key.name, EmptiedNamespace);
+                batch.insert(emptied.key.clone(), Some(emptied));
+            }
             let earlier = before.remove(&known.entry.key);
             state.put(known, earlier, &mut batch);
         }
         for Known { entry, .. } in before.into_values() {
-            state.touched.remove(&entry.key);
-            batch.insert(entry.key.clone(), None);
+            state.take_out(&entry.key, &mut batch);
         }
-        self.pass_on(batch);
+        self.pass_on(&mut state, batch);
     }
 
     fn change(&self, mut known: Known) {
@@ -186,7 +240,7 @@ impl Objects {
             *stored = written;
         }
         state.put(known, earlier, &mut batch);
-        self.pass_on(batch);
+        self.pass_on(&mut state, batch);
     }
 
     fn delete(&self, key: &Key) {
@@ -195,11 +249,19 @@ impl Objects {
             shelf.objects.remove(key);
             slack::release(&mut shelf.objects);
         }
-        state.touched.remove(key);
-        self.pass_on([(key.clone(), None)].into());
+        let mut batch = Batch::new();
+        state.take_out(key, &mut batch);
+        self.pass_on(&mut state, batch);
     }
 
-    fn pass_on(&self, batch: Batch) {
+    fn pass_on(&self, state: &mut State, mut batch: Batch) {
+        let State { kinds, retained, .. } = state;
+        let targets = kinds.iter().filter(|(kind, _)| self.catalog.role(**kind).is_target());
+        let targets = targets.flat_map(|(_, shelf)| shelf.objects.keys());
+        let released =
+            retained.release(|namespace| targets.clone().any(|it| it.namespace == *namespace));
+        batch.extend(released.into_iter().map(|key| (key, None)));
+        retained.complain(&self.roll);
         self.roll.add(batch);
         self.has_touched.notify_one();
     }
@@ -210,8 +272,17 @@ impl Objects {
 }
 
 impl State {
+    fn take_out(&mut self, key: &Key, batch: &mut Batch) {
+        self.touched.remove(key);
+        batch.extend((!self.retained.contains(key)).then(|| (key.clone(), None)));
+        if key.kind == Namespace::KIND {
+            batch.insert(Key::cluster_scoped(EmptiedNamespace::KIND, &key.name), None);
+        }
+    }
+
     fn put(&mut self, mut known: Known, earlier: Option<Known>, batch: &mut Batch) {
         let key = known.entry.key.clone();
+        self.retained.remove(&key);
         match earlier.filter(|it| {
             (it.entry.digest, it.entry.version) == (known.entry.digest, known.entry.version)
         }) {

@@ -1,67 +1,18 @@
 //! Cuts objects down to what we read of them. That saves memory, and keeps the fields that later
 //! releases of Kubernetes add from being taken for misspellings.
 
-use std::collections::BTreeMap;
-
 use serde_json::{Map, Value};
 
-use super::watch::{self, Seen};
-use crate::resource::{Body, Kind, Labels, Name, Resource, edge::Certificate, kubernetes::*};
+use super::watch::{self, Metadata, Seen};
+use crate::resource::{Body, Descriptor, KnownKind, Labels, Resource, kubernetes::Secret};
 
-/// The Secrets that are known to be of no use to a gateway, which are not even listed.
-pub(super) const SECRET_SELECTOR: &str = "type!=helm.sh/release.v1,type!=kubernetes.io/service-account-token,\
-    type!=kubernetes.io/dockerconfigjson,type!=kubernetes.io/dockercfg,type!=bootstrap.kubernetes.io/token,\
-    type!=chancery.dev/proxy,type!=chancery.dev/authority";
 const USABLE_SECRETS: [&str; 2] = ["Opaque", "kubernetes.io/tls"];
 
-/// The paths that are kept of a built-in kind's body. They pass through lists.
-fn paths(kind: Kind) -> Option<&'static [&'static str]> {
-    Some(match kind {
-        Namespace::KIND => &[],
-        Service::KIND => &[
-            "type",
-            "externalName",
-            "ports/name",
-            "ports/port",
-            "ports/protocol",
-            "ports/appProtocol",
-        ],
-        EndpointSlice::KIND => &[
-            "addressType",
-            "ports/name",
-            "ports/port",
-            "ports/protocol",
-            "ports/appProtocol",
-            "endpoints/addresses",
-            "endpoints/conditions/ready",
-            "endpoints/conditions/serving",
-            "endpoints/conditions/terminating",
-        ],
-        Pod::KIND => &["status/podIP", "status/conditions/type", "status/conditions/status"],
-        Secret::KIND => &["data"],
-        ConfigMap::KIND => &["data/ca.crt"],
-        ClusterTrustBundle::KIND => &["trustBundle"],
-        Certificate::KIND => &[
-            "spec/secretName",
-            "spec/dnsNames",
-            "spec/issuerRef",
-            "status/conditions/type",
-            "status/conditions/status",
-            "status/conditions/message",
-        ],
-        _ => return None,
-    })
-}
-
-pub(super) fn is_built_in(kind: Kind) -> bool {
-    paths(kind).is_some()
-}
-
-pub(super) fn body(kind: Kind, body: Body, object: &Seen) -> serde_json::Result<Value> {
+pub(super) fn body(known: &KnownKind, object: &Seen) -> serde_json::Result<Value> {
     let is_useless =
-        kind == Secret::KIND && USABLE_SECRETS.iter().all(|it| object.field("type") != *it);
-    let paths = if is_useless { Some(&[][..]) } else { paths(kind) };
-    let mut value = match body {
+        known.kind == Secret::KIND && USABLE_SECRETS.iter().all(|it| object.field("type") != *it);
+    let paths = if is_useless { Some(&[][..]) } else { known.descriptor.kept_fields };
+    let mut value = match known.body {
         Body::Spec => serde_json::from_str(object.fields.get("spec").map_or("{}", |it| it.get()))?,
         Body::TopLevel => {
             let fields = object
@@ -77,24 +28,22 @@ pub(super) fn body(kind: Kind, body: Body, object: &Seen) -> serde_json::Result<
     Ok(value)
 }
 
-pub(super) fn labels(
-    kind: Kind,
-    mut labels: BTreeMap<Name, Name>,
-    annotations: Option<&serde_json::value::RawValue>,
-) -> Labels {
-    match kind {
-        Namespace::KIND | Pod::KIND => labels.into_iter().collect(),
-        EndpointSlice::KIND => {
-            let annotation = EndpointSlice::annotation(kind, &watch::parse(annotations));
-            labels
-                .remove_entry(EndpointSlice::SERVICE_LABEL)
-                .into_iter()
-                .chain(annotation)
-                .collect()
-        }
-        Certificate::KIND => labels.remove_entry(Certificate::CLASS_LABEL).into_iter().collect(),
-        _ => Labels::default(),
-    }
+/// The fields beside `spec` that no object has. Our CRDs keep them, so that they can be refused.
+pub(super) fn strays(known: &KnownKind, object: &Seen) -> Map<String, Value> {
+    let is_whole = known.body == Body::Spec && known.descriptor.kept_fields.is_none();
+    let names = object.fields.keys().filter(|name| {
+        is_whole && !["apiVersion", "kind", "spec", "status"].contains(&name.as_str())
+    });
+    names.map(|name| (name.clone(), object.field(name))).collect()
+}
+
+pub(super) fn labels(descriptor: &Descriptor, metadata: &Metadata) -> Labels {
+    let is_kept = |name: &str| descriptor.kept_labels.is_none_or(|kept| kept.contains(&name));
+    let labels = metadata.labels.iter().filter(|(name, _)| is_kept(name));
+    let annotations =
+        metadata.annotations.as_deref().filter(|_| !descriptor.annotations.is_empty());
+    let labels = labels.map(|(name, value)| (name.clone(), value.clone()));
+    labels.chain(descriptor.annotations_in(&watch::parse(annotations))).collect()
 }
 
 /// Whether one of `paths` goes through the field `name` below `prefix`.
@@ -126,9 +75,11 @@ mod tests {
     use serde_json::json;
 
     use super::*;
+    use crate::resource::kubernetes::Service;
 
     fn trimmed<T: Resource>(object: Value) -> Value {
-        body(T::KIND, T::BODY, &serde_json::from_str(&object.to_string()).unwrap()).unwrap()
+        let catalog = crate::Registry::standard().catalog();
+        body(&catalog[T::KIND], &serde_json::from_str(&object.to_string()).unwrap()).unwrap()
     }
 
     #[test]

@@ -42,6 +42,7 @@ pub(super) struct Metadata {
     pub resource_version: Version,
     pub generation: Option<i64>,
     pub creation_timestamp: Option<Timestamp>,
+    pub deletion_timestamp: Option<Timestamp>,
     pub labels: BTreeMap<Name, Name>,
     pub annotations: Option<Box<RawValue>>,
     pub owner_references: Option<Box<RawValue>>,
@@ -160,6 +161,8 @@ pub(super) struct Watch<'r, K> {
     roll: &'r Roll,
     events: Pin<Box<dyn Stream<Item = watcher::Result<Event<K>>> + Send>>,
     pause: Duration,
+    /// Set if its objects are guards.
+    restart: Option<(Api<K>, watcher::Config)>,
 }
 
 pub(super) fn config() -> watcher::Config {
@@ -171,7 +174,15 @@ where
     K: Resource + Clone + serde::de::DeserializeOwned + std::fmt::Debug + Send + 'static,
 {
     pub fn new(name: &'r str, roll: &'r Roll, api: Api<K>, config: watcher::Config) -> Self {
-        Self { name, roll, events: Box::pin(watcher::watcher(api, config)), pause: FIRST_PAUSE }
+        let events = Box::pin(watcher::watcher(api, config));
+        Self { name, roll, events, pause: FIRST_PAUSE, restart: None }
+    }
+
+    /// A watch on guards, which count as unread until the caller has passed on a list of them. It
+    /// lists again after a failure, since a watch that resumes does not say when it has caught up.
+    pub fn of_guards(name: &'r str, roll: &'r Roll, api: Api<K>, config: watcher::Config) -> Self {
+        roll.fall_behind(name);
+        Self { restart: Some((api.clone(), config.clone())), ..Self::new(name, roll, api, config) }
     }
 
     /// `reduce` cuts each object down as it arrives, so that a list is never held in full.
@@ -201,18 +212,24 @@ where
                 // Its position is too old, and it lists again.
                 Err(watcher::Error::WatchError(status)) if status.code == 410 => continue,
                 Err(error) => {
-                    self.roll.complain(
-                        self.name,
-                        Some(format!("cannot be watched: {}", super::words(&error))),
-                    );
-                    tokio::time::sleep(self.pause).await;
-                    self.pause = (self.pause * 2).min(LONGEST_PAUSE);
+                    self.fail(&error).await;
                     continue;
                 }
             };
             self.recover();
             return news;
         }
+    }
+
+    /// Says that the watch has failed, and pauses.
+    pub async fn fail(&mut self, error: &(dyn std::error::Error + Sync + 'static)) {
+        self.roll.complain(self.name, Some(format!("cannot be watched: {}", super::words(error))));
+        if let Some((api, config)) = self.restart.clone() {
+            self.roll.fall_behind(self.name);
+            self.events = Box::pin(watcher::watcher(api, config));
+        }
+        tokio::time::sleep(self.pause).await;
+        self.pause = (self.pause * 2).min(LONGEST_PAUSE);
     }
 
     fn recover(&mut self) {

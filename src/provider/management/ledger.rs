@@ -145,10 +145,7 @@ impl Ledger {
     }
 
     pub(super) fn key(&self, (kind, name): &Id) -> Option<Key> {
-        let (kind, ..) = self
-            .catalog
-            .kinds()
-            .find(|(it, ..)| it.group == ApiKey::KIND.group && it.name == kind)?;
+        let kind = self.catalog.find(ApiKey::KIND.group, kind)?.kind;
         Some(Key::new(kind, &"default".into(), &name.as_str().into()))
     }
 
@@ -164,7 +161,7 @@ impl Ledger {
         let (entry, invalid) = match self.catalog.decode(manifest, origin()) {
             Decoded::Valid(entry) => (Some(entry), None),
             Decoded::Refused(entry, invalid) => (Some(entry), Some(invalid)),
-            Decoded::Unknown(invalid) => (None, Some(invalid)),
+            Decoded::Unknown(invalid, _) => (None, Some(invalid)),
             Decoded::PassedOver(_) => {
                 (None, Some(Invalid::at(&["apiVersion"], "is not one of ours")))
             }

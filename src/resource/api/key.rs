@@ -5,7 +5,9 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::{Credential, SERVING};
-use crate::resource::{Invalid, Key, Kind, Object, Reading, Resource, chancery, field::*};
+use crate::resource::{
+    Descriptor, Invalid, Key, Kind, Object, Reading, Resource, chancery, field::*, with_crd,
+};
 
 /// A key that the `api-key-auth` of one API accepts.
 #[derive(Deserialize)]
@@ -41,6 +43,7 @@ impl ApiKey {
 impl Resource for ApiKey {
     const KIND: Kind = Kind::new(chancery::GROUP, "ApiKey");
     const VERSIONS: &'static [&'static str] = chancery::VERSIONS;
+    const DESCRIPTOR: Descriptor = with_crd!(Self, "apikeys", Other, Conditions);
 
     fn read(body: &Value, reading: &mut Reading) -> Result<Self, Invalid> {
         let key = reading.decode(&["spec"], &mut body.clone())?;
@@ -103,6 +106,7 @@ pub(crate) struct ManagedSecret {
 impl Resource for ManagedSecret {
     const KIND: Kind = Kind::new(chancery::GROUP, "ManagedSecret");
     const VERSIONS: &'static [&'static str] = chancery::VERSIONS;
+    const DESCRIPTOR: Descriptor = Descriptor::referenced("");
 
     fn read(body: &Value, reading: &mut Reading) -> Result<Self, Invalid> {
         let secret: Self = reading.decode(&["spec"], &mut body.clone())?;

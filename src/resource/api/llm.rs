@@ -4,7 +4,7 @@ use serde::Deserialize;
 use serde_json::{Map, Value};
 
 use super::{field::*, spec};
-use crate::resource::{Invalid, Kind, Reading, Resource, chancery, field::*};
+use crate::resource::{Descriptor, Invalid, Kind, Reading, Resource, chancery, field::*, with_crd};
 
 /// The templates that always exist.
 pub(crate) const BUILT_IN_TEMPLATES: [&str; 7] =
@@ -44,6 +44,7 @@ pub(crate) struct LlmProviderTemplate {
 impl Resource for LlmProviderTemplate {
     const KIND: Kind = Kind::new(chancery::GROUP, "LlmProviderTemplate");
     const VERSIONS: &'static [&'static str] = chancery::VERSIONS;
+    const DESCRIPTOR: Descriptor = with_crd!(Self, "llmprovidertemplates", Other, Conditions);
 
     fn read(body: &Value, reading: &mut Reading) -> Result<Self, Invalid> {
         let template = reading.decode(&["spec"], &mut body.clone())?;
@@ -73,7 +74,7 @@ enum Location {
 
 spec! {
     /// A vendor's API, with the credential for it and the paths that may be used.
-    LlmProvider, 253 {
+    LlmProvider, "llmproviders", 253 {
         /// A built-in template, or an LlmProviderTemplate in this namespace.
         pub template: ObjectName,
         pub context: Option<ApiContext>,
@@ -175,7 +176,7 @@ pub(crate) struct PolicyPath {
 
 spec! {
     /// An application's own front for an LlmProvider, whose rules and policies stay in force.
-    LlmProxy, 253 {
+    LlmProxy, "llmproxies", 253 {
         pub context: Option<ApiContext>,
         pub vhost: Option<String>,
         pub provider: ProviderRef,

@@ -18,9 +18,11 @@ pub(crate) use rest::*;
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::Value;
 
+use super::salvage;
 use super::{
-    Invalid, Key, Kind, Name, Object, Reading, Resource, chancery,
+    Descriptor, Invalid, Key, Kind, Name, Object, Reading, Resource, chancery,
     gateway_api::{Gateway, ParentRef},
+    salvage::is_near,
 };
 
 pub(crate) const WSO2_GROUP: &str = "gateway.api-platform.wso2.com";
@@ -62,6 +64,7 @@ pub(crate) fn default_gateway() -> Key {
 /// The `spec` of a kind that serves requests, once its templates are expanded.
 pub(crate) trait Spec: DeserializeOwned + Debug + Send + Sync + 'static {
     const KIND: &'static str;
+    const DESCRIPTOR: Descriptor;
 
     fn version(&self) -> &str;
 
@@ -72,7 +75,7 @@ pub(crate) trait Spec: DeserializeOwned + Debug + Send + Sync + 'static {
 
 /// Declares a [`Spec`], with the fields that they all have.
 macro_rules! spec {
-    ($(#[$meta:meta])* $name:ident, $longest:literal { $($fields:tt)* }) => {
+    ($(#[$meta:meta])* $name:ident, $plural:literal, $longest:literal { $($fields:tt)* }) => {
         $(#[$meta])*
         #[derive(Debug, serde::Deserialize)]
         #[cfg_attr(test, derive(schemars::JsonSchema))]
@@ -92,6 +95,8 @@ macro_rules! spec {
 
         impl super::Spec for $name {
             const KIND: &'static str = stringify!($name);
+            const DESCRIPTOR: $crate::resource::Descriptor =
+                $crate::resource::with_crd!(Self, $plural, Api, Parents);
 
             fn version(&self) -> &str {
                 &self.version.0
@@ -141,12 +146,60 @@ pub(crate) fn context_key(context: Option<&str>) -> Key {
 }
 
 impl<S: Spec> Api<S> {
+    /// Where it has policies and access rules, or fields that may be misspellings of those.
+    pub fn guards(&self) -> Vec<(String, &Value)> {
+        fn find<'v>(place: String, value: &'v Value, found: &mut Vec<(String, &'v Value)>) {
+            for (name, value) in value.as_object().into_iter().flatten() {
+                let words = [
+                    "policies",
+                    "policy",
+                    "globalPolicies",
+                    "operationPolicies",
+                    "accessControl",
+                    "provider",
+                ];
+                match words.iter().any(|it| is_near(name, it))
+                    || name.to_lowercase().contains("polic")
+                {
+                    true => found.push((format!("{place}/{name}"), value)),
+                    false => find(format!("{place}/{name}"), value, found),
+                }
+            }
+            for item in value.as_array().into_iter().flatten() {
+                find(
+                    format!("{place}/{} {} {}", item["method"], item["path"], item["match"]),
+                    item,
+                    found,
+                );
+            }
+        }
+        let mut found = Vec::new();
+        find(String::new(), &self.raw, &mut found);
+        found
+    }
+
     /// With `$version` filled in, and no trailing slash.
     pub fn context(&self) -> Option<String> {
-        let (context, version) =
-            (self.raw["context"].as_str().unwrap_or("/"), self.raw["version"].as_str());
-        let context = context.replace("$version", version.unwrap_or_default());
-        (!is_templated(&self.raw["context"]) && !context.contains("{{"))
+        let mut written = salvage::field(&self.raw, "context");
+        if written.is_null() {
+            // No other field of a valid API is a path.
+            let mut fields = self.raw.as_object().into_iter().flatten();
+            let is_path = |(name, it): &(&String, &Value)| {
+                !["displayName", "version"].contains(&name.as_str())
+                    && it.as_str().is_some_and(|it| it.starts_with('/'))
+            };
+            written = fields.find(is_path).map_or(written, |(_, it)| it);
+        }
+        let [context, version] =
+            [written, salvage::field(&self.raw, "version")].map(salvage::as_text);
+        let context = context.as_str().unwrap_or("/");
+        let context = match version.as_str() {
+            Some(version) => context.replace("$version", version),
+            None => {
+                context.split_inclusive('/').take_while(|it| !it.contains("$version")).collect()
+            }
+        };
+        (!is_templated(written) && !context.contains("{{"))
             .then(|| context.trim_end_matches('/').into())
     }
 }
@@ -154,6 +207,7 @@ impl<S: Spec> Api<S> {
 impl<S: Spec> Resource for Api<S> {
     const KIND: Kind = Kind::new(chancery::GROUP, S::KIND);
     const VERSIONS: &'static [&'static str] = chancery::VERSIONS;
+    const DESCRIPTOR: Descriptor = S::DESCRIPTOR;
 
     fn read(body: &Value, reading: &mut Reading) -> Result<Self, Invalid> {
         let mut raw = body.clone();
@@ -171,7 +225,7 @@ impl<S: Spec> Resource for Api<S> {
     }
 
     fn filed_under(api: Object<'_, Self>) -> Vec<Key> {
-        let has_parents = api.spec.raw["parentRefs"].as_array().is_some_and(|it| !it.is_empty());
+        let has_parents = super::salvage::items(&api.spec.raw, "parentRefs").next().is_some();
         [context_key(api.spec.context().as_deref())]
             .into_iter()
             .chain((!has_parents).then(default_gateway))

@@ -10,7 +10,7 @@ use crate::resource::{field::*, gateway_api::MatchType};
 
 spec! {
     /// An HTTP API, as operations and policies.
-    RestApi, 100 {
+    RestApi, "restapis", 100 {
         pub context: ApiContext,
         pub upstream: Upstreams,
         #[serde(default)]
@@ -132,7 +132,7 @@ pub(crate) struct OperationHeader {
 
 spec! {
     /// A Model Context Protocol server, at `CONTEXT/mcp`.
-    Mcp, 253 {
+    Mcp, "mcps", 253 {
         pub context: Option<ApiContext>,
         pub vhost: Option<String>,
         #[serde(rename = "specVersion")]
@@ -165,7 +165,7 @@ enum McpVersion {
 
 spec! {
     /// Channels of a WebSub hub, which the Gateway's parameters name.
-    WebSubApi, 100 {
+    WebSubApi, "websubapis", 100 {
         pub context: ApiContext,
         pub vhosts: Option<Vhosts>,
         #[serde(default)]

@@ -4,7 +4,7 @@ use std::net::IpAddr;
 
 use serde::Deserialize;
 
-use crate::resource::{Kind, Resource, field::*};
+use crate::resource::{Descriptor, Kind, Resource, Section, field::*, with_crd};
 
 /// A backend that is a plain list of addresses.
 #[derive(Debug, Deserialize)]
@@ -20,6 +20,15 @@ pub(crate) struct Backend {
 impl Resource for Backend {
     const KIND: Kind = Kind::new(super::GROUP, "Backend");
     const VERSIONS: &'static [&'static str] = super::VERSIONS;
+    const DESCRIPTOR: Descriptor = with_crd!(Self, "backends", Backend, Conditions);
+
+    fn sections(&self) -> Option<Vec<Section>> {
+        let ports = self
+            .endpoints
+            .iter()
+            .map(|(Endpoint::Ip { port, .. } | Endpoint::Fqdn { port, .. })| port.0);
+        Some(ports.map(|it| Section::named(it.to_string())).collect())
+    }
 }
 
 #[derive(Debug, Deserialize)]

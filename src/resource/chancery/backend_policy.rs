@@ -1,21 +1,22 @@
 //! BackendPolicy.
 
 use serde::Deserialize;
-use serde_json::Value;
 
 use crate::resource::{
-    Key, Kind, Object, Resource,
-    field::*,
-    gateway_api::{TargetRef, Targeting},
+    Descriptor, Kind, Resource, field::*, gateway_api::TargetRef, targets::TargetSelector, with_crd,
 };
 
 /// How proxies treat the endpoints of backends. Of several policies for one, the oldest applies.
 #[derive(Debug, Default, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
-#[serde(rename_all = "camelCase", deny_unknown_fields)]
+#[serde(remote = "Self", rename_all = "camelCase", deny_unknown_fields)]
 pub(crate) struct BackendPolicy {
-    /// Services, Backends or XBackends. A `sectionName` is the name of a Service's port.
-    pub target_refs: List<TargetRef, 1, 16>,
+    /// Services, Backends or XBackends. A `sectionName` is the name of a Service's port, or the number of another's.
+    #[serde(default)]
+    target_refs: List<TargetRef, 0, 16>,
+    /// Further targets, by their labels.
+    #[serde(default)]
+    target_selectors: List<TargetSelector, 0, 16>,
     pub load_balancer: Option<LoadBalancer>,
     pub health_check: Option<HealthCheck>,
     pub outlier_detection: Option<OutlierDetection>,
@@ -25,24 +26,19 @@ pub(crate) struct BackendPolicy {
     pub connect_timeout: Option<Duration>,
 }
 
-impl Targeting for BackendPolicy {
-    fn targets(&self) -> &[TargetRef] {
-        &self.target_refs
+checked!(BackendPolicy);
+
+impl BackendPolicy {
+    fn check(&self) -> Result<(), String> {
+        let has_target = !self.target_refs.is_empty() || !self.target_selectors.is_empty();
+        require(has_target, || "targetRefs or targetSelectors must be given")
     }
 }
 
 impl Resource for BackendPolicy {
     const KIND: Kind = Kind::new(super::GROUP, "BackendPolicy");
     const VERSIONS: &'static [&'static str] = super::VERSIONS;
-
-    fn filed_under(policy: Object<'_, Self>) -> Vec<Key> {
-        policy.spec.target_refs.iter().filter_map(|it| it.meant(policy.namespace())).collect()
-    }
-
-    /// Keeps the targets, whose Gateways its status is stated for.
-    fn salvage(spec: &Value) -> Option<Self> {
-        Some(Self { target_refs: TargetRef::salvage(spec), ..Self::default() })
-    }
+    const DESCRIPTOR: Descriptor = with_crd!(Self, "backendpolicies", Policy, Ancestors);
 }
 
 #[derive(Debug, Deserialize)]

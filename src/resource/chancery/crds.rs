@@ -4,11 +4,7 @@ use schemars::{JsonSchema, generate::SchemaSettings};
 use serde_json::{Map, Value, json};
 
 use super::*;
-use crate::resource::{
-    Resource,
-    api::{Api, ApiKey, LlmProvider, LlmProviderTemplate, LlmProxy, Mcp, RestApi, WebSubApi},
-    edge::{Domain, HttpProxy},
-};
+use crate::resource::{Descriptor, StatusShape};
 
 /// The schema of `T`, in the form that an API server takes.
 pub(crate) fn structural<T: JsonSchema>() -> Value {
@@ -135,64 +131,42 @@ fn open(schema: &mut Value) {
     schema.get_mut("additionalProperties").filter(|it| it.is_object()).into_iter().for_each(open);
 }
 
-/// Where a kind states its conditions.
-#[derive(PartialEq)]
-enum Place {
-    Whole,
-    Parents,
-    Ancestors,
-    Hostnames,
-    Verification,
-}
-
 /// One of our kinds.
 pub(super) struct Ours {
     pub kind: &'static str,
     pub spec: Value,
     plural: &'static str,
-    place: Place,
+    shape: StatusShape,
 }
 
-pub(super) fn ours() -> [Ours; 13] {
-    fn kind<T: Resource, Spec: JsonSchema>(plural: &'static str, place: Place) -> Ours {
-        Ours { kind: T::KIND.name, spec: structural::<Spec>(), plural, place }
-    }
-    [
-        kind::<GatewayParameters, GatewayParameters>("gatewayparameters", Place::Whole),
-        kind::<Backend, Backend>("backends", Place::Whole),
-        kind::<TrafficPolicy, TrafficPolicy>("trafficpolicies", Place::Ancestors),
-        kind::<BackendPolicy, BackendPolicy>("backendpolicies", Place::Ancestors),
-        kind::<Api<RestApi>, RestApi>("restapis", Place::Parents),
-        kind::<Api<LlmProvider>, LlmProvider>("llmproviders", Place::Parents),
-        kind::<Api<LlmProxy>, LlmProxy>("llmproxies", Place::Parents),
-        kind::<Api<Mcp>, Mcp>("mcps", Place::Parents),
-        kind::<Api<WebSubApi>, WebSubApi>("websubapis", Place::Parents),
-        kind::<LlmProviderTemplate, LlmProviderTemplate>("llmprovidertemplates", Place::Whole),
-        kind::<ApiKey, ApiKey>("apikeys", Place::Whole),
-        kind::<HttpProxy, HttpProxy>("httpproxies", Place::Hostnames),
-        kind::<Domain, Domain>("domains", Place::Verification),
-    ]
+pub(super) fn ours() -> Vec<Ours> {
+    let catalog = crate::Registry::standard().catalog();
+    let each = catalog.kinds().filter_map(|known| {
+        let Descriptor { plural, status, schema, .. } = known.descriptor;
+        Some(Ours { kind: known.kind.name, spec: schema?(), plural, shape: status })
+    });
+    each.collect()
 }
 
-fn crd(Ours { kind, mut spec, plural, place }: Ours) -> String {
+fn crd(Ours { kind, mut spec, plural, shape }: Ours) -> String {
     let mut status = json!({ "conditions": conditions() });
-    let path = match place {
-        Place::Whole | Place::Hostnames | Place::Verification => ".status",
-        Place::Parents => ".status.parents[0]",
-        Place::Ancestors => ".status.ancestors[0]",
+    let path = match shape {
+        StatusShape::Parents => ".status.parents[0]",
+        StatusShape::Ancestors => ".status.ancestors[0]",
+        _ => ".status",
     };
-    match place {
-        Place::Whole => {}
-        Place::Parents => status["parents"] = entries("parentRef"),
-        Place::Ancestors => status["ancestors"] = entries("ancestorRef"),
-        Place::Hostnames => {
+    match shape {
+        StatusShape::Conditions | StatusShape::Unwritten | StatusShape::Custom => {}
+        StatusShape::Parents => status["parents"] = entries("parentRef"),
+        StatusShape::Ancestors => status["ancestors"] = entries("ancestorRef"),
+        StatusShape::Hostnames => {
             (status["canonicalHostname"], status["gatewayClassName"]) = (text(), text());
             status["addresses"] = list(object(json!({ "type": text(), "value": text() })));
             status["hostnames"] = list(text());
             status["hostnameStatuses"] =
                 list(object(json!({ "hostname": text(), "conditions": conditions() })));
         }
-        Place::Verification => {
+        StatusShape::Verification => {
             (status["domainName"], status["apex"]) = (text(), json!({ "type": "boolean" }));
             status["verification"] = object(json!({
                 "dnsRecord": object(json!({ "name": text(), "type": text(), "content": text() })),
@@ -200,7 +174,9 @@ fn crd(Ours { kind, mut spec, plural, place }: Ours) -> String {
             }));
         }
     }
-    if place != Place::Whole {
+    // A key that lost a misspelt `expiresAt` would never expire.
+    let is_open = shape != StatusShape::Conditions || kind == "ApiKey";
+    if is_open {
         open(&mut spec);
     }
     let column = |kind: &str| {
@@ -211,15 +187,17 @@ fn crd(Ours { kind, mut spec, plural, place }: Ours) -> String {
     let age = json!({ "name": "Age", "type": "date", "jsonPath": ".metadata.creationTimestamp" });
     let field =
         |name: &str, path: &str| json!({ "name": name, "type": "string", "jsonPath": path });
-    let columns = match place {
-        Place::Whole | Place::Ancestors => vec![column("Accepted"), age],
-        Place::Parents => vec![column("Accepted"), column("Programmed"), age],
-        Place::Hostnames => {
+    let columns = match shape {
+        StatusShape::Parents => vec![column("Accepted"), column("Programmed"), age],
+        StatusShape::Hostnames => {
             vec![field("Hostname", ".status.canonicalHostname"), column("Programmed"), age]
         }
-        Place::Verification => vec![field("Domain", ".spec.domainName"), column("Verified"), age],
+        StatusShape::Verification => {
+            vec![field("Domain", ".spec.domainName"), column("Verified"), age]
+        }
+        _ => vec![column("Accepted"), age],
     };
-    let crd = json!({ "apiVersion": "apiextensions.k8s.io/v1",
+    let mut crd = json!({ "apiVersion": "apiextensions.k8s.io/v1",
         "kind": "CustomResourceDefinition",
         "metadata": { "name": format!("{plural}.{GROUP}") },
         "spec": {
@@ -243,6 +221,11 @@ fn crd(Ours { kind, mut spec, plural, place }: Ours) -> String {
             }],
         },
     });
+    if is_open {
+        // A field may also stand beside `spec`, by a slip in the indentation.
+        crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["x-kubernetes-preserve-unknown-fields"] =
+            true.into();
+    }
     let options = serde_saphyr::ser_options! { prefer_block_scalars: false };
     format!("---\n{}", serde_saphyr::to_string_with_options(&crd, options).unwrap())
 }
@@ -251,7 +234,7 @@ fn crd(Ours { kind, mut spec, plural, place }: Ours) -> String {
 fn the_chart_has_the_crds_of_our_types() {
     let head =
         "# Generated from src/resource/chancery. `INSTA_UPDATE=always cargo test` rewrites it.\n";
-    let wanted = head.to_owned() + &ours().map(crd).concat();
+    let wanted = head.to_owned() + &String::from_iter(ours().into_iter().map(crd));
     assert_generated("deploy/chancery/crds/chancery.dev.yaml", &wanted);
 }
 

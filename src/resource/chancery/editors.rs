@@ -23,17 +23,17 @@ fn close(schema: &mut Value) {
 #[test]
 fn the_schema_has_our_types() {
     let when = |field: &str, value: &str, then: Value| json!({ "if": { "required": [field], "properties": { field: { "const": value } } }, "then": then });
-    let kinds = crds::ours().map(|mut it| {
+    let kinds = crds::ours().into_iter().map(|mut it| {
         close(&mut it.spec);
         when("kind", it.kind, json!({ "properties": { "spec": it.spec } }))
     });
     let object = json!({
         "required": ["kind", "metadata", "spec"],
         "properties": {
-            "kind": { "enum": crds::ours().map(|it| it.kind) },
+            "kind": { "enum": Vec::from_iter(crds::ours().iter().map(|it| it.kind)) },
             "metadata": { "type": "object", "required": ["name"] },
         },
-        "allOf": kinds,
+        "allOf": Vec::from_iter(kinds),
     });
     // Documents of other groups pass, so that it can be set for whole folders.
     let mut schema = when("apiVersion", &format!("{GROUP}/{}", VERSIONS[0]), object);

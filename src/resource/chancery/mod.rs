@@ -8,11 +8,14 @@ pub(crate) mod crds;
 #[cfg(test)]
 mod editors;
 mod parameters;
+#[cfg(test)]
+mod rbac;
 mod traffic_policy;
 
 pub(crate) use backend::*;
 pub(crate) use backend_policy::*;
 pub(crate) use parameters::*;
+pub use traffic_policy::TrafficSettings;
 pub(crate) use traffic_policy::*;
 
 pub(crate) const GROUP: &str = "chancery.dev";

@@ -6,7 +6,8 @@ use serde::Deserialize;
 
 use super::Jwks;
 use crate::resource::{
-    Key, Kind, Resource, address::Url, edge::Edge, field::*, gateway_api::LocalRef,
+    Descriptor, Key, Kind, Name, Resource, address::Url, edge::Edge, field::*,
+    gateway_api::LocalRef, with_crd,
 };
 
 /// Settings of a fleet, named by a class's or a Gateway's `parametersRef`. A field that the
@@ -43,6 +44,9 @@ pub(crate) struct GatewayParameters {
     pub apis: Option<ApiSettings>,
     /// Hosts tenants who do not trust each other. It merges Gateways, and only a class can have it.
     pub edge: Option<Box<Edge>>,
+    /// Only an EnvoyProxy gives these.
+    #[serde(skip)]
+    pub service: Option<ServiceSettings>,
     /// The object that the class's settings come from.
     #[serde(skip)]
     pub source: Option<Key>,
@@ -52,6 +56,7 @@ checked!(GatewayParameters);
 impl Resource for GatewayParameters {
     const KIND: Kind = Kind::new(super::GROUP, "GatewayParameters");
     const VERSIONS: &'static [&'static str] = super::VERSIONS;
+    const DESCRIPTOR: Descriptor = with_crd!(Self, "gatewayparameters", Other, Conditions);
 }
 
 impl GatewayParameters {
@@ -86,6 +91,7 @@ impl GatewayParameters {
             metrics: self.metrics.or(base.metrics),
             client_address: self.client_address.or(base.client_address),
             apis: self.apis.or(base.apis),
+            service: self.service.or(base.service),
             edge: base.edge,
             source: base.source,
         }
@@ -185,4 +191,12 @@ pub(crate) struct ClientAddress {
     pub trusted_hops: Option<Int<0, 16>>,
     /// Whether each TCP connection must begin with a header of the PROXY protocol.
     pub proxy_protocol: Flag,
+}
+
+/// What the Services in front of a fleet have beside their type.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub(crate) struct ServiceSettings {
+    pub annotations: BTreeMap<Name, Name>,
+    pub load_balancer_class: Option<Name>,
+    pub source_ranges: Vec<Name>,
 }

@@ -3,14 +3,14 @@
 use std::collections::BTreeMap;
 
 use serde::Deserialize;
-use serde_json::Value;
 
 use crate::resource::{
-    Key, Kind, Name, Object, Resource,
+    Descriptor, Kind, Resource,
     address::{Network, Url},
-    edge::HttpProxy,
     field::*,
-    gateway_api::{self as api, Gateway, GrpcRoute, HttpRoute, ListenerSet, TargetRef, Targeting},
+    gateway_api::{self as api, TargetRef},
+    targets::TargetSelector,
+    with_crd,
 };
 
 /// What happens to the requests of Gateways, listeners, routes or rules. All policies on the way
@@ -19,8 +19,11 @@ use crate::resource::{
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(remote = "Self", rename_all = "camelCase", deny_unknown_fields)]
 pub(crate) struct TrafficPolicy {
-    /// Gateways, ListenerSets, HTTPRoutes, GRPCRoutes or HTTPProxies. A `sectionName` is a listener or a rule.
-    pub target_refs: List<TargetRef, 1, 16>,
+    /// Gateways, ListenerSets, routes or HTTPProxies. A `sectionName` is a listener or a rule. A rule can also name the policy, by an `ExtensionRef` filter.
+    pub target_refs: Option<List<TargetRef, 0, 16>>,
+    /// Further targets, by their labels.
+    #[serde(default)]
+    pub target_selectors: List<TargetSelector, 0, 16>,
     pub client_addresses: Option<ClientAddresses>,
     pub jwt: Option<Jwt>,
     pub api_key: Option<ApiKeyAuth>,
@@ -42,49 +45,51 @@ checked!(TrafficPolicy, RateLimit);
 
 impl TrafficPolicy {
     fn check(&self) -> Result<(), String> {
+        let is_blank = self.target_refs.as_ref().is_some_and(|it| it.is_empty());
+        require(
+            !is_blank || !self.target_selectors.is_empty(),
+            || "targetRefs is empty; leave it out if only rules are to name this policy",
+        )?;
         let ends = [self.rewrite.is_some(), self.redirect.is_some(), self.respond.is_some()];
         require(
             ends.iter().filter(|it| **it).count() <= 1,
             || "only one of rewrite, redirect and respond may be given",
-        )?;
-        self.target_refs.iter().try_for_each(|target| {
-            require(Self::target(target, &Name::default()).is_some(), || {
-                format!("a {} cannot be a target", target.reference().full_kind())
-            })
-        })
-    }
-
-    pub fn target(target: &TargetRef, home: &Name) -> Option<Key> {
-        let it = target.reference();
-        (it.key::<Gateway>(home).or_else(|| it.key::<ListenerSet>(home)))
-            .or_else(|| it.key::<HttpRoute>(home).or_else(|| it.key::<GrpcRoute>(home)))
-            .or_else(|| it.key::<HttpProxy>(home))
+        )
     }
 }
 
-impl Targeting for TrafficPolicy {
-    fn targets(&self) -> &[TargetRef] {
-        &self.target_refs
+/// The settings of a TrafficPolicy, without its targets: see [`HttpRule::policy`](crate::HttpRule::policy).
+///
+/// Make it a field of your `spec`, so that users write it as they would a TrafficPolicy's, or
+/// parse it from YAML or JSON of your own.
+#[derive(Debug, Default)]
+pub struct TrafficSettings(pub(crate) TrafficPolicy);
+
+impl<'de> Deserialize<'de> for TrafficSettings {
+    fn deserialize<D: serde::Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
+        let policy = <TrafficPolicy as Deserialize>::deserialize(input)?;
+        match policy.target_refs.is_none() && policy.target_selectors.is_empty() {
+            true => Ok(Self(policy)),
+            false => Err(serde::de::Error::custom("targets are not allowed here")),
+        }
+    }
+}
+
+impl std::str::FromStr for TrafficSettings {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let options = serde_saphyr::options! { with_snippet: false, strict_booleans: true };
+        let value =
+            serde_saphyr::from_str_with_options(text, options).map_err(|it| it.to_string())?;
+        crate::resource::decode(&[], &value).map_err(|it| it.to_string())
     }
 }
 
 impl Resource for TrafficPolicy {
     const KIND: Kind = Kind::new(super::GROUP, "TrafficPolicy");
     const VERSIONS: &'static [&'static str] = super::VERSIONS;
-
-    fn filed_under(policy: Object<'_, Self>) -> Vec<Key> {
-        policy
-            .spec
-            .target_refs
-            .iter()
-            .filter_map(|it| Self::target(it, policy.namespace()))
-            .collect()
-    }
-
-    /// Keeps the targets, so that they are not served unchecked.
-    fn salvage(spec: &Value) -> Option<Self> {
-        Some(Self { target_refs: TargetRef::salvage(spec), ..Self::default() })
-    }
+    const DESCRIPTOR: Descriptor = with_crd!(Self, "trafficpolicies", Guard, Ancestors);
 }
 
 /// A client must be in none of `deny`, and in one of `allow` if that is given.

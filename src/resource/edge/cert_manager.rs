@@ -3,7 +3,7 @@
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::resource::{Body, Key, Kind, Name, Object, Resource, kubernetes::Namespace};
+use crate::resource::{Body, Descriptor, Key, Kind, Name, Object, Resource, kubernetes::Namespace};
 
 pub(crate) const CERT_MANAGER: &str = "cert-manager.io";
 pub(crate) const ACME: &str = "acme.cert-manager.io";
@@ -18,6 +18,17 @@ pub(crate) struct Certificate {
 impl Resource for Certificate {
     const KIND: Kind = Kind::new(CERT_MANAGER, "Certificate");
     const VERSIONS: &'static [&'static str] = &["v1"];
+    const DESCRIPTOR: Descriptor = Descriptor {
+        is_written: true,
+        ..Descriptor::referenced("certificates").with_labels(&[Self::CLASS_LABEL]).keeping(&[
+            "spec/secretName",
+            "spec/dnsNames",
+            "spec/issuerRef",
+            "status/conditions/type",
+            "status/conditions/status",
+            "status/conditions/message",
+        ])
+    };
     const BODY: Body = Body::TopLevel;
 
     fn filed_under(it: Object<'_, Self>) -> Vec<Key> {
@@ -52,4 +63,5 @@ pub(crate) struct Challenge {
 impl Resource for Challenge {
     const KIND: Kind = Kind::new(ACME, "Challenge");
     const VERSIONS: &'static [&'static str] = &["v1"];
+    const DESCRIPTOR: Descriptor = Descriptor::referenced("challenges").with_labels(&[]);
 }

@@ -2,7 +2,9 @@
 
 use serde::Deserialize;
 
-use crate::resource::{Key, Kind, Name, Object, Resource, chancery, field::*};
+use crate::resource::{
+    Descriptor, Key, Kind, Name, Object, Resource, chancery, field::*, with_crd,
+};
 
 /// A domain that a tenant owns. Once that is proven, the namespace may use it and all names under it.
 #[derive(Debug, Deserialize)]
@@ -20,6 +22,7 @@ pub(crate) struct Domain {
 impl Resource for Domain {
     const KIND: Kind = Kind::new(chancery::GROUP, "Domain");
     const VERSIONS: &'static [&'static str] = chancery::VERSIONS;
+    const DESCRIPTOR: Descriptor = with_crd!(Self, "domains", Other, Verification);
 
     fn filed_under(domain: Object<'_, Self>) -> Vec<Key> {
         vec![Self::named(domain.namespace(), &domain.spec.domain_name.0)]

@@ -7,11 +7,12 @@ use serde_json::Value;
 
 use super::label_keys;
 use crate::resource::{
-    Key, Kind, Name, Object, Resource,
+    Descriptor, Key, Kind, Name, Object, Resource, Section,
     address::Url,
     chancery,
     field::*,
     gateway_api::{Filter, GatewayClass, HttpMatch, PathMatchType},
+    with_crd,
 };
 
 /// Serves origins on a generated hostname and on custom ones, over HTTP and HTTPS.
@@ -31,6 +32,7 @@ checked!(HttpProxy, ProxyRule, Origin);
 impl Resource for HttpProxy {
     const KIND: Kind = Kind::new(chancery::GROUP, "HTTPProxy");
     const VERSIONS: &'static [&'static str] = chancery::VERSIONS;
+    const DESCRIPTOR: Descriptor = with_crd!(Self, "httpproxies", Route, Hostnames);
 
     fn filed_under(proxy: Object<'_, Self>) -> Vec<Key> {
         let class =
@@ -42,6 +44,10 @@ impl Resource for HttpProxy {
     fn salvage(spec: &Value) -> Option<Self> {
         let gateway_class_name = ObjectName::deserialize(&spec["gatewayClassName"]).ok();
         Some(Self { gateway_class_name, hostnames: List::default(), rules: List::default() })
+    }
+
+    fn sections(&self) -> Option<Vec<Section>> {
+        Some(self.rules.iter().filter_map(|it| it.name.as_deref()).map(Section::named).collect())
     }
 }
 

@@ -6,14 +6,13 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::{GROUP, LocalRef, SecretRef, SessionPersistence, TargetRef, X_GROUP};
-use crate::resource::{Key, Kind, Name, Object, Resource, field::*, kubernetes::Namespace};
+use crate::resource::{Descriptor, Kind, Resource, Role, Section, StatusShape, field::*};
 
 #[derive(Debug, Deserialize)]
 #[serde(remote = "Self", rename_all = "camelCase", deny_unknown_fields)]
 pub(crate) struct BackendTlsPolicy {
-    pub target_refs: List<TargetRef, 1, 16>,
-    /// Absent only from a salvaged policy.
-    pub validation: Option<ServerValidation>,
+    target_refs: List<TargetRef, 1, 16>,
+    pub validation: ServerValidation,
     #[serde(default)]
     pub options: BTreeMap<String, Text<0, 4096>>,
 }
@@ -21,12 +20,6 @@ checked!(BackendTlsPolicy, ServerValidation, XBackend, XBackendTls);
 
 impl BackendTlsPolicy {
     fn check(&self) -> Result<(), String> {
-        require(self.validation.is_some(), || "missing field `validation`")?;
-        let home = Name::default();
-        require(
-            self.target_refs.iter().all(|it| it.meant(&home) == it.reference().backend(&home)),
-            || "a Service is targeted with the group \"\" and the kind Service",
-        )?;
         let targets = self.target_refs.iter().map(|target| {
             let it = target.reference();
             (it.group, it.kind, it.name, target.section_name.as_deref())
@@ -35,34 +28,11 @@ impl BackendTlsPolicy {
     }
 }
 
-impl super::Targeting for BackendTlsPolicy {
-    fn targets(&self) -> &[TargetRef] {
-        &self.target_refs
-    }
-}
-
 impl Resource for BackendTlsPolicy {
     const KIND: Kind = Kind::new(GROUP, "BackendTLSPolicy");
     const VERSIONS: &'static [&'static str] = &["v1", "v1alpha3"];
-
-    /// A policy whose targets cannot be read might be meant for any Service of its namespace.
-    fn filed_under(policy: Object<'_, Self>) -> Vec<Key> {
-        let home = policy.namespace();
-        match &*policy.spec.target_refs {
-            [] => vec![Key::cluster_scoped(Namespace::KIND, home)],
-            targets => targets.iter().filter_map(|it| it.meant(home)).collect(),
-        }
-    }
-
-    /// Keeps the targets, so that they are not reached in plain text.
-    fn salvage(spec: &Value) -> Option<Self> {
-        let targets = spec.get("targetRefs").and_then(|targets| List::deserialize(targets).ok());
-        Some(Self {
-            target_refs: targets.unwrap_or_default(),
-            validation: None,
-            options: BTreeMap::new(),
-        })
-    }
+    const DESCRIPTOR: Descriptor =
+        Descriptor::new("backendtlspolicies", Role::Guard, StatusShape::Ancestors);
 }
 
 #[derive(Debug, Deserialize)]
@@ -115,12 +85,18 @@ pub(crate) struct XBackend {
 impl Resource for XBackend {
     const KIND: Kind = Kind::new(X_GROUP, "XBackend");
     const VERSIONS: &'static [&'static str] = &["v1alpha1"];
+    const DESCRIPTOR: Descriptor =
+        Descriptor::new("xbackends", Role::Backend, StatusShape::Ancestors);
 
     /// In Gateway API v1.6 the number was `port.port`, beside a name that meant nothing.
     fn upgrade(spec: &mut Value) {
         if let Some(number) = spec.pointer("/port/port").cloned() {
             spec["port"] = serde_json::json!({ "number": number });
         }
+    }
+
+    fn sections(&self) -> Option<Vec<Section>> {
+        Some(self.port.number.iter().map(|it| Section::named(it.0.to_string())).collect())
     }
 }
 

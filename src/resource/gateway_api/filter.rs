@@ -80,6 +80,12 @@ impl Filter {
         }
     }
 
+    /// The filters of a salvaged rule or listener: one that cannot be resolved, if it may have had a guard.
+    pub(super) fn standing_for_guard(is_guarded: bool) -> List<Self, 0, 16> {
+        let unknown = LocalRef::to(crate::resource::Kind::new("", "Unreadable"), "unreadable");
+        List(is_guarded.then_some(Self::ExtensionRef(unknown)).into_iter().collect())
+    }
+
     pub fn replaces_prefix(&self) -> bool {
         matches!(
             self,

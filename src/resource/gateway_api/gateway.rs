@@ -6,9 +6,10 @@ use serde::Deserialize;
 
 use super::{GROUP, GatewayRef, Listener, LocalRef, ObjectRef, SecretRef};
 use crate::resource::{
-    Key, Kind, Name, Object, Resource,
+    Descriptor, Key, Kind, Name, Object, Resource, Role, Section, StatusShape,
     field::*,
     kubernetes::{ClusterTrustBundle, LabelSelector},
+    salvage,
 };
 
 #[derive(Debug, Deserialize)]
@@ -23,6 +24,8 @@ pub(crate) struct GatewayClass {
 impl Resource for GatewayClass {
     const KIND: Kind = Kind::new(GROUP, "GatewayClass");
     const VERSIONS: &'static [&'static str] = &["v1", "v1beta1"];
+    const DESCRIPTOR: Descriptor =
+        Descriptor::new("gatewayclasses", Role::Other, StatusShape::Conditions);
     const NAMESPACED: bool = false;
 
     fn filed_under(_: Object<'_, Self>) -> Vec<Key> {
@@ -64,6 +67,8 @@ checked!(Gateway, ListenerSet, Address, Infrastructure, FrontendTls, ClientValid
 impl Resource for Gateway {
     const KIND: Kind = Kind::new(GROUP, "Gateway");
     const VERSIONS: &'static [&'static str] = &["v1", "v1beta1"];
+    const DESCRIPTOR: Descriptor =
+        Descriptor::new("gateways", Role::Gateway, StatusShape::Conditions);
 
     fn filed_under(gateway: Object<'_, Self>) -> Vec<Key> {
         let is_default = gateway.spec.default_scope == DefaultScope::All;
@@ -71,17 +76,30 @@ impl Resource for Gateway {
         keys.chain(crate::resource::edge::label_keys(gateway.entry)).collect()
     }
 
-    /// Keeps the class, which says whose business the Gateway is.
+    /// Keeps the class, which says whose business the Gateway is, and what its listeners were to
+    /// guard.
     fn salvage(spec: &serde_json::Value) -> Option<Self> {
         Some(Self {
-            gateway_class_name: ObjectName::deserialize(&spec["gatewayClassName"]).ok()?,
-            listeners: List::default(),
+            gateway_class_name: ObjectName::deserialize(salvage::field(spec, "gatewayClassName"))
+                .ok()?,
+            listeners: Listener::salvage(
+                spec,
+                !salvage::field(salvage::field(spec, "tls"), "frontend").is_null(),
+            ),
             addresses: List::default(),
             infrastructure: Infrastructure::default(),
-            allowed_listeners: AllowedListeners::default(),
+            allowed_listeners: AllowedListeners::deserialize(salvage::field(
+                spec,
+                "allowedListeners",
+            ))
+            .unwrap_or_default(),
             tls: GatewayTls::default(),
             default_scope: DefaultScope::None,
         })
+    }
+
+    fn sections(&self) -> Option<Vec<Section>> {
+        Some(self.listeners.iter().map(Listener::section).collect())
     }
 }
 
@@ -292,15 +310,22 @@ pub(crate) struct ListenerSet {
 impl Resource for ListenerSet {
     const KIND: Kind = Kind::new(GROUP, "ListenerSet");
     const VERSIONS: &'static [&'static str] = &["v1"];
+    const DESCRIPTOR: Descriptor =
+        Descriptor::new("listenersets", Role::Gateway, StatusShape::Conditions);
 
     fn filed_under(set: Object<'_, Self>) -> Vec<Key> {
         Self::gateway(set).into_iter().collect()
     }
 
-    /// Keeps the parent, which says whose business the set is.
+    /// Keeps the parent, which says whose business the set is, and what its listeners were to guard.
     fn salvage(spec: &serde_json::Value) -> Option<Self> {
-        let parent_ref = GatewayRef::deserialize(&spec["parentRef"]).ok()?;
-        Some(Self { parent_ref, listeners: List::default() })
+        let parent_ref =
+            salvage::partly(salvage::items(spec, "parentRef").next()?, &["name", "namespace"])?;
+        Some(Self { parent_ref, listeners: Listener::salvage(spec, false) })
+    }
+
+    fn sections(&self) -> Option<Vec<Section>> {
+        Some(self.listeners.iter().map(Listener::section).collect())
     }
 }
 
@@ -311,6 +336,11 @@ impl ListenerSet {
     }
 
     fn check(&self) -> Result<(), String> {
+        let is_gateway = self.parent_ref.reference().key::<Gateway>(&Default::default()).is_some();
+        require(
+            is_gateway || !self.parent_ref.reference().may_mean(Gateway::KIND),
+            || "the kind or group of parentRef is not quite that of a Gateway",
+        )?;
         Listener::check_list(&self.listeners)
     }
 }

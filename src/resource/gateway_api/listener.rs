@@ -3,9 +3,10 @@
 use std::collections::BTreeMap;
 
 use serde::Deserialize;
+use serde_json::Value;
 
 use super::{Filter, Namespaces, SecretRef, reference::gateway_group};
-use crate::resource::{field::*, kubernetes::LabelSelector};
+use crate::resource::{Section, field::*, kubernetes::LabelSelector, salvage};
 
 #[derive(Debug, Deserialize)]
 #[serde(remote = "Self", rename_all = "camelCase", deny_unknown_fields)]
@@ -35,6 +36,34 @@ impl Listener {
         let has_filters = !self.filters.requests.is_empty();
         forbid("filters", has_filters && !matches!(protocol, "HTTP" | "HTTPS"))?;
         require(mode.is_some() || protocol != "TLS", || "tls is required with protocol TLS")
+    }
+
+    pub fn section(&self) -> Section {
+        Section { name: Some(self.name.0.clone()), is_stream: !self.protocol.starts_with("HTTP") }
+    }
+
+    /// Where the listeners of an invalid object were to be. Each that may have had a guard, or all if
+    /// `are_guarded`, gets a filter that stands for it.
+    pub(super) fn salvage(spec: &Value, are_guarded: bool) -> List<Self, 1, 64> {
+        let each = salvage::items(spec, "listeners").filter_map(|written| {
+            let part = |name| salvage::field(written, name);
+            let port = part("port").as_u64().or_else(|| part("port").as_str()?.parse().ok())?;
+            let is_guarded =
+                are_guarded || !part("filters").is_null() || salvage::may_have_guard(written);
+            Some(Self {
+                name: Subdomain(part("name").as_str().unwrap_or_default().into()),
+                hostname: salvage::hostnames(written).into_iter().next(),
+                port: Port(port.try_into().ok()?),
+                protocol: Protocol(
+                    part("protocol").as_str().unwrap_or("HTTP").to_uppercase().into(),
+                ),
+                tls: None,
+                allowed_routes: AllowedRoutes::deserialize(part("allowedRoutes"))
+                    .unwrap_or_default(),
+                filters: ListenerFilters { requests: Filter::standing_for_guard(is_guarded) },
+            })
+        });
+        List(each.collect())
     }
 
     pub(super) fn check_list(listeners: &[Self]) -> Result<(), String> {

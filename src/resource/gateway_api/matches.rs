@@ -1,8 +1,12 @@
 //! What an HTTPRoute or a GRPCRoute matches on.
 
+use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
 use serde::Deserialize;
 
-use crate::resource::field::*;
+use crate::resource::{field::*, salvage};
+
+/// What browsers escape in a path, beside all that is not ASCII.
+const ESCAPED: &AsciiSet = &CONTROLS.add(b' ').add(b'"').add(b'<').add(b'>').add(b'`');
 
 #[derive(Debug, Default, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
@@ -12,10 +16,27 @@ pub(crate) struct HttpMatch {
     pub headers: List<ValueMatch<4096>, 0, 16>,
     pub query_params: List<ValueMatch<1024>, 0, 16>,
     pub method: Option<Method>,
+    /// Whether it stands for a match that cannot be read.
+    #[serde(skip)]
+    pub is_widened: bool,
 }
 checked!(HttpMatch, PathMatch, GrpcMatch, MethodMatch);
 
 impl HttpMatch {
+    /// A match for at least the requests that `written` can have been meant for.
+    pub fn widened(written: &serde_json::Value) -> Self {
+        let path = salvage::field(written, "path");
+        let text =
+            salvage::as_text(if path.is_object() { salvage::field(path, "value") } else { path });
+        let text = text.as_str().unwrap_or_default();
+        let kind = salvage::field(path, "type").as_str().unwrap_or_default();
+        let path = match kind.to_lowercase().starts_with("reg") {
+            true => PathMatch { kind: PathMatchType::RegularExpression, value: Text(text.into()) },
+            false => PathMatch::repaired(text, salvage::is_near(kind, "Exact") && !text.is_empty()),
+        };
+        Self { path, is_widened: true, ..Self::default() }
+    }
+
     fn check(&self) -> Result<(), String> {
         distinct("header", self.headers.iter().map(|it| &*it.name))?;
         distinct("query parameter", self.query_params.iter().map(|it| &*it.name))
@@ -38,6 +59,35 @@ impl Default for PathMatch {
 }
 
 impl PathMatch {
+    /// The path that a client would send for `text`, or else all that starts as that does.
+    fn repaired(text: &str, is_exact: bool) -> Self {
+        let text = text.trim().split(['?', '#']).next().unwrap_or_default();
+        let (mut path, mut kind) = (
+            String::new(),
+            if is_exact { PathMatchType::Exact } else { PathMatchType::PathPrefix },
+        );
+        for segment in text.split('/').filter(|it| !it.is_empty()) {
+            let segment = format!("/{}", utf8_percent_encode(segment, ESCAPED));
+            if segment.contains('*') || check_path(&segment).is_err() {
+                let plain = segment[1..]
+                    .chars()
+                    .take_while(|c| c.is_ascii_alphanumeric() || "-_".contains(*c));
+                let plain = String::from_iter(plain);
+                (kind, path) = match plain.is_empty() {
+                    true => (PathMatchType::PathPrefix, path),
+                    false => (
+                        PathMatchType::RegularExpression,
+                        format!("{}/{plain}.*", regex::escape(&path)),
+                    ),
+                };
+                return Self { kind, value: Text(path.into()) };
+            }
+            path += &segment;
+        }
+        path.extend((text.ends_with('/') || path.is_empty()).then_some('/'));
+        Self { kind, value: Text(path.into()) }
+    }
+
     fn check(&self) -> Result<(), String> {
         match self.kind {
             PathMatchType::RegularExpression => Ok(()),
@@ -107,11 +157,24 @@ impl TryFrom<String> for Method {
 #[derive(Debug, Default, Deserialize)]
 #[serde(remote = "Self", default, deny_unknown_fields)]
 pub(crate) struct GrpcMatch {
+    /// Whether it stands for a match that cannot be read.
+    #[serde(skip)]
+    pub is_widened: bool,
     pub method: Option<MethodMatch>,
     pub headers: List<ValueMatch<4096>, 0, 16>,
 }
 
 impl GrpcMatch {
+    /// A match for at least the calls that `written` can have been meant for.
+    pub fn widened(written: &serde_json::Value) -> Self {
+        // Its parts may have slipped out of `method`.
+        let parts =
+            Some(salvage::field(written, "method")).filter(|it| it.is_object()).unwrap_or(written);
+        let method = salvage::partly(parts, &["type", "service", "method"])
+            .or_else(|| salvage::partly(parts, &["service", "method"]));
+        Self { method, is_widened: true, ..Self::default() }
+    }
+
     fn check(&self) -> Result<(), String> {
         distinct("header", self.headers.iter().map(|it| &*it.name))
     }

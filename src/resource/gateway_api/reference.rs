@@ -3,10 +3,11 @@
 use serde::Deserialize;
 
 use super::{Filter, GROUP, XBackend};
+use crate::resource::salvage::is_near;
 use crate::resource::{
-    Key, Kind, Name, Object, Resource, chancery, envoy_gateway,
+    Descriptor, Key, Kind, Name, Resource, chancery, envoy_gateway,
     field::*,
-    kubernetes::{EndpointSlice, Namespace, Service},
+    kubernetes::{EndpointSlice, Service},
     shared,
 };
 
@@ -40,6 +41,12 @@ pub(crate) struct Reference<'a> {
 }
 
 impl Reference<'_> {
+    /// Whether it names `kind`, or a misspelling of it. Other products have Gateways too.
+    pub fn may_mean(&self, kind: Kind) -> bool {
+        let is_of_kubernetes = !self.group.contains('.') || self.group.ends_with("k8s.io");
+        is_near(self.kind, kind.name) && (is_of_kubernetes || is_near(self.group, kind.group))
+    }
+
     /// The key of the referent if it is a `T`, for a reference made from the namespace `home`.
     pub fn key<T: Resource>(self, home: &Name) -> Option<Key> {
         T::KIND.is(self.group, self.kind).then(|| match T::NAMESPACED {
@@ -99,6 +106,17 @@ pub struct ParentRef {
 }
 
 impl ParentRef {
+    /// The Gateway with this namespace and name.
+    pub fn gateway(namespace: &str, name: &str) -> Self {
+        Self::to(&Key::new(super::Gateway::KIND, &namespace.into(), &name.into()))
+    }
+
+    /// Only the parent's listener of this name.
+    #[must_use]
+    pub fn listener(self, name: &str) -> Self {
+        Self { section_name: Some(Subdomain(name.into())), ..self }
+    }
+
     pub(crate) fn to(key: &Key) -> Self {
         Self {
             group: Group(key.kind.group.into()),
@@ -140,6 +158,16 @@ pub(crate) struct LocalRef {
     name: ObjectName,
 }
 
+impl LocalRef {
+    pub fn to(kind: Kind, name: &str) -> Self {
+        Self {
+            group: Group(kind.group.into()),
+            kind: KindName(kind.name.into()),
+            name: Text(name.into()),
+        }
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
@@ -163,36 +191,47 @@ pub(crate) struct TargetRef {
     pub section_name: Option<Subdomain>,
 }
 
-/// A policy's `spec`.
-pub(crate) trait Targeting: Resource {
-    fn targets(&self) -> &[TargetRef];
-}
-
-impl TargetRef {
-    /// Those targets of an invalid policy that can be read.
-    pub fn salvage(spec: &serde_json::Value) -> List<Self, 1, 16> {
-        let listed = spec["targetRefs"].as_array().into_iter().flatten();
-        let all = listed.chain([&spec["targetRefs"], &spec["targetRef"]]).filter_map(|it| {
-            let group = it.get("group").cloned().unwrap_or(GROUP.into());
-            let known = serde_json::json!({ "group": group, "kind": it["kind"], "name": it["name"], "sectionName": it["sectionName"] });
-            Self::deserialize(known).ok()
-        });
-        List(all.collect())
-    }
-
-    /// The backend that this names, or that it comes close to naming, as with the group `core`.
-    pub fn meant(&self, home: &Name) -> Option<Key> {
-        let is_near =
-            !self.group.contains('.') && strsim::osa_distance(&self.kind, Service::KIND.name) <= 2;
-        let near = is_near.then(|| Key::new(Service::KIND, home, &self.name.0));
-        self.reference().backend(home).or(near)
-    }
-}
-
 /// An entry of `backendRefs`: a Service, Backend or XBackend, with its weight and filters.
 #[derive(Debug, Deserialize)]
 #[serde(try_from = "BackendRefFields")]
 pub struct BackendRef(BackendRefFields);
+
+impl BackendRef {
+    /// A port of the Service `name`, in the namespace of the object that is served.
+    pub fn service(name: &str, port: u16) -> Self {
+        Self::to(Service::KIND, name, Some(Port(port)))
+    }
+
+    /// The `Backend` of `chancery.dev` with this name.
+    pub fn backend(name: &str) -> Self {
+        Self::to(chancery::Backend::KIND, name, None)
+    }
+
+    /// The same in another namespace, which a ReferenceGrant has to allow.
+    #[must_use]
+    pub fn in_namespace(self, namespace: &str) -> Self {
+        Self(BackendRefFields { namespace: Some(DnsLabel(namespace.into())), ..self.0 })
+    }
+
+    /// Its share of the traffic, among the backends of one rule. The default is 1, and the most is 1,000,000.
+    #[must_use]
+    pub fn with_weight(self, weight: u32) -> Self {
+        Self(BackendRefFields { weight: Int(weight.min(1_000_000)), ..self.0 })
+    }
+
+    fn to(kind: Kind, name: &str, port: Option<Port>) -> Self {
+        let LocalRef { group, kind, name } = LocalRef::to(kind, name);
+        Self(BackendRefFields {
+            group,
+            kind,
+            namespace: None,
+            name,
+            port,
+            weight: Int(1),
+            filters: List::default(),
+        })
+    }
+}
 
 impl std::ops::Deref for BackendRef {
     type Target = BackendRefFields;
@@ -269,10 +308,7 @@ struct GrantTo {
 impl Resource for ReferenceGrant {
     const KIND: Kind = Kind::new(GROUP, "ReferenceGrant");
     const VERSIONS: &'static [&'static str] = &["v1", "v1beta1", "v1alpha2"];
-
-    fn filed_under(grant: Object<'_, Self>) -> Vec<Key> {
-        vec![Key::cluster_scoped(Namespace::KIND, grant.namespace())]
-    }
+    const DESCRIPTOR: Descriptor = Descriptor::referenced("referencegrants").listable();
 }
 
 impl ReferenceGrant {

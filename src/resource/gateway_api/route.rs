@@ -3,13 +3,13 @@
 use std::net::IpAddr;
 
 use serde::{Deserialize, de::DeserializeOwned};
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use super::{
     BackendRef, DefaultScope, Filter, GROUP, GrpcMatch, HttpMatch, ParentRef, PathMatchType,
     SessionPersistence,
 };
-use crate::resource::{Kind, Resource, field::*};
+use crate::resource::{Descriptor, Kind, Resource, Role, Section, StatusShape, field::*, salvage};
 
 /// The spec of a route whose rules are of type `R`.
 #[derive(Debug, Deserialize)]
@@ -34,15 +34,15 @@ pub(crate) type UdpRoute = Route<StreamRule<Udp>>;
 /// What differs between the route kinds.
 pub(crate) trait Rule: DeserializeOwned + std::fmt::Debug + Send + Sync + 'static {
     const KIND: &'static str;
+    const PLURAL: &'static str;
     const VERSIONS: &'static [&'static str];
+    const IS_STREAM: bool = false;
 
     fn name(&self) -> Option<&str>;
     fn check_route(route: &Route<Self>, version: &str) -> Result<(), String>;
 
     /// A rule with no backends, for the requests that an invalid one may have been meant for.
-    fn salvage(_rule: &Value) -> Option<Self> {
-        None
-    }
+    fn salvage(rule: &Value, is_guarded: bool) -> Self;
 
     /// The rules of a route that gives none.
     fn default_rules() -> List<Self, 0, 16> {
@@ -66,6 +66,7 @@ impl<R: Rule> Route<R> {
 impl<R: Rule> Resource for Route<R> {
     const KIND: Kind = Kind::new(GROUP, R::KIND);
     const VERSIONS: &'static [&'static str] = R::VERSIONS;
+    const DESCRIPTOR: Descriptor = Descriptor::new(R::PLURAL, Role::Route, StatusShape::Parents);
 
     fn upgrade(spec: &mut Value) {
         let rules = spec.get_mut("rules").and_then(Value::as_array_mut).into_iter().flatten();
@@ -80,38 +81,58 @@ impl<R: Rule> Resource for Route<R> {
         R::check_route(self, version)
     }
 
-    /// Keeps the parents, because a route's status is written to them, and the requests that
-    /// the route guards, because a wider route would otherwise serve them unchecked.
+    /// Keeps the parents, because a route's status is written to them, and the requests that each
+    /// rule was for, because a wider route would otherwise serve the guarded ones unchecked.
     fn salvage(spec: &Value) -> Option<Self> {
-        let is_guarded = |rule: &&Value| {
-            let text = rule.to_string().to_ascii_lowercase();
-            ["\"externalauth\"", "\"extensionref\""].iter().any(|it| text.contains(it))
-        };
-        let lowered = items(&spec["hostnames"]).filter_map(|it| Some(it.as_str()?.to_lowercase()));
+        let mut outside_rules = spec.clone();
+        if let Some(fields) = outside_rules.as_object_mut() {
+            fields.retain(|name, _| !salvage::is_near(name, "rules"));
+        }
+        let are_guarded = salvage::may_have_guard(&outside_rules);
+        let written = Some(salvage::items(spec, "rules").as_slice()).filter(|it| !it.is_empty());
+        let rules = written.unwrap_or(&[Value::Null]).iter();
+        let rules = rules.map(|it| R::salvage(it, are_guarded || salvage::may_have_guard(it)));
         Some(Self {
-            parent_refs: List(
-                items(&spec["parentRefs"]).flat_map(ParentRef::deserialize).collect(),
-            ),
-            use_default_gateways: DefaultScope::deserialize(&spec["useDefaultGateways"])
-                .unwrap_or_default(),
-            hostnames: lowered.flat_map(|it| Hostname::parse(&it)).collect(),
-            rules: List(items(&spec["rules"]).filter(is_guarded).filter_map(R::salvage).collect()),
+            parent_refs: List(salvage::parents(spec).into()),
+            use_default_gateways: DefaultScope::deserialize(salvage::field(
+                spec,
+                "useDefaultGateways",
+            ))
+            .unwrap_or_default(),
+            hostnames: salvage::hostnames(spec),
+            rules: List(rules.collect()),
         })
+    }
+
+    fn sections(&self) -> Option<Vec<Section>> {
+        Some(
+            self.rules
+                .iter()
+                .map(|it| Section { name: it.name().map(Into::into), is_stream: R::IS_STREAM })
+                .collect(),
+        )
     }
 }
 
-fn items(list: &Value) -> impl Iterator<Item = &Value> {
-    list.as_array().into_iter().flatten()
+fn salvage_name(rule: &Value) -> Option<Subdomain> {
+    salvage::field(rule, "name").as_str().map(|it| Subdomain(it.into()))
 }
 
-/// Of a match that cannot be read, only its `field` is kept, or else nothing.
-fn salvage_matches<M: DeserializeOwned + Default>(rule: &Value, field: &str) -> List<M, 0, 64> {
-    let salvage = |it: &Value| {
-        M::deserialize(it)
-            .or_else(|_| M::deserialize(json!({ field: it[field] })))
-            .unwrap_or_default()
-    };
-    List(items(&rule["matches"]).map(salvage).collect())
+/// `widen` gives a match for at least the requests of one that cannot be read.
+fn salvage_matches<M: DeserializeOwned>(
+    rule: &Value,
+    widen: impl Fn(&Value) -> M,
+) -> List<M, 0, 64> {
+    let mut written = Vec::from_iter(salvage::items(rule, "matches"));
+    if written.is_empty() {
+        // They may stand under another name, or in the rule itself.
+        let others =
+            rule.as_object().into_iter().flat_map(|it| it.values()).flat_map(salvage::as_list);
+        written.extend(
+            others.chain([rule]).filter(|it| it.get("path").or(it.get("method")).is_some()),
+        );
+    }
+    List(written.into_iter().map(|it| M::deserialize(it).unwrap_or_else(|_| widen(it))).collect())
 }
 
 fn check_parents(parents: &[ParentRef]) -> Result<(), String> {
@@ -181,6 +202,7 @@ impl HttpRule {
 
 impl Rule for HttpRule {
     const KIND: &'static str = "HTTPRoute";
+    const PLURAL: &'static str = "httproutes";
     const VERSIONS: &'static [&'static str] = &["v1", "v1beta1"];
 
     fn name(&self) -> Option<&str> {
@@ -192,8 +214,13 @@ impl Rule for HttpRule {
         check_match_count(route.rules.iter().map(|rule| rule.matches.len()))
     }
 
-    fn salvage(rule: &Value) -> Option<Self> {
-        Some(Self { matches: salvage_matches(rule, "path"), ..Self::default() })
+    fn salvage(rule: &Value, is_guarded: bool) -> Self {
+        Self {
+            name: salvage_name(rule),
+            matches: salvage_matches(rule, HttpMatch::widened),
+            filters: Filter::standing_for_guard(is_guarded),
+            ..Self::default()
+        }
     }
 
     fn default_rules() -> List<Self, 0, 16> {
@@ -223,6 +250,7 @@ impl GrpcRule {
 
 impl Rule for GrpcRule {
     const KIND: &'static str = "GRPCRoute";
+    const PLURAL: &'static str = "grpcroutes";
     const VERSIONS: &'static [&'static str] = &["v1", "v1alpha2"];
 
     fn name(&self) -> Option<&str> {
@@ -234,8 +262,13 @@ impl Rule for GrpcRule {
         check_match_count(route.rules.iter().map(|rule| rule.matches.len()))
     }
 
-    fn salvage(rule: &Value) -> Option<Self> {
-        Some(Self { matches: salvage_matches(rule, "method"), ..Self::default() })
+    fn salvage(rule: &Value, is_guarded: bool) -> Self {
+        Self {
+            name: salvage_name(rule),
+            matches: salvage_matches(rule, GrpcMatch::widened),
+            filters: Filter::standing_for_guard(is_guarded),
+            ..Self::default()
+        }
     }
 }
 
@@ -251,6 +284,7 @@ pub(crate) struct StreamRule<P> {
 
 pub(crate) trait StreamProtocol: std::fmt::Debug + Send + Sync + 'static {
     const KIND: &'static str;
+    const PLURAL: &'static str;
     const VERSIONS: &'static [&'static str] = &["v1", "v1alpha2"];
     const MAX_HOSTNAMES: usize = 0;
 }
@@ -264,24 +298,37 @@ pub(crate) enum Udp {}
 
 impl StreamProtocol for Tls {
     const KIND: &'static str = "TLSRoute";
+    const PLURAL: &'static str = "tlsroutes";
     const VERSIONS: &'static [&'static str] = &["v1", "v1alpha3", "v1alpha2"];
     const MAX_HOSTNAMES: usize = 1024;
 }
 
 impl StreamProtocol for Tcp {
     const KIND: &'static str = "TCPRoute";
+    const PLURAL: &'static str = "tcproutes";
 }
 
 impl StreamProtocol for Udp {
     const KIND: &'static str = "UDPRoute";
+    const PLURAL: &'static str = "udproutes";
 }
 
 impl<P: StreamProtocol> Rule for StreamRule<P> {
     const KIND: &'static str = P::KIND;
+    const PLURAL: &'static str = P::PLURAL;
+    const IS_STREAM: bool = true;
     const VERSIONS: &'static [&'static str] = P::VERSIONS;
 
     fn name(&self) -> Option<&str> {
         self.name.as_deref()
+    }
+
+    fn salvage(rule: &Value, _: bool) -> Self {
+        Self {
+            name: salvage_name(rule),
+            backend_refs: List::default(),
+            protocol: std::marker::PhantomData,
+        }
     }
 
     fn check_route(route: &Route<Self>, version: &str) -> Result<(), String> {

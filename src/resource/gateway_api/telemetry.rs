@@ -1,10 +1,9 @@
 //! XTelemetryPolicy.
 
 use serde::Deserialize;
-use serde_json::Value;
 
-use super::{Fraction, Gateway, Header, PlainBackendRef, TargetRef, Targeting, X_GROUP};
-use crate::resource::{Key, Kind, Object, Resource, field::*};
+use super::{Fraction, Header, PlainBackendRef, TargetRef, X_GROUP};
+use crate::resource::{Descriptor, Kind, Resource, Role, StatusShape, field::*};
 
 #[derive(Debug, Deserialize)]
 #[serde(remote = "Self", rename_all = "camelCase", deny_unknown_fields)]
@@ -22,25 +21,11 @@ impl TelemetryPolicy {
     }
 }
 
-impl Targeting for TelemetryPolicy {
-    fn targets(&self) -> &[TargetRef] {
-        &self.target_refs
-    }
-}
-
 impl Resource for TelemetryPolicy {
     const KIND: Kind = Kind::new(X_GROUP, "XTelemetryPolicy");
     const VERSIONS: &'static [&'static str] = &["v1alpha1"];
-
-    fn filed_under(policy: Object<'_, Self>) -> Vec<Key> {
-        let targets = policy.spec.target_refs.iter();
-        targets.filter_map(|it| it.reference().key::<Gateway>(policy.namespace())).collect()
-    }
-
-    /// Keeps the targets, which its status is stated for.
-    fn salvage(spec: &Value) -> Option<Self> {
-        Some(Self { target_refs: TargetRef::salvage(spec), tracing: Tracing::default() })
-    }
+    const DESCRIPTOR: Descriptor =
+        Descriptor::new("xtelemetrypolicies", Role::Policy, StatusShape::Ancestors);
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize)]

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::Deserialize;
 
 use crate::resource::{
-    Kind, Name, Resource,
+    Descriptor, Kind, Name, Resource,
     field::{checked, foreign, set_when},
 };
 
@@ -14,6 +14,7 @@ foreign!(Namespace {} beside finalizers);
 impl Resource for Namespace {
     const KIND: Kind = Kind::new("", "Namespace");
     const VERSIONS: &'static [&'static str] = &["v1"];
+    const DESCRIPTOR: Descriptor = Descriptor::referenced("namespaces").keeping(&[]);
     const NAMESPACED: bool = false;
 }
 
@@ -34,8 +35,9 @@ impl LabelSelector {
 }
 
 #[derive(Clone, Debug, PartialEq, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(remote = "Self", deny_unknown_fields)]
-struct Requirement {
+pub(crate) struct Requirement {
     key: Name,
     operator: Operator,
     #[serde(default)]
@@ -44,6 +46,7 @@ struct Requirement {
 checked!(Requirement);
 
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 enum Operator {
     In,
     NotIn,

@@ -6,7 +6,12 @@ use base64::{Engine, prelude::BASE64_STANDARD};
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::resource::{Body, Kind, Resource, field::foreign};
+use crate::resource::{Body, Descriptor, Kind, Resource, field::foreign};
+
+/// Leaves out the Secrets that are known to be of no use to a gateway.
+const USEFUL_SECRETS: &str = "type!=helm.sh/release.v1,type!=kubernetes.io/service-account-token,\
+    type!=kubernetes.io/dockerconfigjson,type!=kubernetes.io/dockercfg,type!=bootstrap.kubernetes.io/token,\
+    type!=chancery.dev/proxy,type!=chancery.dev/authority";
 
 #[derive(Deserialize)]
 #[serde(try_from = "SecretFields")]
@@ -15,6 +20,10 @@ pub(crate) struct Secret(pub BTreeMap<String, Vec<u8>>);
 impl Resource for Secret {
     const KIND: Kind = Kind::new("", "Secret");
     const VERSIONS: &'static [&'static str] = &["v1"];
+    const DESCRIPTOR: Descriptor = Descriptor {
+        field_selector: Some(USEFUL_SECRETS),
+        ..Descriptor::referenced("secrets").keeping(&["data"]).with_labels(&[])
+    };
     const BODY: Body = Body::TopLevel;
 }
 
@@ -62,23 +71,32 @@ fn texts<'a>(field: &str, map: &'a Option<Value>) -> Result<Vec<(&'a str, &'a st
         .collect()
 }
 
+/// A ConfigMap. A transformer that reads one must say so, with
+/// [`Registry::reading`](crate::Registry::reading).
+#[derive(Debug, Deserialize)]
+#[serde(transparent)]
+pub struct ConfigMap(ConfigMapFields);
+
 foreign! {
-    ConfigMap {
+    ConfigMapFields {
         #[serde(default)]
-        pub data: ConfigMapData,
+        data: BTreeMap<String, Value>,
     }
     beside binary_data, immutable
 }
 
-#[derive(Debug, Default, Deserialize)]
-pub(crate) struct ConfigMapData {
-    #[serde(rename = "ca.crt")]
-    pub authority: Option<String>,
+impl ConfigMap {
+    /// The text under `key` in its `data`.
+    pub fn get(&self, key: &str) -> Option<&str> {
+        self.0.data.get(key)?.as_str()
+    }
 }
 
 impl Resource for ConfigMap {
     const KIND: Kind = Kind::new("", "ConfigMap");
     const VERSIONS: &'static [&'static str] = &["v1"];
+    const DESCRIPTOR: Descriptor =
+        Descriptor::referenced("configmaps").keeping(&["data/ca.crt"]).with_labels(&[]);
     const BODY: Body = Body::TopLevel;
 }
 
@@ -92,5 +110,7 @@ foreign! {
 impl Resource for ClusterTrustBundle {
     const KIND: Kind = Kind::new("certificates.k8s.io", "ClusterTrustBundle");
     const VERSIONS: &'static [&'static str] = &["v1beta1", "v1", "v1alpha1"];
+    const DESCRIPTOR: Descriptor =
+        Descriptor::referenced("clustertrustbundles").keeping(&["trustBundle"]).with_labels(&[]);
     const NAMESPACED: bool = false;
 }

@@ -5,7 +5,7 @@ use std::net::IpAddr;
 use serde::Deserialize;
 
 use crate::resource::{
-    Body, Key, Kind, Name, Object, Resource,
+    Body, Descriptor, Key, Kind, Name, Object, Resource, Role, Section, StatusShape,
     field::{Flag, Port, Subdomain, checked, distinct, foreign, require},
 };
 
@@ -30,6 +30,19 @@ checked!(Service, EndpointSlice);
 impl Resource for Service {
     const KIND: Kind = Kind::new("", "Service");
     const VERSIONS: &'static [&'static str] = &["v1"];
+    const DESCRIPTOR: Descriptor =
+        Descriptor::new("services", Role::Backend, StatusShape::Unwritten).keeping(&[
+            "type",
+            "externalName",
+            "ports/name",
+            "ports/port",
+            "ports/protocol",
+            "ports/appProtocol",
+        ]);
+
+    fn sections(&self) -> Option<Vec<Section>> {
+        Some(self.ports.iter().map(|it| Section::named(it.name.clone())).collect())
+    }
 }
 
 impl Service {
@@ -92,11 +105,35 @@ pub(crate) struct EndpointSlice {
 impl Resource for EndpointSlice {
     const KIND: Kind = Kind::new("discovery.k8s.io", "EndpointSlice");
     const VERSIONS: &'static [&'static str] = &["v1"];
+    const DESCRIPTOR: Descriptor = Descriptor {
+        annotations: &[
+            ("networking.datumapis.com/backend-cert-hostname", Self::CERTIFIED_NAME),
+            (Self::CERTIFIED_NAME, Self::CERTIFIED_NAME),
+        ],
+        is_listable: false,
+        ..Descriptor::new("endpointslices", Role::Backend, StatusShape::Unwritten)
+            .with_labels(&[Self::SERVICE_LABEL])
+            .keeping(&[
+                "addressType",
+                "ports/name",
+                "ports/port",
+                "ports/protocol",
+                "ports/appProtocol",
+                "endpoints/addresses",
+                "endpoints/conditions/ready",
+                "endpoints/conditions/serving",
+                "endpoints/conditions/terminating",
+            ])
+    };
     const BODY: Body = Body::TopLevel;
 
     fn filed_under(slice: Object<'_, Self>) -> Vec<Key> {
         let service = slice.entry.labels.get(Self::SERVICE_LABEL);
         service.map(|name| Key::new(Service::KIND, slice.namespace(), name)).into_iter().collect()
+    }
+
+    fn sections(&self) -> Option<Vec<Section>> {
+        Some(Vec::new())
     }
 }
 
@@ -105,14 +142,6 @@ impl EndpointSlice {
 
     /// The name in the certificates of its endpoints, for a route that names the slice itself.
     pub const CERTIFIED_NAME: &str = "chancery.dev/backend-cert-hostname";
-
-    /// The one annotation that is read, if an object of `kind` has it under our name or Datum's.
-    pub fn annotation(kind: Kind, all: &serde_json::Value) -> Option<(Name, Name)> {
-        let names = [Self::CERTIFIED_NAME, "networking.datumapis.com/backend-cert-hostname"];
-        let value =
-            names.into_iter().find_map(|it| all[it].as_str()).filter(|_| kind == Self::KIND)?;
-        Some((Self::CERTIFIED_NAME.into(), value.into()))
-    }
 
     pub fn has_names(&self) -> bool {
         self.address_type == AddressType::Fqdn
@@ -224,11 +253,10 @@ struct PodCondition {
 impl Resource for Pod {
     const KIND: Kind = Kind::new("", "Pod");
     const VERSIONS: &'static [&'static str] = &["v1"];
+    const DESCRIPTOR: Descriptor = Descriptor::referenced("pods")
+        .keeping(&["status/podIP", "status/conditions/type", "status/conditions/status"])
+        .listable();
     const BODY: Body = Body::TopLevel;
-
-    fn filed_under(pod: Object<'_, Self>) -> Vec<Key> {
-        vec![Key::cluster_scoped(super::Namespace::KIND, pod.namespace())]
-    }
 }
 
 impl Pod {

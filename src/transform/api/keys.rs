@@ -13,7 +13,9 @@ use crate::{
 
 /// Those that work now.
 pub(super) fn valid(cx: &mut Context<'_>, api: &Key) -> Vec<Name> {
-    cx.filed::<ApiKey>(api).into_iter().filter_map(|key| value(cx, key).ok().flatten()).collect()
+    // An invalid edit may have been meant to end a key, so there is no last good version.
+    let keys = cx.filed::<ApiKey>(api).into_iter().filter(|it| it.entry.fault.is_none());
+    keys.filter_map(|key| value(cx, key).ok().flatten()).collect()
 }
 
 /// `None` once it has expired.

@@ -5,18 +5,22 @@ use std::cmp::Reverse;
 use super::{
     Builder, Lower, expand, ignored,
     operation::{self, Form, Operation},
+    outline::versions_with_more_guards,
     path::Pattern,
     policies::{Chain, Use},
 };
 use crate::{
-    ir::{Action, Filter, HeaderChanges},
+    ir::{self, Action, Feature, HeaderChanges},
     resource::{
         Key, Object, Resource,
         api::*,
         field::{Hostname, require},
     },
     status::{ACCEPTED, Condition, Refusal},
-    transform::{Context, Transformer, policy::checks},
+    transform::{
+        Context, Transformer,
+        feature::{api_key, headers, rate_limit},
+    },
 };
 
 /// Paths that overlap in part make more operations.
@@ -80,13 +84,25 @@ impl Lists<'_> {
                 break;
             }
         }
-        for (item, patterns, _) in entries.iter().flatten() {
-            if !operations.iter().any(|it| patterns.iter().any(|pattern| pattern.covers(&it.path)))
-            {
-                builder.notes.push(format!(
-                    "spec.{list}: no request that is served has the path {}",
-                    item.path.0
-                ));
+        for (item, patterns, chain) in entries.iter().flatten() {
+            let is_meant = |it: &Operation| {
+                item.methods.0.contains(&it.method)
+                    && patterns.iter().any(|pattern| pattern.covers(&it.path))
+            };
+            if operations.iter().any(is_meant) {
+                continue;
+            }
+            let cause = format!(
+                "no request that is served has the path {} and one of its methods",
+                item.path.0
+            );
+            match chain.may_guard() {
+                // Nobody can say which requests it was meant for.
+                true => {
+                    global =
+                        builder.fault(&format!("spec.{list}"), cause).unwrap_or_else(Chain::broken)
+                }
+                false => builder.notes.push(format!("spec.{list}: {cause}")),
             }
         }
         let each = operations.into_iter().map(|operation| {
@@ -187,7 +203,12 @@ impl Lower for LlmProvider {
             }
         };
         let all = self.lists().apply(builder, operations, &self.upstream_definitions).into_iter();
-        all.map(|(it, chain)| Operation { chain: chain.then(&it.chain), ..it }).collect()
+        let each = all.map(|(it, mut chain)| {
+            // Its proxies share its counts, and a client who fails a proxy's checks must not use them up.
+            rate_limit::count_after_checks(&mut chain.features);
+            Operation { chain: chain.then(&it.chain), ..it }
+        });
+        each.collect()
     }
 }
 
@@ -198,7 +219,9 @@ fn not_found() -> Chain {
             status: 404,
             body: Some(r#"{"message": "Resource not found."}"#.into()),
         }),
-        responses: vec![Filter::ResponseHeaders(HeaderChanges { set, ..HeaderChanges::default() })],
+        responses: vec![
+            ir::ResponseHeaders(HeaderChanges { set, ..HeaderChanges::default() }).into(),
+        ],
         ..Chain::default()
     }
 }
@@ -222,6 +245,7 @@ impl LlmProxy {
         let expanded = expand(builder.resolver.cx, provider);
         let spec =
             expanded.spec.ok().filter(|it| expanded.failures.is_empty() && it.hostnames().is_ok());
+        let spec = spec.filter(|_| versions_with_more_guards(provider).next().is_none());
         let spec = spec.ok_or_else(|| format!("{key} is invalid"))?;
         require(spec.is_deployed(), || format!("{key} is undeployed"))?;
         let (resolver, settings) = (&mut *builder.resolver, builder.settings);
@@ -251,17 +275,17 @@ impl LlmProxy {
         else {
             return Ok(Chain::default());
         };
-        checks::credential(builder.resolver.cx, name, value)?;
-        let (header, mut value) = (checks::key_header(Some(name)), value.clone());
-        for filter in &provider.filters {
+        headers::credential(builder.resolver.cx, name, value)?;
+        let (header, mut value) = (api_key::key_header(Some(name)), value.clone());
+        for filter in &provider.features {
             match filter {
-                Filter::Jwt(jwt) if jwt.verifier.header == header => {
+                Feature::Jwt(jwt) if jwt.verifier.header == header => {
                     return Err("a token for the provider's jwt-auth is not supported".into());
                 }
-                Filter::ApiKey { header: wanted, keys } if *wanted == header => {
+                Feature::ApiKey(check) if check.header == header => {
                     let bare = value.strip_prefix("Bearer ").unwrap_or(&value);
                     // It may lack the provider's `valuePrefix`.
-                    match keys.iter().find(|it| ***it == *bare || it.rsplit(' ').next() == Some(bare)) {
+                    match check.keys.iter().find(|it| ***it == *bare || it.rsplit(' ').next() == Some(bare)) {
                         Some(key) => value = key.clone(),
                         None => builder.notes.push("spec.provider.auth.value: it is no key of the provider, so requests get 401".into()),
                     }
@@ -269,7 +293,10 @@ impl LlmProxy {
                 _ => {}
             }
         }
-        Ok(Chain::of([Filter::Present { header: header.clone(), value }, checks::hide(header)]))
+        Ok(Chain::of([
+            ir::PresentedCredential { header: header.clone(), value }.into(),
+            headers::hide(header),
+        ]))
     }
 }
 
@@ -301,7 +328,7 @@ impl Lower for LlmProxy {
             self.lists().apply(builder, operations, &[]).into_iter().map(|(operation, own)| {
                 // The provider's rules are for the request as it gets it, and they have been chosen by now.
                 let changes_way = own.path.is_some()
-                    || own.filters.iter().any(|it| matches!(it, Filter::MethodRewrite(_)));
+                    || own.features.iter().any(|it| matches!(it, Feature::MethodRewrite(_)));
                 let presented = match changes_way {
                     true => builder.fault(
                         "spec",
@@ -311,9 +338,8 @@ impl Lower for LlmProxy {
                         .present(builder, &operation.chain)
                         .map_or_else(|cause| builder.fault("spec.provider.auth", cause), Some),
                 };
-                let chain = own
-                    .then(&presented.unwrap_or_else(Chain::broken))
-                    .before(operation.chain.clone());
+                let chain =
+                    own.then(&presented.unwrap_or_else(Chain::broken)).then(&operation.chain);
                 Operation { context: context.clone(), chain, ..operation }.within(self.resilience)
             });
         each.collect()

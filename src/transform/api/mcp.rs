@@ -6,7 +6,7 @@ use super::{
     path::Pattern,
 };
 use crate::{
-    ir::Filter,
+    ir::Feature,
     resource::{
         api::{Mcp, Spec},
         field::{Hostname, require},
@@ -28,7 +28,7 @@ impl Lower for Mcp {
             builder.upstream("spec.upstream", &self.upstream, &self.upstream_definitions, true);
         let chain = builder.chain("spec.policies", &self.policies, &self.upstream_definitions);
         let preflight =
-            chain.filters.iter().any(|it| matches!(it, Filter::Cors(_))).then_some("OPTIONS");
+            chain.features.iter().any(|it| matches!(it, Feature::Cors(_))).then_some("OPTIONS");
         let paths = [
             ("/mcp", &["GET", "POST", "DELETE"][..]),
             ("/.well-known/oauth-protected-resource", &["GET"]),

@@ -11,6 +11,7 @@ mod keys;
 mod llm;
 mod mcp;
 mod operation;
+mod outline;
 mod path;
 mod policies;
 mod reserved;
@@ -24,6 +25,7 @@ use std::{cell::RefCell, marker::PhantomData, sync::Arc};
 pub(super) use keys::Keys;
 pub(super) use llm::Templates;
 use operation::Operation;
+use outline::{Outline, versions_with_more_guards};
 pub(super) use reserved::keep_on as reserve;
 use serde_json::Value;
 
@@ -31,12 +33,12 @@ use super::{
     Context, Transformer,
     backend::Resolver,
     context::Query,
-    route::{Attachment, Lowered, On},
+    route::{self, Attachment, Lowered, On},
 };
 use crate::{
-    ir::{self, Action, Item, Match, PathMatch, Rule, Rules},
+    ir::{self, Item},
     resource::{
-        Entry, Key, Name, Object, Resource,
+        Entry, Key, Object, Resource,
         api::{self, Api, Spec},
         chancery::ApiSettings,
         field::Hostname,
@@ -171,11 +173,17 @@ fn serve<'a, S: Lower>(cx: &mut Context<'a>, entry: &'a Entry) -> Option<Vec<Str
     let read = spec.and_then(|spec| Ok((spec.hostnames()?, spec)));
     let (paths, notes) =
         (RefCell::new(Vec::new()), RefCell::new(Vec::from_iter(ignored(&unknown))));
-    let failures: Vec<_> =
-        failures.into_iter().map(|it| Refusal::new("UnsupportedValue", it)).collect();
+    let more_guards = versions_with_more_guards(api)
+        .next()
+        .map(|_| "spec: a version that is not in effect has further policies".to_owned());
+    let failures: Vec<_> = failures
+        .into_iter()
+        .chain(more_guards)
+        .map(|it| Refusal::new("UnsupportedValue", it))
+        .collect();
 
     let default = [ParentRef::to(&api::default_gateway())];
-    let outline = Outline::of(&Api::<S>::from(raw));
+    let outline = Outline::of(&Api::<S>::from(raw), entry);
     let (parents, hostnames) = match &read {
         Ok((hostnames, spec)) => (spec.parents(), hostnames),
         Err(_) => (&*outline.parents, &outline.hostnames),
@@ -189,7 +197,7 @@ fn serve<'a, S: Lower>(cx: &mut Context<'a>, entry: &'a Entry) -> Option<Vec<Str
                 } else {
                     failures.clone()
                 };
-                return Lowered { rules: outline.closed.clone(), dropped, is_refused: true };
+                return Lowered { drafts: outline.drafts(), dropped, is_refused: true };
             }
         };
         let api = resolver.cx.entry(&entry.key).expect("it is being served");
@@ -231,48 +239,8 @@ fn serve<'a, S: Lower>(cx: &mut Context<'a>, entry: &'a Entry) -> Option<Vec<Str
     notes.sort();
     notes.dedup();
     cx.report.notes.extend(notes);
+    route::close_unserved(cx, versions_with_more_guards(api), |version, cx| {
+        drop(serve::<S>(cx, version))
+    });
     Some(paths.into_inner())
-}
-
-/// What can be told of an API whose `spec` cannot be read.
-struct Outline {
-    parents: Vec<ParentRef>,
-    hostnames: Vec<Hostname>,
-    /// 500 for its context, if it has policies: something wider would serve those requests unchecked.
-    closed: Option<Rules>,
-}
-
-impl Outline {
-    fn of<S: Spec>(api: &Api<S>) -> Self {
-        let raw = &api.raw;
-        let parents = raw["parentRefs"].as_array().into_iter().flatten();
-        let hosts = [&raw["vhost"], &raw["vhosts"]["main"]].into_iter().find_map(Value::as_str);
-        let is_guarded = raw.to_string().to_lowercase().contains("policies\"");
-        let context = api
-            .context()
-            .filter(|it| is_guarded && crate::resource::gateway_api::check_path(it).is_ok());
-        let closed = context.map(|it| {
-            let matches = vec![Match::path(PathMatch::prefix(&it))];
-            Rules::Http(
-                [Rule::answering(
-                    Name::from("closed"),
-                    matches,
-                    Action::Respond { status: 500, body: None },
-                )]
-                .into(),
-            )
-        });
-        let mut hostnames = hosts.and_then(|it| operation::hostnames(it).ok()).unwrap_or_default();
-        if !hostnames.is_empty() && !raw["upstream"]["sandbox"].is_null() {
-            let sandbox = raw["vhosts"]["sandbox"]
-                .as_str()
-                .and_then(|it| Hostname::parse(&it.to_lowercase()).ok());
-            hostnames.push(sandbox.unwrap_or(Hostname("*".into())));
-        }
-        Self {
-            parents: parents.flat_map(<ParentRef as serde::Deserialize>::deserialize).collect(),
-            hostnames,
-            closed,
-        }
-    }
 }

@@ -11,7 +11,7 @@ use super::{
 };
 use crate::{
     ir::{
-        Action, Filter, Match, Name, PathChange, PathMatch, Rank, Regex, Rule, Rules, Share,
+        self, Action, Feature, Match, Name, PathChange, PathMatch, Rank, Regex, Rule, Share,
         ValueMatch,
     },
     resource::{
@@ -22,7 +22,11 @@ use crate::{
         field::{Hostname, require},
     },
     status::Refusal,
-    transform::route::{Lowered, filter::rooted},
+    transform::{
+        feature::rewrite::rooted,
+        policy::{Drafts, RuleDraft},
+        route::Lowered,
+    },
 };
 
 /// Stands for the default wherever a host is given.
@@ -170,7 +174,7 @@ impl Operation {
             matches.into(),
             Action::Respond { status: 500, body: None },
         );
-        rule.filters = chain.filters.iter().chain(&chain.responses).cloned().collect();
+        rule.features = chain.features.iter().chain(&chain.responses).cloned().collect();
         rule.check_size()?;
         if let Some(action) = &chain.action {
             rule.shares[0].action = action.clone();
@@ -179,7 +183,7 @@ impl Operation {
 
         let Some(upstream) = &self.upstream else { return Ok(None) };
         let (target, mut rules) = (chain.endpoint.as_ref().unwrap_or(&upstream.target), Vec::new());
-        rule.filters.extend(
+        rule.features.extend(
             chain
                 .host
                 .clone()
@@ -188,9 +192,10 @@ impl Operation {
                 .chain(upstream.credential.clone()),
         );
         let share = |(weight, backend, host): &(u32, Name, Name)| {
-            let filters =
-                Vec::from_iter(upstream.takes_own_host.then(|| Filter::HostRewrite(host.clone())));
-            Share { weight: *weight, action: Action::Forward(backend.clone()), filters }
+            let features = Vec::from_iter(
+                upstream.takes_own_host.then(|| ir::HostRewrite(host.clone()).into()),
+            );
+            Share { weight: *weight, action: Action::Forward(backend.clone()), features }
         };
         rule.shares = target.servers.iter().map(share).collect();
         (rule.timeout, rule.idle_timeout) = (Some(self.timeout), self.idle_timeout);
@@ -198,7 +203,7 @@ impl Operation {
         if let Some(PathRewrite::Regex { replace_regex_match }) = chain.path.as_deref() {
             rules.push(self.substituting(&rule, replace_regex_match, &target.base)?);
         }
-        rule.filters.push(Filter::PathRewrite(self.path_change(&target.base)?));
+        rule.features.push(Feature::from(self.path_change(&target.base)?));
         rules.push(rule);
         Ok(Some(rules))
     }
@@ -269,7 +274,7 @@ impl Operation {
             || "ReplaceRegexMatch is not supported for a match of type Exact",
         )?;
         let mut rule = Rule { matches: vec![first], ..rule.clone() };
-        rule.filters.push(Filter::PathRewrite(PathChange::Regex {
+        rule.features.push(Feature::from(PathChange::Regex {
             pattern: Regex::parse(&format!("^{pattern}"))?,
             substitution,
         }));
@@ -299,35 +304,30 @@ pub(super) fn lower(
 ) -> Lowered {
     let (mut rules, mut works) = (Vec::new(), false);
     for operation in operations {
+        let (name, may_guard) = (operation.name(), operation.chain.may_guard());
         let checked =
             require(!reserved::covers(&operation.fixed_path()), || "its path is reserved")
                 .and_then(|()| operation.matches());
-        let Some(matches) =
-            checked.map_or_else(|cause| builder.fault(&operation.name(), cause), Some)
-        else {
+        let Some(matches) = checked.map_or_else(|cause| builder.fault(&name, cause), Some) else {
+            let start = Match {
+                method: Some(operation.method),
+                is_widened: true,
+                ..Match::path(PathMatch::prefix(&operation.fixed_path()))
+            };
+            let may_guard = may_guard && !reserved::covers(&operation.fixed_path());
+            let draft = RuleDraft { may_guard, is_invalid: true, ..RuleDraft::default() };
+            rules.push((Rule::answering(name, vec![start], Action::CLOSED), draft));
             continue;
         };
-        match operation
-            .rules(&matches)
-            .unwrap_or_else(|cause| builder.fault(&operation.name(), cause))
-            .filter(|_| failures.is_empty())
-        {
-            Some(own) => {
-                works = true;
-                rules.extend(own);
-            }
-            None => rules.push(Rule::answering(
-                operation.name(),
-                matches,
-                Action::Respond { status: 500, body: None },
-            )),
-        }
+        let own = operation.rules(&matches).unwrap_or_else(|cause| builder.fault(&name, cause));
+        let own = own.filter(|_| failures.is_empty());
+        works |= own.is_some();
+        let own = own.unwrap_or_else(|| vec![Rule::answering(name, matches, Action::CLOSED)]);
+        rules.extend(
+            own.into_iter().map(|rule| (rule, RuleDraft { may_guard, ..RuleDraft::default() })),
+        );
     }
     let dropped =
         if failures.is_empty() { std::mem::take(&mut builder.faults) } else { failures.into() };
-    Lowered {
-        rules: Some(Rules::Http(rules.into())),
-        is_refused: !works && !dropped.is_empty(),
-        dropped,
-    }
+    Lowered { drafts: Drafts::http(rules), is_refused: !works && !dropped.is_empty(), dropped }
 }

@@ -7,7 +7,7 @@ use serde_json::{Map, Value};
 
 use super::{Builder, keys, upstream::Target};
 use crate::{
-    ir::{Action, Counter, Filter, HeaderChanges, QueryChange},
+    ir::{self, Action, Counter, Feature, HeaderChanges, QueryChange},
     names,
     resource::{
         api::{Policy, UpstreamDefinition, policies::*},
@@ -16,17 +16,17 @@ use crate::{
         field::{Flag, Int, List, Port, Text, require},
         gateway_api::{self as api, HeaderModifier, PathModifier},
     },
-    transform::{policy::checks, route::filter},
+    transform::feature::*,
 };
 
 /// What some policies do, in their order.
 #[derive(Clone, Default)]
 pub(super) struct Chain {
-    pub filters: Vec<Filter>,
+    pub features: Vec<Feature>,
     /// A response passes the policies backwards.
-    pub responses: Vec<Filter>,
+    pub responses: Vec<Feature>,
     pub action: Option<Action>,
-    pub host: Option<Filter>,
+    pub host: Option<Feature>,
     pub path: Option<Arc<PathRewrite>>,
     pub endpoint: Option<Target>,
     /// Whether one of them cannot be applied, so that nothing may pass.
@@ -34,26 +34,18 @@ pub(super) struct Chain {
 }
 
 impl Chain {
-    pub fn of(filters: impl IntoIterator<Item = Filter>) -> Self {
-        Self { filters: filters.into_iter().collect(), ..Self::default() }
+    pub fn of(features: impl IntoIterator<Item = Feature>) -> Self {
+        Self { features: features.into_iter().collect(), ..Self::default() }
     }
 
-    /// These policies and then `next`, of one API.
+    /// These policies and then `next`.
     pub fn then(&self, next: &Self) -> Self {
         let mut next = next.clone();
-        for filter in next.filters.iter_mut().filter(|_| self.filters.iter().any(Filter::is_guard))
-        {
-            if let Filter::RateLimit(limit) = filter {
-                Arc::make_mut(limit).is_early = false;
-            }
+        if rate_limit::has_check(&self.features) {
+            rate_limit::count_after_checks(&mut next.features);
         }
-        self.before(next)
-    }
-
-    /// These policies and then those of another API, whose limits count where they always do.
-    pub fn before(&self, next: Self) -> Self {
         Self {
-            filters: [self.filters.clone(), next.filters].concat(),
+            features: [self.features.clone(), next.features].concat(),
             responses: [next.responses, self.responses.clone()].concat(),
             action: self.action.clone().or(next.action),
             host: next.host.or(self.host.clone()),
@@ -66,13 +58,20 @@ impl Chain {
     /// The same, with limits that only the requests of `owner` count against.
     pub fn counting_apart(&self, owner: &str) -> Self {
         let mut chain = self.clone();
-        for filter in &mut chain.filters {
-            if let Filter::RateLimit(limit) = filter {
+        for filter in &mut chain.features {
+            if let Feature::RateLimit(limit) = filter {
                 Arc::make_mut(limit).name =
                     names::strong_hash(&format!("{} {owner}", limit.name)).into();
             }
         }
         chain
+    }
+
+    /// Whether one of them keeps some requests out, or is broken and may have been meant to.
+    pub fn may_guard(&self) -> bool {
+        self.is_broken
+            || self.features.iter().any(Feature::is_guard)
+            || self.action.as_ref().is_some_and(Action::is_refusal)
     }
 
     pub fn broken() -> Self {
@@ -147,7 +146,7 @@ impl Builder<'_, '_, '_> {
             "api-key-auth" => {
                 let (params, keys): (ApiKeyAuth, _) =
                     (used.read()?, keys::valid(self.resolver.cx, &self.api.key));
-                Chain::of(checks::api_key(
+                Chain::of(api_key::resolve(
                     self.resolver.cx,
                     params.key.as_ref(),
                     &params.value_prefix,
@@ -157,14 +156,17 @@ impl Builder<'_, '_, '_> {
             "jwt-auth" => self.jwt(used.read()?)?,
             "basic-auth" => {
                 let BasicAuth { username, password, realm, allow_unauthenticated } = used.read()?;
-                let check =
-                    checks::basic(self.resolver.cx, &[(username.0, password.0)], realm.as_deref())?;
+                let check = basic_auth::resolve(
+                    self.resolver.cx,
+                    &[(username.0, password.0)],
+                    realm.as_deref(),
+                )?;
                 Chain::of((!allow_unauthenticated.0).then_some(check))
             }
             "basic-ratelimit" => {
                 let limits = used.read::<BasicRatelimit>()?.limits;
                 let limits = limits.iter().enumerate().map(|(index, it)| {
-                    checks::limit(
+                    rate_limit::resolve(
                         &format!("{} {} {index}", self.api.key, used.fields.1),
                         it.requests.0.get(),
                         it.duration.0,
@@ -184,7 +186,7 @@ impl Builder<'_, '_, '_> {
                 ..HeaderModifier::default()
             })?,
             "host-rewrite" => Chain {
-                host: Some(filter::host_rewrite(used.read::<HostRewrite>()?.host.0)?),
+                host: Some(rewrite::host(used.read::<HostRewrite>()?.host.0)?),
                 ..Chain::default()
             },
             "request-rewrite" => rewrite(used.read()?)?,
@@ -229,7 +231,7 @@ impl Builder<'_, '_, '_> {
             params.issuers.is_empty() || params.issuers.iter().any(|name| **name == *it.name)
         });
         let issuers: Vec<_> = named
-            .map(|it| checks::Issuer {
+            .map(|it| jwt::Issuer {
                 issuer: &it.issuer.0,
                 audiences: &params.audiences,
                 jwks: &it.jwks,
@@ -247,7 +249,7 @@ impl Builder<'_, '_, '_> {
         });
         let older =
             Needed { all_of: List(older.collect::<Result<_, String>>()?), any_of: List::default() };
-        let token = checks::Token {
+        let token = jwt::Token {
             header: params.header_name.as_ref(),
             prefix: Some(params.auth_header_prefix.as_deref().unwrap_or("Bearer")),
             scopes: &params
@@ -257,11 +259,11 @@ impl Builder<'_, '_, '_> {
             claim_headers: &params.claim_mappings,
         };
         let (hidden, authority) = (
-            params.forward_token.filter(|it| !it.0).map(|_| checks::hide(token.header())),
+            params.forward_token.filter(|it| !it.0).map(|_| headers::hide(token.header())),
             self.resolver.authority(self.settings)?,
         );
         Ok(Chain::of(
-            [checks::jwt(self.resolver, author, authority, issuers, token)?]
+            [jwt::resolve(self.resolver, author, authority, issuers, token)?]
                 .into_iter()
                 .chain(hidden),
         ))
@@ -284,8 +286,8 @@ fn cors(params: Cors) -> Result<Chain, String> {
     let remove =
         ["access-control-allow-origin", "access-control-allow-credentials"].map(Into::into).into();
     let responses =
-        vec![Filter::ResponseHeaders(HeaderChanges { remove, ..HeaderChanges::default() })];
-    Ok(Chain { responses, ..Chain::of([filter::cors(&cors)?]) })
+        vec![ir::ResponseHeaders(HeaderChanges { remove, ..HeaderChanges::default() }).into()];
+    Ok(Chain { responses, ..Chain::of([cors::resolve(&cors)?]) })
 }
 
 fn headers<H>(
@@ -297,8 +299,8 @@ fn headers<H>(
         || "request or response must be given",
     )?;
     let modifier = |it: Headers<H>| modifier(it.headers.0, params.mode == Some(HeaderMode::Append));
-    let request = params.request.map(|it| filter::request_headers(&modifier(it))).transpose()?;
-    let response = params.response.map(|it| filter::response_headers(&modifier(it))).transpose()?;
+    let request = params.request.map(|it| headers::request(&modifier(it))).transpose()?;
+    let response = params.response.map(|it| headers::response(&modifier(it))).transpose()?;
     Ok(Chain { responses: Vec::from_iter(response), ..Chain::of(request.into_iter().flatten()) })
 }
 
@@ -313,23 +315,20 @@ fn rewrite(params: RequestRewrite) -> Result<Chain, String> {
             (_, name, None) => Err(format!("the query parameter {name} needs a value")),
         }
     });
-    let query = Some(changes.collect::<Result<Arc<[_]>, _>>()?)
+    let query = Some(changes.collect::<Result<Vec<_>, _>>()?)
         .filter(|it| !it.is_empty())
-        .map(Filter::QueryRewrite);
-    let filters =
-        query.into_iter().chain(params.method_rewrite.map(|it| Filter::MethodRewrite(it.0)));
-    Ok(Chain { path: params.path_rewrite.map(Arc::new), ..Chain::of(filters) })
+        .map(|it| ir::QueryRewrite(it).into());
+    let features =
+        query.into_iter().chain(params.method_rewrite.map(|it| ir::MethodRewrite(it.0).into()));
+    Ok(Chain { path: params.path_rewrite.map(Arc::new), ..Chain::of(features) })
 }
 
 fn respond(params: Respond) -> Result<Chain, String> {
-    let action = Some(checks::respond(params.status_code.map_or(200, |it| it.0), &params.body)?);
+    let action = Some(action::respond(params.status_code.map_or(200, |it| it.0), &params.body)?);
     let set = params.headers;
     Ok(Chain {
         action,
-        responses: vec![filter::response_headers(&HeaderModifier {
-            set,
-            ..HeaderModifier::default()
-        })?],
+        responses: vec![headers::response(&HeaderModifier { set, ..HeaderModifier::default() })?],
         ..Chain::default()
     })
 }
@@ -343,5 +342,5 @@ fn redirect(params: Redirect) -> Result<Action, String> {
         status_code: Int(params.status_code.map_or(302, |it| it.0.into())),
     };
     redirect.check()?;
-    filter::redirect(&redirect)
+    action::redirect(&redirect)
 }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use crate::{
-    ir::{self, Action, Filter, HeaderChanges, Host, Item, Match, PathMatch, Rule, Rules, Slot},
+    ir::{self, Action, HeaderChanges, Host, Item, Match, PathMatch, Rule, Rules, Slot},
     resource::{Key, Kind, Seniority, chancery},
     transform::{Context, context::Query},
 };
@@ -54,9 +54,10 @@ impl Query for Reserved {
 
 fn json(name: &str, wanted: Match, status: u16, body: &str) -> Rule {
     let set = vec![("content-type".into(), "application/json".into())];
-    let filters = vec![Filter::ResponseHeaders(HeaderChanges { set, ..HeaderChanges::default() })];
+    let features =
+        vec![ir::ResponseHeaders(HeaderChanges { set, ..HeaderChanges::default() }).into()];
     Rule {
-        filters,
+        features,
         ..Rule::answering(
             name.into(),
             vec![wanted],

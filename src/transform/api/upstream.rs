@@ -2,12 +2,12 @@
 
 use super::Builder;
 use crate::{
-    ir::{Filter, Name},
+    ir::{Feature, Name},
     resource::{
         address::Url,
         api::{self, HostRewrite, UpstreamDefinition},
     },
-    transform::{backend::Approach, policy::checks},
+    transform::{backend::Approach, feature::headers},
 };
 
 #[derive(Clone)]
@@ -16,7 +16,7 @@ pub(super) struct Upstream {
     /// Whether a server gets its own name as the Host.
     pub takes_own_host: bool,
     /// Comes after all other changes to the request.
-    pub credential: Vec<Filter>,
+    pub credential: Vec<Feature>,
 }
 
 #[derive(Clone)]
@@ -51,7 +51,7 @@ impl Builder<'_, '_, '_> {
         };
         let header = upstream.auth.as_ref().map(|it| it.header(is_any_auth)).transpose()?.flatten();
         let credential = header
-            .map(|(name, value)| checks::credential(self.resolver.cx, name, value))
+            .map(|(name, value)| headers::credential(self.resolver.cx, name, value))
             .transpose()?;
         let takes_own_host = upstream.host_rewrite == HostRewrite::Auto;
         Ok(Upstream { target, takes_own_host, credential: credential.unwrap_or_default() })

@@ -3,8 +3,8 @@
 mod endpoints;
 mod fence;
 mod list;
+mod policies;
 mod slice;
-pub(super) mod targets;
 mod tls;
 mod tuning;
 mod url;
@@ -15,8 +15,8 @@ pub(super) use endpoints::Slices;
 use endpoints::{Published, Source};
 pub(super) use list::Backends;
 use list::address_list;
-pub(super) use tls::{TlsPolicies, XBackends};
-pub(super) use tuning::Policies;
+pub(super) use tls::XBackends;
+
 pub(super) use url::Approach;
 
 use super::{Context, permission};
@@ -64,7 +64,7 @@ pub(super) struct Resolver<'r, 'a> {
 pub(super) struct Target<'a> {
     /// The object and port, as they stand in the backend's name.
     address: String,
-    source: Option<(Key, Option<Name>)>,
+    source: ir::Provenance,
     place: Place,
     protocol: Protocol,
     tls: Option<ClientTls>,
@@ -79,7 +79,15 @@ enum Place {
 
 impl<'a> Target<'a> {
     fn new(address: String, place: Place, protocol: Protocol) -> Self {
-        Self { address, source: None, place, protocol, tls: None, tuning: None, session: None }
+        Self {
+            address,
+            source: Default::default(),
+            place,
+            protocol,
+            tls: None,
+            tuning: None,
+            session: None,
+        }
     }
 
     /// One backend over the endpoints of several, if they are all reached the same way.
@@ -175,10 +183,6 @@ impl<'r, 'a> Resolver<'r, 'a> {
             (XBackend::KIND, _) => self.x_backend(&key, usage)?,
             _ => self.address_list(&key, usage)?,
         };
-        if key.kind != Service::KIND {
-            target.tuning = tuning::of(self.cx, &key, None, &mut self.used);
-            target.source = Some((key, None));
-        }
         target.protocol = match usage {
             Usage::Http => target.protocol,
             Usage::Grpc => Protocol::Http2,
@@ -213,7 +217,9 @@ impl<'r, 'a> Resolver<'r, 'a> {
             (None, None) => return Err(not_found(format!("{key} has no port {number}"))),
         };
 
-        let tls = self.policy(key, port.map(|port| &port.name), usage)?;
+        let policies =
+            self.policies(object.entry, &Vec::from_iter(port.map(|it| it.name.clone())), usage)?;
+        let tls = &policies.tls;
         let protocol = match port.and_then(|port| port.app_protocol.as_deref()) {
             _ if !matches!(usage, Usage::Http | Usage::Grpc) => Protocol::Plain,
             Some("kubernetes.io/h2c" | "h2c" | "http2" | "grpc") => Protocol::Http2,
@@ -225,12 +231,7 @@ impl<'r, 'a> Resolver<'r, 'a> {
             }
             _ => Protocol::Plain,
         };
-        Ok(Target {
-            tls,
-            tuning: tuning::of(self.cx, key, port.map(|port| &port.name), &mut self.used),
-            source: Some((key.clone(), port.map(|port| port.name.clone()))),
-            ..Target::new(format!("{}:{number}{suffix}", key.path()), place, protocol)
-        })
+        Ok(policies.on(Target::new(format!("{}:{number}{suffix}", key.path()), place, protocol)))
     }
 
     fn address_list(&mut self, key: &Key, usage: Usage) -> Result<Target<'a>, Refusal> {
@@ -248,8 +249,8 @@ impl<'r, 'a> Resolver<'r, 'a> {
         let is_h2c = backend.app_protocols.contains(&chancery::AppProtocol::H2c);
         let protocol = if is_h2c { Protocol::Http2 } else { Protocol::Plain };
         let prefix = if key.kind == chancery::Backend::KIND { "backend" } else { "eg-backend" };
-        let tls = self.policy(key, None, usage)?;
-        Ok(Target { tls, ..Target::new(format!("{prefix}/{}", key.path()), place, protocol) })
+        let policies = self.policies_of_all_ports(key, usage)?;
+        Ok(policies.on(Target::new(format!("{prefix}/{}", key.path()), place, protocol)))
     }
 
     fn x_backend(&mut self, key: &Key, usage: Usage) -> Result<Target<'a>, Refusal> {
@@ -265,13 +266,14 @@ impl<'r, 'a> Resolver<'r, 'a> {
             Some(external) => Place::Dns(vec![(external.hostname.0.clone(), port)]),
             None => Place::Listed(vec![(1, Source::Pods(key.clone()))]),
         };
-        let tls = match tls::of_x_backend(self.cx, key, backend).0 {
+        let mut policies = self.policies_of_all_ports(key, usage)?;
+        match tls::of_x_backend(self.cx, key, backend).0 {
             Some(Ok(_)) if matches!(usage, Usage::Udp) => {
                 return Err(unsupported(format!("{key} has tls, which cannot carry datagrams")));
             }
-            Some(own) => Some(own.map_err(|refusal| tls::unusable(key, &refusal))?),
-            None => self.policy(key, None, usage)?,
-        };
+            Some(own) => policies.replace_tls(own.map_err(|refusal| tls::unusable(key, &refusal))?),
+            None => {}
+        }
         let protocol = match (backend.protocol, usage) {
             (Some(it @ (Tcp | Http11 | Wss)), Usage::Grpc) | (Some(it), Usage::Udp) => {
                 return Err(unsupported(format!(
@@ -279,29 +281,11 @@ impl<'r, 'a> Resolver<'r, 'a> {
                 )));
             }
             (Some(Http2 | H2c | Grpc), _) => Protocol::Http2,
-            (Some(Http | Mcp), _) if tls.is_some() => Protocol::Negotiated,
+            (Some(Http | Mcp), _) if policies.tls.is_some() => Protocol::Negotiated,
             _ => Protocol::Plain,
         };
         let target = Target::new(format!("xbackend/{}", key.path()), place, protocol);
-        Ok(Target { tls, session: backend.session_persistence.as_ref(), ..target })
-    }
-
-    /// The TLS that a BackendTLSPolicy demands for a backend. A broken one fails closed.
-    fn policy(
-        &mut self,
-        key: &Key,
-        port: Option<&Name>,
-        usage: Usage,
-    ) -> Result<Option<ClientTls>, Refusal> {
-        if matches!(usage, Usage::Tcp | Usage::Udp) {
-            return Ok(None);
-        }
-        let Some(tls) = tls::of_policies(self.cx, key, port, &mut self.used) else {
-            return Ok(None);
-        };
-        let (tls, certificate) = (tls?, self.client_certificate.clone());
-        let certificate = certificate.map_err(|it| it.at("the Gateway's client certificate"))?;
-        Ok(Some(ClientTls { certificate, ..tls }))
+        Ok(Target { session: backend.session_persistence.as_ref(), ..policies.on(target) })
     }
 }
 

@@ -39,16 +39,17 @@ impl<'a> Resolver<'_, 'a> {
             Some(names) => Place::Dns(names.into_iter().map(|name| (name, number)).collect()),
         };
         let is_http = matches!(usage, Usage::Http | Usage::Grpc);
-        let (mut tls, mut protocol) = (self.policy(key, None, usage)?, Protocol::Plain);
+        let (mut policies, mut protocol) =
+            (self.policies_of_all_ports(key, usage)?, Protocol::Plain);
         match outline.app_protocol.as_deref().filter(|_| is_http) {
             Some("kubernetes.io/h2c" | "h2c" | "http2" | "grpc") => protocol = Protocol::Http2,
-            Some("https" | "kubernetes.io/wss") if tls.is_none() => {
+            Some("https" | "kubernetes.io/wss") if policies.tls.is_none() => {
                 let name = outline.certified_name.or(self.rewritten_host.clone()).ok_or_else(|| {
                     let annotation = EndpointSlice::CERTIFIED_NAME;
                     unsupported(format!("{key} speaks https, and needs the annotation {annotation}, a URLRewrite hostname or a BackendTLSPolicy"))
                 })?;
                 let identities = vec![Identity::Host(Host::new(&name))];
-                tls = Some(ClientTls {
+                policies.tls = Some(ClientTls {
                     server_name: name,
                     authority: None,
                     identities,
@@ -57,10 +58,11 @@ impl<'a> Resolver<'_, 'a> {
             }
             _ => {}
         }
-        Ok(Target {
-            tls,
-            ..Target::new(format!("slice/{}:{number}{suffix}", key.path()), place, protocol)
-        })
+        Ok(policies.on(Target::new(
+            format!("slice/{}:{number}{suffix}", key.path()),
+            place,
+            protocol,
+        )))
     }
 }
 

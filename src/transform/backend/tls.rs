@@ -1,49 +1,22 @@
 //! TLS towards backends, as a BackendTLSPolicy or an XBackend asks for it.
 
-use super::targets;
+use super::Resolver;
 use crate::{
-    ir::{ClientTls, Host, Identity},
+    ir::{ClientTls, Guards, Host, Identity},
     resource::{
-        Key, Name, Object, Resource,
+        Key, Kind, Object, Role,
         gateway_api::{BackendTlsPolicy, ServerValidation, SubjectAltName, XBackend},
-        kubernetes::Namespace,
     },
     status::Refusal,
-    transform::{Context, Transformer, credentials},
+    transform::{
+        Context, Transformer, credentials,
+        policy::{self, Dialect, Effect, Fault, Merge},
+    },
 };
-
-type Policy<'a> = Object<'a, BackendTlsPolicy>;
-
-/// What the policies on `backend` demand for its port of this name. All of them go into `used`.
-pub(super) fn of_policies(
-    cx: &mut Context<'_>,
-    backend: &Key,
-    port: Option<&Name>,
-    used: &mut Vec<Key>,
-) -> Option<Result<ClientTls, Refusal>> {
-    let policies = cx.filed::<BackendTlsPolicy>(backend);
-    used.extend(policies.iter().map(|policy| policy.key().clone()));
-    let unreadable = cx.filed(&Key::cluster_scoped(Namespace::KIND, &backend.namespace));
-    let policy = targets::applying(&policies, backend, port).or(unreadable.first().copied())?;
-    Some(of_policy(cx, policy).0.map_err(|refusal| unusable(policy.key(), &refusal)))
-}
 
 /// The refusal of a route's backend, whose TLS settings in `source` are refused.
 pub(super) fn unusable(source: &Key, refusal: &Refusal) -> Refusal {
     Refusal::new("InvalidBackendTLS", &refusal.message).at(source)
-}
-
-/// Returns the settings, and the references that could not be resolved.
-fn of_policy(
-    cx: &mut Context<'_>,
-    policy: Policy<'_>,
-) -> (Result<ClientTls, Refusal>, Vec<Refusal>) {
-    let invalid = |message: String| (Err(Refusal::new("Invalid", message)), Vec::new());
-    match (&policy.spec().validation, policy.spec().options.keys().next()) {
-        (_, Some(option)) => invalid(format!("the option {option:?} is not supported")),
-        (Some(validation), None) if policy.entry.sound => validate(cx, policy.key(), validation),
-        _ => invalid("it is invalid".into()),
-    }
 }
 
 pub(super) fn of_x_backend(
@@ -92,14 +65,26 @@ fn validate(
     (tls, unresolved)
 }
 
-pub(in crate::transform) struct TlsPolicies;
+impl Dialect for BackendTlsPolicy {
+    const MERGE: Merge = Merge::MostSpecific;
 
-impl Transformer for TlsPolicies {
-    type Resource = BackendTlsPolicy;
+    fn can_target(_: Kind, role: Role) -> bool {
+        role == Role::Backend
+    }
 
-    fn transform(&self, policy: Policy<'_>, cx: &mut Context<'_>) {
-        let (tls, unresolved) = of_policy(cx, policy);
-        targets::report(cx, policy, targets::check, tls.err(), &unresolved);
+    fn resolve(
+        resolver: &mut Resolver<'_, '_>,
+        policy: Object<'_, Self>,
+        effect: &mut Effect,
+    ) -> Result<(), Fault> {
+        let closes = Guards::Connections;
+        if let Some(option) = policy.spec().options.keys().next() {
+            return Err(Fault::invalid(format!("the option {option:?} is not supported"), closes));
+        }
+        let (tls, unresolved) = validate(resolver.cx, policy.key(), &policy.spec().validation);
+        resolver.unresolved.extend(unresolved);
+        effect.tls = Some(tls.map_err(|why| Fault { why, closes })?);
+        Ok(())
     }
 }
 
@@ -112,6 +97,6 @@ impl Transformer for XBackends {
         let (tls, unresolved) = of_x_backend(cx, backend.key(), backend.spec());
         let portless = backend.spec().port.number.is_none();
         let refusal = portless.then(|| Refusal::new("Invalid", "port.number is required"));
-        targets::state(cx, refusal.or(tls.and_then(Result::err)), &unresolved);
+        policy::state(cx, refusal.or(tls.and_then(Result::err)), &unresolved);
     }
 }

@@ -1,33 +1,38 @@
 //! What a BackendPolicy asks for.
 
-use std::{sync::Arc, time::Duration};
+use std::time::Duration;
 
-use super::targets;
+use super::Resolver;
 use crate::{
-    ir::{self, Tuning},
+    ir::{self, Guards, Tuning},
     resource::{
-        Key, Name, Object,
+        Kind, Name, Object, Role,
         chancery::{BackendPolicy, Balancing},
         field::{self, Int},
     },
-    status::Refusal,
-    transform::{Context, Transformer},
+    transform::policy::{Dialect, Effect, Fault, Merge},
 };
 
-/// The settings for the port of this name of `backend`. All of its policies go into `used`.
-pub(super) fn of(
-    cx: &mut Context<'_>,
-    backend: &Key,
-    port: Option<&Name>,
-    used: &mut Vec<Key>,
-) -> Option<Arc<Tuning>> {
-    let policies = cx.filed::<BackendPolicy>(backend);
-    used.extend(policies.iter().map(|policy| policy.key().clone()));
-    let tuning = lower(targets::applying(&policies, backend, port)?.spec(), &backend.name).ok()?;
-    (tuning != Tuning::default()).then(|| Arc::new(tuning))
+impl Dialect for BackendPolicy {
+    const MERGE: Merge = Merge::MostSpecific;
+
+    fn can_target(_: Kind, role: Role) -> bool {
+        role == Role::Backend
+    }
+
+    fn resolve(
+        _: &mut Resolver<'_, '_>,
+        policy: Object<'_, Self>,
+        effect: &mut Effect,
+    ) -> Result<(), Fault> {
+        effect.tuning =
+            Some(lower(policy.spec()).map_err(|cause| Fault::invalid(cause, Guards::Nothing))?);
+        Ok(())
+    }
 }
 
-fn lower(policy: &BackendPolicy, backend: &Name) -> Result<Tuning, String> {
+/// The host of a health check is left empty where it is the backend's name.
+fn lower(policy: &BackendPolicy) -> Result<Tuning, String> {
     let time = |field: &str, it: Option<field::Duration>, seconds| match it
         .map_or(Duration::from_secs(seconds), |it| it.0)
     {
@@ -36,7 +41,7 @@ fn lower(policy: &BackendPolicy, backend: &Name) -> Result<Tuning, String> {
     };
     let count = |it: Option<Int<1>>| it.map(|it| it.0);
     let health_check = policy.health_check.as_ref().map(|it| {
-        let host = it.host.as_ref().map_or(backend, |it| &it.0);
+        let host = it.host.as_ref().map_or_else(Name::default, |it| it.0.clone());
         field::require(
             it.path.iter().all(|it| it.starts_with('/')),
             || "healthCheck.path must start with '/'",
@@ -76,17 +81,4 @@ fn lower(policy: &BackendPolicy, backend: &Name) -> Result<Tuning, String> {
         max_requests: count(limits.max_requests),
         max_retries: limits.max_retries.map(|it| it.0),
     })
-}
-
-pub(in crate::transform) struct Policies;
-
-impl Transformer for Policies {
-    type Resource = BackendPolicy;
-
-    fn transform(&self, policy: Object<'_, BackendPolicy>, cx: &mut Context<'_>) {
-        let refusal = lower(policy.spec(), &Name::default())
-            .err()
-            .map(|cause| Refusal::new("Invalid", cause));
-        targets::report(cx, policy, targets::check, refusal, &[]);
-    }
 }

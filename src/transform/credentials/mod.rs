@@ -115,9 +115,7 @@ fn authority(
 fn read_authorities<'a>(cx: &mut Context<'a>, key: &Key) -> Result<&'a [u8], String> {
     let pem = match key.kind {
         Secret::KIND => cx.get::<Secret>(key)?.spec().0.get("ca.crt").map(Vec::as_slice),
-        ConfigMap::KIND => {
-            cx.get::<ConfigMap>(key)?.spec().data.authority.as_deref().map(str::as_bytes)
-        }
+        ConfigMap::KIND => cx.get::<ConfigMap>(key)?.spec().get("ca.crt").map(str::as_bytes),
         _ => Some(cx.get::<ClusterTrustBundle>(key)?.spec().trust_bundle.as_bytes()),
     };
     pem.ok_or_else(|| format!("{key} has no ca.crt"))

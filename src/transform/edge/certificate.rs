@@ -18,7 +18,7 @@ use crate::{
         kubernetes::{Namespace, Secret},
     },
     status::{CERTIFICATE_FAILED, CERTIFICATE_PENDING, Refusal},
-    transform::{Context, Transformer, credentials, gateway::Fleet, policy::checks},
+    transform::{Context, Transformer, credentials, feature::action, gateway::Fleet},
 };
 
 pub(super) fn wildcard_name(platform: &Platform) -> Host {
@@ -132,7 +132,7 @@ impl Transformer for Challenges {
         let path = format!("/.well-known/acme-challenge/{}", spec.token);
         let checked = check_path(&path)
             .and(Subdomain::parse(&spec.dns_name))
-            .and(checks::respond(200, &spec.key));
+            .and(action::respond(200, &spec.key));
         let Some(action) = checked.ok().filter(|_| spec.kind == "HTTP-01") else { return };
         let rule = Rule::answering(
             "challenge".into(),

@@ -14,7 +14,7 @@ use crate::{
     status::Refusal,
     transform::{
         Context,
-        gateway::{Candidate, Draft, Family, Inherited, Member, examine},
+        gateway::{Candidate, Draft, Family, Inherited, Member, examine, listener_settings},
     },
 };
 
@@ -218,9 +218,22 @@ pub(in crate::transform) fn family(
         })
     });
     let fence = Some(&tenancy.platform.fence);
-    let inherited =
-        Inherited { gateway: proxy.key(), frontend: None, client_certificate: &Ok(None), fence };
+    let settings = &Arc::new(listener_settings(&parameters, None));
+    let inherited = Inherited {
+        gateway: proxy.key(),
+        frontend: None,
+        client_certificate: &Ok(None),
+        fence,
+        settings,
+    };
     let listeners = tenancy.listeners(cx, proxy.entry, &Vec::from_iter(own), inherited);
     let members = vec![Member { key: proxy.key().clone(), refusal: None, listeners }];
-    Some(Family { members, client_certificate: Ok(None), parameters, tenancy: Some(tenancy) })
+    Some(Family {
+        members,
+        client_certificate: Ok(None),
+        parameters,
+        has_unheeded_parameters: false,
+        used: Vec::new(),
+        tenancy: Some(tenancy),
+    })
 }

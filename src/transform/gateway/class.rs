@@ -78,8 +78,12 @@ pub(super) fn parameters(
             parameters
         })
     } else if let Some(key) = reference.key::<EnvoyProxy>(home) {
-        let merges = cx.get::<EnvoyProxy>(&key).map(|it| Some(it.spec().merge_gateways));
-        merges.map(|merge_gateways| GatewayParameters { merge_gateways, ..Default::default() })
+        cx.get::<EnvoyProxy>(&key).and_then(|proxy| {
+            // Only a cluster has a Service.
+            let exposure =
+                if proxy.entry.is_in_cluster() { proxy.spec().check_exposure() } else { Ok(()) };
+            exposure.map(|()| proxy.spec().parameters()).map_err(|cause| format!("{key}: {cause}"))
+        })
     } else {
         Err(format!("parameters are a GatewayParameters, not a {}", reference.full_kind()))
     };
@@ -149,12 +153,11 @@ impl Transformer for EnvoyProxies {
     type Resource = EnvoyProxy;
 
     fn transform(&self, proxy: Object<'_, EnvoyProxy>, cx: &mut Context<'_>) {
-        let fields: Vec<_> =
-            proxy.spec().unsupported.keys().map(|it| format!("spec.{it}")).collect();
+        let fields = &proxy.spec().unsupported;
         let conditions = &mut cx.report.status.conditions;
         conditions.push(Condition::unless(ACCEPTED, None));
         if !fields.is_empty() {
-            let message = format!("Only mergeGateways is read. Unsupported: {}", fields.join(", "));
+            let message = format!("These fields are not supported: {}", fields.join(", "));
             let refusal = Refusal::new("UnsupportedValue", message);
             conditions.push(Condition::raised(PARTIALLY_INVALID, &refusal));
         }

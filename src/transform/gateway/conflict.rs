@@ -1,10 +1,13 @@
 //! Listeners that want the same port or hostname.
 
-use std::collections::{HashMap, hash_map::Entry};
+use std::{
+    collections::{HashMap, hash_map::Entry},
+    sync::Arc,
+};
 
-use super::listener::Candidate;
+use super::{listener::Candidate, settings};
 use crate::{
-    ir::{Host, Port, Transport},
+    ir::{Host, ListenerSettings, Port, Transport},
     status::Refusal,
 };
 
@@ -62,12 +65,13 @@ pub(super) fn settle_among_equals(listeners: &mut [Candidate]) {
 
 /// Gives each port and hostname to the first of `listeners` that wants it.
 pub(super) fn settle_by_rank<'l>(listeners: impl Iterator<Item = &'l mut Candidate>) {
-    let mut sockets: HashMap<(u16, bool), (Port, String)> = HashMap::new();
+    let mut sockets: HashMap<(u16, bool), (Port, String, Arc<ListenerSettings>)> = HashMap::new();
     let mut hosts: HashMap<(Port, Host), String> = HashMap::new();
     for listener in listeners {
         let Some(port) = listener.port() else { continue };
-        let (holder, name) =
-            sockets.entry(socket(port)).or_insert_with(|| (port, listener.to_string()));
+        let (holder, name, oldest) = sockets
+            .entry(socket(port))
+            .or_insert_with(|| (port, listener.to_string(), listener.settings.clone()));
         if *holder != port {
             listener.outcome = Err(conflict(PROTOCOL, listener, name));
             continue;
@@ -76,7 +80,10 @@ pub(super) fn settle_by_rank<'l>(listeners: impl Iterator<Item = &'l mut Candida
             Entry::Occupied(winner) => {
                 listener.outcome = Err(conflict(HOSTNAME, listener, winner.get()))
             }
-            Entry::Vacant(free) => drop(free.insert(listener.to_string())),
+            Entry::Vacant(free) => match settings::share(listener, oldest, name) {
+                Ok(()) => drop(free.insert(listener.to_string())),
+                Err(refusal) => listener.outcome = Err(refusal),
+            },
         }
     }
 }

@@ -6,6 +6,7 @@ use super::{
     class::{self, Class},
     conflict,
     listener::{self, Candidate, Inherited},
+    settings, telemetry,
 };
 use crate::{
     ir,
@@ -31,8 +32,12 @@ pub(in crate::transform) struct Family {
     /// The Gateway, then its sets from the most senior.
     pub members: Vec<Member>,
     pub client_certificate: ClientCertificate,
-    /// Those of the fleet.
+    /// Those of the fleet, with what a merged Gateway may set for its own listeners.
     pub parameters: GatewayParameters,
+    /// Whether a merged Gateway's own parameters set anything else.
+    pub has_unheeded_parameters: bool,
+    /// The policies and backends that its tracing uses.
+    pub used: Vec<Key>,
     /// Set in a class that hosts tenants.
     pub tenancy: Option<Tenancy>,
 }
@@ -60,28 +65,18 @@ impl Family {
     pub fn served(
         &self,
         fleet: &Name,
-        options: &Arc<ir::Options>,
+        settings: ir::FleetSettings,
     ) -> impl Iterator<Item = ir::Listener> {
-        let all = self.members.iter().flat_map(|member| &member.listeners);
-        let refused: Vec<_> =
-            all.clone().filter(|it| it.has_checks && it.outcome.is_err()).collect();
-        all.filter_map(move |listener| {
+        self.members.iter().flat_map(|member| &member.listeners).filter_map(move |listener| {
             let (slot, served) = (listener.slot(fleet).ok()?, listener.outcome.as_ref().ok()?);
-            let is_narrower = |it: &&&Candidate| {
-                it.number == listener.number && it.host != slot.host && slot.host.covers(&it.host)
-            };
-            let barred = refused
-                .iter()
-                .filter(is_narrower)
-                .filter(|_| served.traffic != ir::Traffic::Stream);
             Some(ir::Listener {
                 source: listener.owner.clone(),
                 gateway: self.members[0].key.clone(),
                 name: listener.name.clone(),
                 tls: served.tls.clone(),
                 traffic: served.traffic.clone(),
-                barred: barred.map(|it| it.host.clone()).collect(),
-                options: options.clone(),
+                fleet: settings,
+                settings: listener.settings.clone(),
                 slot,
             })
         })
@@ -109,6 +104,8 @@ impl Query for FindFamily {
             .transpose();
         let frontend = spec.tls.frontend.as_ref();
         let parameters = parameters(cx, gateway);
+        let has_unheeded_parameters = parameters.as_ref().is_ok_and(|(_, it)| *it);
+        let parameters = parameters.map(|(it, _)| it);
         let platform = parameters
             .as_ref()
             .ok()
@@ -116,8 +113,21 @@ impl Query for FindFamily {
             .and_then(|_| Platform::of_class(cx, &spec.class()));
         let tenancy = platform.map(|it| Tenancy::new(cx, gateway.entry, it));
         let fence = tenancy.as_ref().map(|it| &it.platform.fence);
-        let inherited =
-            Inherited { gateway: key, frontend, client_certificate: &client_certificate, fence };
+        let (tracing, used) = if tenancy.is_some() {
+            (None, Vec::new())
+        } else {
+            telemetry::tracing(cx, gateway.entry)
+        };
+        let settings = &Arc::new(
+            parameters.as_ref().map(|it| settings::of_listeners(it, tracing)).unwrap_or_default(),
+        );
+        let inherited = Inherited {
+            gateway: key,
+            frontend,
+            client_certificate: &client_certificate,
+            fence,
+            settings,
+        };
         let examine = |cx: &mut Context<'_>, key, listeners: &[Listener]| {
             Vec::from_iter(
                 listeners.iter().map(|it| listener::examine(cx, key, it.into(), inherited)),
@@ -151,6 +161,8 @@ impl Query for FindFamily {
             members,
             client_certificate,
             parameters: parameters.unwrap_or_default(),
+            has_unheeded_parameters,
+            used,
             tenancy,
         };
         conflict::settle_by_rank(family.listeners_mut());
@@ -175,25 +187,32 @@ fn member(
     Member { key: key.clone(), refusal, listeners }
 }
 
+/// Returns also whether a merged Gateway sets what only its class can.
 fn parameters(
     cx: &mut Context<'_>,
     gateway: Object<'_, Gateway>,
-) -> Result<GatewayParameters, Refusal> {
+) -> Result<(GatewayParameters, bool), Refusal> {
     let spec = gateway.spec();
     let of_class = match Class::of(cx, gateway) {
         Class::Ours(parameters) => *parameters.map_err(|refusal| refusal.at(spec.class()))?,
         Class::Foreign(_) | Class::Undefined => GatewayParameters::default(),
     };
-    if of_class.merges() {
-        return Ok(of_class);
-    }
     let reference = spec.infrastructure.parameters_ref.as_ref().map(|it| it.reference());
-    let own = class::parameters(cx, reference, gateway.namespace())?;
+    if of_class.edge.is_some() {
+        return Ok((of_class, reference.is_some()));
+    }
+    let mut own = class::parameters(cx, reference, gateway.namespace())?;
+    if of_class.merges() {
+        let (access_log, client_address) = (own.access_log.take(), own.client_address.take());
+        let is_unheeded = GatewayParameters { source: None, ..own } != GatewayParameters::default();
+        let for_listeners = GatewayParameters { access_log, client_address, ..Default::default() };
+        return Ok((for_listeners.over(of_class), is_unheeded));
+    }
     if own.merges() {
         let message = "mergeGateways and edge can be switched on only by the parameters of a class";
         return Err(class::invalid_parameters(message.into()));
     }
-    Ok(own.over(of_class))
+    Ok((own.over(of_class), false))
 }
 
 fn check_addresses(spec: &Gateway) -> Result<(), Refusal> {

@@ -7,12 +7,12 @@ use super::{
     conflict,
     family::{Family, FindFamily, Member},
     listener::Candidate,
-    options,
     proxies::{self, Front},
-    telemetry,
+    settings,
+    unserved::{self, FindUnexamined},
 };
 use crate::{
-    ir::{Item, Options},
+    ir::Item,
     resource::{
         Entry, Key, Name, Object, Resource,
         edge::HttpProxy,
@@ -29,6 +29,8 @@ use crate::{
 pub(in crate::transform) struct Fleet {
     pub name: Name,
     families: BTreeMap<Key, Family>,
+    /// By their Gateway. See [`FindUnexamined`].
+    unexamined: BTreeMap<Key, Vec<Candidate>>,
     /// Unset outside a cluster.
     pub front: Option<Front>,
 }
@@ -107,6 +109,10 @@ impl Fleet {
         self.families.values().flat_map(|it| &it.members).flat_map(|it| &it.listeners)
     }
 
+    pub fn unexamined(&self, gateway: &Key, owner: &Key) -> Vec<&Candidate> {
+        self.unexamined.get(gateway).into_iter().flatten().filter(|it| it.owner == *owner).collect()
+    }
+
     pub fn member(&self, gateway: &Key, key: &Key) -> Option<(&Family, &Member)> {
         let family = self.families.get(gateway)?;
         Some((family, family.members.iter().find(|member| member.key == *key)?))
@@ -127,8 +133,8 @@ impl Query for FindFleet {
             true => vec![self.0.clone()],
             false => of_class(cx, &self.0),
         };
-        let mut families: Vec<(Key, Family)> = (gateways.into_iter())
-            .filter_map(|key| Some((key.clone(), Option::clone(&cx.ask(FindFamily(key)))?)))
+        let mut families: Vec<(Key, Family)> = (gateways.iter())
+            .filter_map(|key| Some((key.clone(), Option::clone(&cx.ask(FindFamily(key.clone())))?)))
             .collect();
 
         families.retain(|(_, it)| it.tenancy.iter().all(|it| it.platform.class == self.0));
@@ -137,23 +143,32 @@ impl Query for FindFleet {
             cx.emit(Item::Hold(name.clone()));
         }
 
-        // Merged Gateways all have their class's parameters.
-        let options = families.first().map(|(_, it)| options::lower(&it.parameters));
-        let tracing = is_alone.then(|| telemetry::tracing(cx, &self.0)).flatten();
-        let options = Arc::new(Options { tracing, ..options.unwrap_or_default() });
+        // Merged Gateways all have their class's parameters, unless their own are broken.
+        let accepted = families.iter().find(|(_, it)| it.members[0].refusal.is_none());
+        let shared = accepted.map(|(_, it)| settings::of_fleet(&it.parameters)).unwrap_or_default();
         let mut listeners: Vec<_> =
             families.iter_mut().flat_map(|(_, it)| it.listeners_mut()).collect();
-        options::keep_metrics_port(&options, &mut listeners);
+        settings::keep_metrics_port(shared, &mut listeners);
         claims::settle(&mut listeners);
         conflict::settle_by_rank(listeners.iter_mut().map(|listener| &mut **listener));
         conflict::mark_overlaps(&mut listeners);
+        let unexamined = gateways
+            .iter()
+            .filter(|it| it.kind == Gateway::KIND)
+            .map(|key| (key.clone(), Vec::clone(&cx.ask(FindUnexamined(key.clone())))));
+        let mut unexamined: BTreeMap<_, _> = unexamined.filter(|(_, it)| !it.is_empty()).collect();
+        let examined = families
+            .iter_mut()
+            .flat_map(|(key, it)| std::iter::repeat(&*key).zip(it.listeners_mut()));
+        let others = unexamined.iter_mut().flat_map(|(key, it)| std::iter::repeat(key).zip(it));
+        unserved::close(cx, &name, examined.chain(others).collect());
         for (_, family) in &families {
             family
-                .served(&name, &options)
+                .served(&name, shared)
                 .for_each(|listener| cx.emit(Item::Listener(Arc::new(listener))));
         }
         let families = families.into_iter().collect();
-        Fleet { front: proxies::plan(cx, &self.0, &families), name, families }
+        Fleet { front: proxies::plan(cx, &self.0, &families), name, families, unexamined }
     }
 }
 

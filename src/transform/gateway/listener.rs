@@ -3,8 +3,8 @@
 use std::{fmt, sync::Arc};
 
 use crate::{
-    ir::{self, Host, Port, ServerTls, Traffic, Transport},
-    resource::{Key, Kind, Name, Resource, gateway_api::*},
+    ir::{self, Host, ListenerSettings, Port, ServerTls, Traffic, Transport},
+    resource::{Key, Kind, Name, Resource, Section, gateway_api::*},
     status::Refusal,
     transform::{
         Context,
@@ -24,11 +24,18 @@ pub(in crate::transform) struct Candidate {
     pub host: Host,
     pub kinds: Vec<Kind>,
     pub namespaces: Namespaces,
+    pub is_stream: bool,
     pub unresolved: Vec<Refusal>,
     /// The policies and backends that its filters use.
     pub used: Vec<Key>,
     pub overlap: Option<Refusal>,
+    /// Whether it has filters, or wants certificates of its clients.
     pub has_checks: bool,
+    pub settings: Arc<ListenerSettings>,
+    /// Set if an older listener's settings have taken the place of its own.
+    pub overruled: Option<Refusal>,
+    /// If it is not served: the listener that gets the traffic for its hostname.
+    pub taken_by: Option<ir::Slot>,
     /// Set if it is a tenant's, with a custom hostname that is verified.
     pub claim: Option<Claim>,
     pub outcome: Result<Served, Refusal>,
@@ -46,6 +53,10 @@ impl Candidate {
     /// Why it is not accepted. One that only waits for a certificate is.
     pub fn refusal(&self) -> Option<&Refusal> {
         self.outcome.as_ref().err().filter(|it| !it.is_wait())
+    }
+
+    pub fn section(&self) -> Section {
+        Section { name: Some(self.name.clone()), is_stream: self.is_stream }
     }
 
     pub fn port(&self) -> Option<Port> {
@@ -71,6 +82,7 @@ pub(in crate::transform) struct Inherited<'a> {
     pub frontend: Option<&'a FrontendTls>,
     pub client_certificate: &'a ClientCertificate,
     pub fence: Option<&'a Arc<ir::Fence>>,
+    pub settings: &'a Arc<ListenerSettings>,
 }
 
 /// A listener, with what a platform may put in place of its own settings.
@@ -98,19 +110,38 @@ pub(in crate::transform) fn examine(
         Check { cx, owner, listener, filters, inherited, unresolved: vec![], used: vec![] };
     let kinds = check.kinds(protocol.as_ref().map_or(&[], |(_, kinds)| kinds));
     let outcome = protocol.and_then(|(transport, _)| check.serve(transport, certificate));
+    let checks_clients = *listener.protocol == *"HTTPS"
+        && inherited.frontend.is_some_and(|it| it.validation(listener.port).is_some());
+    Candidate {
+        kinds,
+        unresolved: check.unresolved,
+        used: check.used,
+        has_checks: !filters.is_empty() || checks_clients,
+        settings: inherited.settings.clone(),
+        outcome,
+        ..unexamined(owner, listener)
+    }
+}
+
+/// A listener of an object that is invalid, or of a version of one that is not in effect.
+pub(super) fn unexamined(owner: &Key, listener: &Listener) -> Candidate {
     Candidate {
         owner: owner.clone(),
         name: listener.name.0.clone(),
         number: listener.port.0,
         host: listener.hostname.as_ref().map_or_else(Host::any, |it| Host::new(&it.0)),
-        kinds,
+        kinds: vec![HttpRoute::KIND, GrpcRoute::KIND, TlsRoute::KIND],
         namespaces: listener.allowed_routes.namespaces(),
-        unresolved: check.unresolved,
-        used: check.used,
+        is_stream: listener.section().is_stream,
+        unresolved: Vec::new(),
+        used: Vec::new(),
         overlap: None,
-        has_checks: !filters.is_empty(),
+        has_checks: !listener.filters.requests.is_empty(),
+        settings: Arc::default(),
+        overruled: None,
+        taken_by: None,
         claim: None,
-        outcome,
+        outcome: Err(Refusal::new("Invalid", "its object is invalid")),
     }
 }
 

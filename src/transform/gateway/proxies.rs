@@ -138,5 +138,6 @@ fn workload(
         ports: ports.into_iter().collect(),
         metrics_port: parameters.metrics.and_then(|it| it.port).map(|port| port.0),
         entrances,
+        service: parameters.service.clone().unwrap_or_default(),
     }
 }

@@ -7,13 +7,12 @@ use super::{
     family::{Family, Member},
     fleet::{Fleet, Home},
     listener::Candidate,
+    parent,
     proxies::Front,
-    telemetry,
 };
 use crate::{
     resource::{
         Entry, Name, Object,
-        chancery::TrafficPolicy,
         gateway_api::{Gateway, ListenerSet},
     },
     status::*,
@@ -42,7 +41,7 @@ impl Transformer for Gateways {
                 let why = Refusal::new("ConfigurationChanged", "Clients need no valid certificate");
                 status.conditions.push(Condition::raised(INSECURE_FRONTEND, &why));
             }
-            telemetry::state_uses(cx, gateway.key());
+            cx.report.uses.extend(family.used.iter().map(|it| (it.clone(), gateway.key().clone())));
             if gateway.entry.is_implied() {
                 own.listeners
                     .iter()
@@ -93,8 +92,8 @@ fn infrastructure(cx: &mut Context<'_>, spec: &Gateway, fleet: &Fleet, family: &
 
     let own = &spec.infrastructure;
     let has_own = !own.labels.is_empty() || !own.annotations.is_empty();
-    let unheeded = (family.parameters.merges() && (own.parameters_ref.is_some() || (has_own && fleet.front.is_some()))).then(|| {
-        let message = "spec.infrastructure has no effect: the proxies are shared, and follow the class's parameters";
+    let unheeded = (family.parameters.merges() && (family.has_unheeded_parameters || (has_own && fleet.front.is_some()))).then(|| {
+        let message = "spec.infrastructure has no effect on the proxies, which are shared and follow the class's parameters";
         Refusal::new("UnsupportedValue", message)
     });
     let failure = failure.map(|words| Refusal::new(PROVISIONING_FAILED, words));
@@ -145,10 +144,8 @@ pub(in crate::transform) fn report(
                 member.listeners.iter().map(|it| listener(it, &fleet.name)).collect();
             let used = member.listeners.iter().flat_map(|listener| &listener.used);
             report.uses = used.map(|used| (used.clone(), gateway.clone())).collect();
-            let policies = cx.filed::<TrafficPolicy>(&object.key);
-            cx.report
-                .uses
-                .extend(policies.iter().map(|policy| (policy.key().clone(), gateway.clone())));
+            let policies = parent::Policies::find(cx, gateway, &object.key, &[]).own;
+            cx.report.uses.extend(policies.keys().map(|policy| (policy, gateway.clone())));
             more(cx, fleet, family);
         }
     }
@@ -191,6 +188,7 @@ fn listener(listener: &Candidate, fleet: &Name) -> ListenerStatus {
         },
     ];
     conditions.extend(listener.overlap.iter().map(|it| Condition::raised(OVERLAPPING_TLS, it)));
+    conditions.extend(listener.overruled.iter().map(|it| Condition::raised(PARTIALLY_INVALID, it)));
     let telling = listener
         .outcome
         .as_ref()

@@ -2,61 +2,64 @@
 
 use super::class::Class;
 use crate::{
-    ir::{self, Attribute, Name},
+    ir::{self, Attribute, Guards, Name},
     resource::{
-        Key, Object,
-        gateway_api::{self as api, Fraction, Gateway, Switch, TargetRef, TelemetryPolicy},
+        Entry, Key, Kind, Object, Resource, Role,
+        gateway_api::{self as api, Fraction, Gateway, Switch, TelemetryPolicy},
     },
     status::Refusal,
     transform::{
-        Context, Transformer,
-        backend::{Resolver, Usage, targets},
-        context::Query,
+        Context,
+        backend::{Resolver, Usage},
+        policy::{Attached, Dialect, Effect, Fault, Merge, Merged},
     },
 };
 
 const MILLION: u32 = 1_000_000;
 
-pub(super) fn tracing(cx: &mut Context<'_>, gateway: &Key) -> Option<ir::Tracing> {
-    let policy = cx.filed::<TelemetryPolicy>(gateway).first()?.key().clone();
-    let mut tracing = cx.ask(Lower(policy)).tracing.clone().ok()??;
-    if tracing.service.is_empty() {
-        tracing.service = gateway.path().into();
+/// A Gateway's tracing, and the policies and backends that it uses for that.
+pub(super) fn tracing(cx: &mut Context<'_>, gateway: &Entry) -> (Option<ir::Tracing>, Vec<Key>) {
+    let level = Attached::to_object(cx, gateway).whole();
+    let merged = Merged::of_some(cx, &[&level], None, |kind| kind == TelemetryPolicy::KIND);
+    let mut tracing = merged.effects().find_map(|(_, it)| it.tracing.clone());
+    if let Some(it) = tracing.as_mut().filter(|it| it.service.is_empty()) {
+        it.service = gateway.key.path().into();
     }
-    Some(tracing)
+    (tracing, merged.used().collect())
 }
 
-/// Makes `gateway` an ancestor of its policies, and of what their collectors use.
-pub(super) fn state_uses(cx: &mut Context<'_>, gateway: &Key) {
-    for policy in cx.filed::<TelemetryPolicy>(gateway) {
-        let lowered = cx.ask(Lower(policy.key().clone()));
-        let used = lowered.used.iter().chain([policy.key()]);
-        cx.report.uses.extend(used.map(|used| (used.clone(), gateway.clone())));
+impl Dialect for TelemetryPolicy {
+    const MERGE: Merge = Merge::MostSpecific;
+
+    fn can_target(kind: Kind, _: Role) -> bool {
+        kind == Gateway::KIND
+    }
+
+    fn check_target(cx: &mut Context<'_>, target: &Entry) -> Result<(), Refusal> {
+        match target.typed().map(|gateway| Class::of(cx, gateway)) {
+            Some(Class::Ours(Ok(parameters))) if parameters.edge.is_some() => {
+                let message = format!(
+                    "{} is a tenant's, and its collector would see other tenants' requests",
+                    target.key
+                );
+                Err(Refusal::new("Invalid", message))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn resolve(
+        resolver: &mut Resolver<'_, '_>,
+        policy: Object<'_, Self>,
+        effect: &mut Effect,
+    ) -> Result<(), Fault> {
+        effect.tracing = lower(resolver, &policy.spec().tracing)
+            .map_err(|cause| Fault::invalid(cause, Guards::Nothing))?;
+        Ok(())
     }
 }
 
-#[derive(PartialEq, Eq, Hash)]
-struct Lower(Key);
-
-#[derive(PartialEq)]
-struct Lowered {
-    /// Its service is empty if the policy names none.
-    tracing: Result<Option<ir::Tracing>, String>,
-    unresolved: Vec<Refusal>,
-    used: Vec<Key>,
-}
-
-impl Query for Lower {
-    type Answer = Lowered;
-
-    fn answer(&self, cx: &mut Context<'_>) -> Lowered {
-        let policy = cx.get::<TelemetryPolicy>(&self.0);
-        let mut resolver = Resolver::new(cx, &self.0, &Ok(None));
-        let tracing = policy.and_then(|it| lower(&mut resolver, &it.spec().tracing));
-        Lowered { tracing, unresolved: resolver.unresolved, used: resolver.used }
-    }
-}
-
+/// Its service is empty if the policy names none.
 fn lower(
     resolver: &mut Resolver<'_, '_>,
     spec: &api::Tracing,
@@ -120,37 +123,4 @@ fn attribute(attribute: &api::Attribute) -> Result<Attribute, String> {
         "user_agent.original" => header("user-agent"),
         _ => return Err(format!("the attributeKey {key} is not supported")),
     })
-}
-
-pub(in crate::transform) struct TelemetryPolicies;
-
-impl Transformer for TelemetryPolicies {
-    type Resource = TelemetryPolicy;
-
-    fn transform(&self, policy: Object<'_, TelemetryPolicy>, cx: &mut Context<'_>) {
-        let lowered = cx.ask(Lower(policy.key().clone()));
-        let refusal = lowered.tracing.as_ref().err().map(|cause| Refusal::new("Invalid", cause));
-        targets::report(cx, policy, check_target, refusal, &lowered.unresolved);
-    }
-}
-
-fn check_target(
-    cx: &mut Context<'_>,
-    policy: Object<'_, TelemetryPolicy>,
-    target: &TargetRef,
-) -> Result<(), Refusal> {
-    let key = target.reference().key::<Gateway>(policy.namespace()).ok_or_else(|| {
-        Refusal::new("Invalid", format!("a {} cannot be a target", target.reference().full_kind()))
-    })?;
-    let gateway = cx.get::<Gateway>(&key).map_err(targets::missing)?;
-    if matches!(Class::of(cx, gateway), Class::Ours(Ok(parameters)) if parameters.merges()) {
-        let message = format!("{key} is merged, and tracing cannot be set for a part of a fleet");
-        return Err(Refusal::new("Invalid", message));
-    }
-    match cx.filed::<TelemetryPolicy>(&key).first().filter(|it| it.key() != policy.key()) {
-        Some(winner) => {
-            Err(Refusal::new("Conflicted", format!("{} applies to {key}", winner.key())))
-        }
-        None => Ok(()),
-    }
 }

@@ -1,186 +1,199 @@
-//! TrafficPolicy, and the checks that it shares with the API kinds.
+//! The one engine through which every policy goes, of whichever kind.
+//!
+//! ```text
+//! target ─► attach (which policies?) ─► merge (by each dialect's rule) ─► resolve ─► Effect
+//!                                                                            │
+//!           rules (apply, drop or close) ◄───────────────────────────────────┤
+//!           report (ancestor status) ◄───────────────────────────────────────┘
+//! ```
+//!
+//! A [`Dialect`] only maps the fields of its kind to an [`Effect`]. Whatever a guard was meant for
+//! is closed if it cannot be served with that guard.
 
-pub(super) mod checks;
-mod jwks;
-mod lower;
+mod attach;
+mod merge;
+mod report;
+mod rules;
+pub(super) mod traffic;
+pub(super) mod unsupported;
 
-use lower::Lower;
+use std::sync::Arc;
 
-use super::{
-    Context, Transformer,
-    backend::{Resolver, targets},
-};
+pub(super) use attach::{Attached, Level};
+pub(super) use merge::Merged;
+pub(super) use report::{report, state};
+pub(super) use rules::{Drafts, RoutePolicies, RuleDraft};
+
+use super::{Context, backend::Resolver, context::Query};
 use crate::{
-    ir::{Applied, Filter, Rule, Rules, Share},
-    resource::{
-        Key, Name, Object,
-        chancery::TrafficPolicy,
-        edge::HttpProxy,
-        gateway_api::{self as api, Gateway, GrpcRoute, HttpRoute, ListenerSet, TargetRef},
-    },
-    status::{Condition, PARTIALLY_INVALID, Refusal},
+    ir::{Action, ClientTls, Feature, Fence, Guards, Tracing, Tuning},
+    resource::{Entry, Key, Kind, Object, Resource, Role},
+    status::Refusal,
 };
 
-/// The policies on exactly this section of `target`, the most senior first.
-fn on(policies: &[Object<'_, TrafficPolicy>], target: &Key, section: Option<&str>) -> Vec<Key> {
-    let is_meant = |it: &TargetRef| {
-        TrafficPolicy::target(it, &target.namespace).as_ref() == Some(target)
-            && it.section_name.as_deref() == section
-    };
-    policies
-        .iter()
-        .filter(|it| it.spec().target_refs.iter().any(is_meant))
-        .map(|it| it.key().clone())
-        .collect()
-}
+/// A kind of policy. Register it with `Registry::with_policy`.
+pub(super) trait Dialect: Resource {
+    const MERGE: Merge;
+    /// Whether other controllers serve this kind too, so that one with no target of ours is theirs.
+    const IS_SHARED: bool = false;
 
-/// The policies for a listener of `owner`, which is `gateway` or a ListenerSet of it.
-pub(super) fn of_listener(
-    cx: &mut Context<'_>,
-    gateway: &Key,
-    owner: &Key,
-    listener: &Name,
-) -> Vec<Key> {
-    let levels = [(gateway, None), (owner, None), (owner, Some(&**listener))];
-    levels
-        .into_iter()
-        .flat_map(|(target, section)| on(&cx.filed(target), target, section))
-        .collect()
-}
+    fn can_target(kind: Kind, role: Role) -> bool;
 
-/// Puts the policies of a listener, and those of the resolver's route, before each rule's filters.
-pub(super) fn apply(resolver: &mut Resolver<'_, '_>, of_listener: &[Key], rules: &Rules) -> Rules {
-    let (Rules::Http(plain), route) = (rules, resolver.from()) else { return rules.clone() };
-    let own = resolver.cx.filed::<TrafficPolicy>(route);
-    if own.is_empty() && of_listener.is_empty() {
-        return rules.clone();
+    /// Says why one object of such a kind takes no policy of this kind, if it does not.
+    fn check_target(_cx: &mut Context<'_>, _target: &Entry) -> Result<(), Refusal> {
+        Ok(())
     }
-    resolver.used.extend(own.iter().map(|policy| policy.key().clone()));
-    let guarded = plain.iter().map(|rule| {
-        let mut keys = Vec::new();
-        for key in [of_listener.to_vec(), on(&own, route, None), on(&own, route, Some(&rule.name))]
-            .concat()
-        {
-            keys.extend((!keys.contains(&key)).then_some(key));
-        }
-        guard(resolver, &keys, rule).unwrap_or_else(|refusal| {
-            resolver.note(refusal);
-            rule.closed()
-        })
-    });
-    Rules::Http(guarded.collect())
+
+    /// Fills `effect`. What is in it counts even after a fault, wherever that closes nothing.
+    fn resolve(
+        resolver: &mut Resolver<'_, '_>,
+        policy: Object<'_, Self>,
+        effect: &mut Effect,
+    ) -> Result<(), Fault>;
 }
 
-fn guard(resolver: &mut Resolver<'_, '_>, policies: &[Key], rule: &Rule) -> Result<Rule, Refusal> {
-    let mut guarded = Rule { filters: Vec::new(), ..rule.clone() };
-    let (mut applied, mut credentials) = (Vec::new(), Vec::new());
-    let append = |all: &mut Vec<Filter>, more: &[Filter]| {
-        all.extend_from_slice(more);
-        all.len() - more.len()..all.len()
-    };
-    for key in policies {
-        let lowered = resolver.cx.ask(Lower(key.clone(), resolver.fence.clone()));
-        let effect = lowered
-            .effect
-            .as_ref()
-            .map_err(|why| Refusal::new("InvalidPolicy", &why.message).at(key))?;
-        let filters = append(&mut guarded.filters, &effect.filters).collect();
-        applied.push(Applied {
-            policy: key.clone(),
-            filters,
-            replaces_shares: effect.action.is_some(),
-        });
-        credentials.push(effect.credential.clone());
-        if let Some(action) = effect.action.clone() {
-            guarded.shares = vec![Share { weight: 1, action, filters: Vec::new() }];
-        }
-    }
-    guarded.filters.extend_from_slice(&rule.filters);
-    for (applied, credential) in applied.iter_mut().zip(credentials) {
-        applied.filters.extend(append(&mut guarded.filters, &credential));
-    }
-    guarded.policies = applied.into();
-    guarded.check_size().map(|()| guarded).map_err(|cause| Refusal::new("InvalidPolicy", cause))
+/// How the policies of one kind combine, where several are on the way of a request.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Merge {
+    /// All apply, from the most general target to the most specific.
+    Stack,
+    /// One applies: of those with the most specific target, the oldest.
+    MostSpecific,
 }
 
-pub(super) struct TrafficPolicies;
+/// What a policy asks for.
+#[derive(Default, PartialEq)]
+pub(super) struct Effect {
+    /// For routes.
+    pub features: Vec<Feature>,
+    /// These come after all other changes to the request.
+    pub credential: Vec<Feature>,
+    pub action: Option<Action>,
+    /// For backends.
+    pub tls: Option<ClientTls>,
+    pub tuning: Option<Tuning>,
+    /// For listeners.
+    pub tracing: Option<Tracing>,
+}
 
-impl Transformer for TrafficPolicies {
-    type Resource = TrafficPolicy;
+impl Effect {
+    pub fn is_guard(&self) -> bool {
+        self.guards() != Guards::Nothing
+    }
 
-    fn transform(&self, policy: Object<'_, TrafficPolicy>, cx: &mut Context<'_>) {
-        let lowered = cx.ask(Lower(policy.key().clone(), None));
-        targets::report(
-            cx,
-            policy,
-            check_target,
-            lowered.effect.as_ref().err().cloned(),
-            &lowered.unresolved,
-        );
-        let unguarded: Vec<_> =
-            policy.spec().target_refs.iter().flat_map(|it| streams(cx, policy, it)).collect();
-        if !unguarded.is_empty()
-            && cx.report.for_ancestors.iter().all(|it| it.kind != PARTIALLY_INVALID)
-        {
-            let message = format!(
-                "It has no effect on listeners that take no requests: {}",
-                unguarded.join(", ")
-            );
-            cx.report.for_ancestors.push(Condition::raised(
-                PARTIALLY_INVALID,
-                &Refusal::new("UnsupportedProtocol", message),
-            ));
+    fn guards(&self) -> Guards {
+        let refuses = self.action.as_ref().is_some_and(Action::is_refusal);
+        let own =
+            [refuses.then_some(Guards::Requests), self.tls.as_ref().map(|_| Guards::Connections)];
+        self.features
+            .iter()
+            .map(|it| it.guards())
+            .chain(own.into_iter().flatten())
+            .max()
+            .unwrap_or(Guards::Nothing)
+    }
+}
+
+/// Why a policy cannot be honoured, and what is closed for that.
+#[derive(Clone, PartialEq)]
+pub(super) struct Fault {
+    pub why: Refusal,
+    pub closes: Guards,
+}
+
+impl Fault {
+    pub fn invalid(message: impl Into<String>, closes: Guards) -> Self {
+        Self { why: Refusal::new("Invalid", message), closes }
+    }
+}
+
+/// Returns `None` for an entry that has no `spec`.
+type ResolveEntry = fn(&mut Resolver<'_, '_>, &Entry, &mut Effect) -> Option<Result<(), Fault>>;
+
+/// A [`Dialect`] of any type.
+#[derive(Clone, Copy)]
+pub(super) struct AnyDialect {
+    merge: Merge,
+    is_shared: bool,
+    can_target: fn(Kind, Role) -> bool,
+    check_target: fn(&mut Context<'_>, &Entry) -> Result<(), Refusal>,
+    resolve: ResolveEntry,
+}
+
+impl AnyDialect {
+    pub fn of<D: Dialect>() -> Self {
+        Self {
+            merge: D::MERGE,
+            is_shared: D::IS_SHARED,
+            can_target: D::can_target,
+            check_target: D::check_target,
+            resolve: |resolver, entry, effect| Some(D::resolve(resolver, entry.typed()?, effect)),
         }
     }
 }
 
-fn listeners<'a>(cx: &mut Context<'a>, key: &Key) -> &'a [api::Listener] {
-    let Some(entry) = cx.entry(key) else { return &[] };
-    let of_set = entry.typed::<ListenerSet>().map(|it| &*it.spec().listeners);
-    of_set.or(entry.typed::<Gateway>().map(|it| &*it.spec().listeners)).unwrap_or_default()
+/// A policy with all that it names looked up. All its targets share it.
+#[derive(PartialEq)]
+pub(super) struct Resolution {
+    pub effect: Effect,
+    pub fault: Option<Fault>,
+    unresolved: Vec<Refusal>,
+    /// The policies and backends that it uses in turn.
+    used: Vec<Key>,
 }
 
-/// The listeners among a target's that carry no HTTP.
-fn streams(
-    cx: &mut Context<'_>,
-    policy: Object<'_, TrafficPolicy>,
-    target: &TargetRef,
-) -> Vec<String> {
-    let all = TrafficPolicy::target(target, policy.namespace())
-        .map_or(&[][..], |key| listeners(cx, &key));
-    let meant =
-        all.iter().filter(|it| target.section_name.as_ref().is_none_or(|name| *name == it.name));
-    meant.filter(|it| !it.protocol.starts_with("HTTP")).map(|it| it.name.to_string()).collect()
+impl Resolution {
+    /// Resolves one version of a policy, which is `is_valid` or else closes all that its kind can.
+    fn of(
+        cx: &mut Context<'_>,
+        policy: &Entry,
+        is_valid: bool,
+        fence: Option<&Arc<Fence>>,
+    ) -> Self {
+        let (dialect, role) = (cx.dialect(policy.key.kind), cx.catalog().role(policy.key.kind));
+        let (mut resolver, mut effect) =
+            (Resolver::new(cx, &policy.key, &Ok(None)).within(fence), Effect::default());
+        let outcome =
+            is_valid.then(|| (dialect.resolve)(&mut resolver, policy, &mut effect)).flatten();
+        let closes = if role == Role::Guard { Guards::Connections } else { Guards::Nothing };
+        let fault = outcome.unwrap_or_else(|| Err(Fault::invalid("it is invalid", closes))).err();
+        Self { effect, fault, unresolved: resolver.unresolved, used: resolver.used }
+    }
+
+    /// Whether it has a guard that can do nothing about connections.
+    fn guards_requests_only(&self) -> bool {
+        let features = self.effect.features.iter().map(|it| it.guards());
+        self.guards() == Guards::Requests
+            || features
+                .chain(self.fault.as_ref().map(|it| it.closes))
+                .any(|it| it == Guards::Requests)
+    }
+
+    /// What must be closed where it was meant to apply and does not.
+    fn guards(&self) -> Guards {
+        self.effect.guards().max(self.fault.as_ref().map_or(Guards::Nothing, |it| it.closes))
+    }
 }
 
-fn check_target(
-    cx: &mut Context<'_>,
-    policy: Object<'_, TrafficPolicy>,
-    target: &TargetRef,
-) -> Result<(), Refusal> {
-    let key = TrafficPolicy::target(target, policy.namespace())
-        .ok_or_else(|| Refusal::new("Invalid", "it is invalid"))?;
-    let entry = cx.entry(&key).ok_or_else(|| targets::missing(format!("{key} does not exist")))?;
-    let Some(section) = target.section_name.as_deref() else { return Ok(()) };
-    let http = entry
-        .typed::<HttpRoute>()
-        .into_iter()
-        .flat_map(|it| it.spec().rules.iter().map(api::Rule::name));
-    let grpc = entry
-        .typed::<GrpcRoute>()
-        .into_iter()
-        .flat_map(|it| it.spec().rules.iter().map(api::Rule::name));
-    let proxy = entry
-        .typed::<HttpProxy>()
-        .into_iter()
-        .flat_map(|it| it.spec().rules.iter().map(|it| it.name.as_deref()));
-    let mut sections = http
-        .chain(grpc)
-        .chain(proxy)
-        .flatten()
-        .chain(listeners(cx, &key).iter().map(|it| &*it.name));
-    match sections.any(|name| name == section) {
-        true => Ok(()),
-        false => Err(targets::missing(format!("{key} has no listener or rule named {section}"))),
+/// The fence is that of the tenant whose Gateway the policy is used on.
+#[derive(PartialEq, Eq, Hash)]
+struct Resolve(Key, Option<Arc<Fence>>);
+
+impl Query for Resolve {
+    type Answer = Resolution;
+
+    fn answer(&self, cx: &mut Context<'_>) -> Resolution {
+        match cx.entry(&self.0) {
+            Some(policy) => Resolution::of(cx, policy, policy.sound, self.1.as_ref()),
+            None => {
+                let fault = Some(Fault::invalid("it does not exist", Guards::Connections));
+                Resolution {
+                    effect: Effect::default(),
+                    fault,
+                    unresolved: Vec::new(),
+                    used: Vec::new(),
+                }
+            }
+        }
     }
 }

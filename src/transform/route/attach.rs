@@ -2,6 +2,7 @@
 
 use std::{collections::BTreeSet, sync::Arc};
 
+use super::closed::Missed;
 use crate::{
     ir::{self, Host, Item, Slot},
     resource::{
@@ -16,15 +17,15 @@ use crate::{
         Context,
         backend::{ClientCertificate, Resolver},
         gateway::{Attachable, FindParent, Parent},
-        permission, policy,
+        permission,
+        policy::{Drafts, RoutePolicies},
     },
 };
 
-/// A route's rules, as they are on one listener.
-#[derive(Default)]
+/// A route's rules, as its dialect maps them for one listener.
 pub(in crate::transform) struct Lowered {
-    /// Unset if the route is refused as a whole.
-    pub rules: Option<ir::Rules>,
+    pub drafts: Drafts,
+    /// Why some of them are invalid.
     pub dropped: Vec<Refusal>,
     /// Whether the rules do nothing but turn requests away.
     pub is_refused: bool,
@@ -60,15 +61,20 @@ impl Attachment<'_> {
             }
         }
 
-        let mut taken = BTreeSet::new();
+        let (mut taken, mut missed) = (BTreeSet::new(), Missed::default());
         for (key, reference) in parents {
             // A parent of another kind, such as a Service in a mesh, is another controller's.
-            let Some(key) = key else { continue };
-            let (mut conditions, attached) = match &*cx.ask(FindParent(key.clone())) {
+            let Some(key) = key else {
+                missed.note_misspelt(cx, self, &reference);
+                continue;
+            };
+            let parent = cx.ask(FindParent(key.clone()));
+            missed.note(cx, self, &reference, &key, &parent);
+            let (mut conditions, attached) = match &*parent {
                 Parent::Foreign => continue,
                 // In a cluster, nothing says that the parent would be ours.
-                Parent::Missing(_) if self.route.is_in_cluster() => continue,
-                Parent::Missing(why) => {
+                Parent::Missing(..) if self.route.is_in_cluster() => continue,
+                Parent::Missing(why, _) => {
                     self.refuse(cx, &Refusal::new("NoMatchingParent", why), &Ok(None))
                 }
                 Parent::Ours { gateway, client_certificate, apis, fence, listeners } => {
@@ -98,6 +104,7 @@ impl Attachment<'_> {
                 attached,
             });
         }
+        missed.close(cx, self, &taken);
         if cx.report.status.parents.is_empty() {
             cx.report.notes.push("Left alone: it has no parent that is ours".into());
         }
@@ -111,7 +118,7 @@ impl Attachment<'_> {
     }
 
     /// The route's own hostnames that meet the listener's.
-    fn hosts_on(&self, listener: &Attachable) -> Vec<Host> {
+    pub(super) fn hosts_on(&self, listener: &Attachable) -> Vec<Host> {
         if self.hostnames.is_empty() {
             return vec![Host::any()];
         }
@@ -121,7 +128,7 @@ impl Attachment<'_> {
         Box::<[_]>::from_iter(meeting).into()
     }
 
-    fn select<'l>(
+    pub(super) fn select<'l>(
         &self,
         cx: &mut Context<'_>,
         reference: &ParentRef,
@@ -176,27 +183,26 @@ impl Attachment<'_> {
         let (mut lowered, mut routes, mut attached) = ([None, None], Vec::new(), Vec::new());
         for listener in listeners {
             let on = On { ends_tls: listener.ends_tls, apis: Some(parent.apis) };
-            let Lowered { rules, is_refused, .. } = lowered[usize::from(on.ends_tls)]
-                .get_or_insert_with(|| (self.lower)(&mut resolver, on));
-            // What was salvaged of an invalid route only turns requests away.
-            let counts =
-                |it: &&_| self.route.sound || matches!(it, ir::Rules::Http(it) if !it.is_empty());
-            let Some(rules) = rules.as_ref().filter(counts) else { continue };
+            let (policies, _, is_refused) =
+                lowered[usize::from(on.ends_tls)].get_or_insert_with(|| {
+                    let Lowered { drafts, dropped, is_refused } = (self.lower)(&mut resolver, on);
+                    let is_refused = is_refused || drafts.are_all_invalid() || !self.route.sound;
+                    (RoutePolicies::find(&mut resolver, self.route, drafts), dropped, is_refused)
+                });
+            if let Some(slot) = listener.slot.clone().filter(|slot| taken.insert(slot.clone())) {
+                // What was salvaged of an invalid route only turns requests away.
+                let rules = match self.route.sound {
+                    true => policies.apply(&mut resolver, &listener.policies),
+                    false => policies.closed(&mut resolver),
+                };
+                routes
+                    .extend(rules.map(|rules| self.route_on(slot, self.hosts_on(listener), rules)));
+            }
             let (owner, slot) = (parent.key.clone(), listener.slot.clone());
-            routes.extend(slot.clone().filter(|slot| taken.insert(slot.clone())).map(|slot| {
-                ir::Route {
-                    source: key.clone(),
-                    seniority: Seniority::new(key, self.route.created),
-                    slot,
-                    hosts: self.hosts_on(listener),
-                    rules: policy::apply(&mut resolver, &listener.policies, rules),
-                }
-            }));
             let attachment = status::Attachment { owner, listener: listener.name.clone(), slot };
-            attached.extend((self.route.sound && !*is_refused).then_some(attachment));
+            attached.extend((!*is_refused).then_some(attachment));
         }
-
-        let dropped = lowered.iter().flatten().find_map(|it| Refusal::join(&it.dropped));
+        let dropped = lowered.iter().flatten().find_map(|(_, dropped, _)| Refusal::join(dropped));
         let mut conditions = vec![Condition::unless(ACCEPTED, None), resolved_refs(&resolver)];
         match dropped {
             Some(why) if attached.is_empty() => {
@@ -209,10 +215,21 @@ impl Attachment<'_> {
             }
             None => {}
         }
-        let used = resolver.used;
+        let used = BTreeSet::from_iter(resolver.used);
         cx.report.uses.extend(used.into_iter().map(|used| (used, parent.gateway.clone())));
-        routes.into_iter().for_each(|route| cx.emit(Item::Route(Arc::new(route))));
+        routes.into_iter().for_each(|route| cx.emit(route));
         (conditions, attached)
+    }
+
+    pub(super) fn route_on(&self, slot: Slot, hosts: Vec<Host>, rules: ir::Rules) -> Item {
+        let (source, created) = (self.route.key.clone(), self.route.created);
+        Item::Route(Arc::new(ir::Route {
+            seniority: Seniority::new(&source, created),
+            source,
+            slot,
+            hosts,
+            rules,
+        }))
     }
 }
 

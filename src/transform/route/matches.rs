@@ -10,16 +10,10 @@ use crate::{
 
 /// The requests that a rule is for.
 #[derive(Default)]
-pub(super) struct Matches {
+pub(in crate::transform) struct Matches {
     pub all: Vec<Match>,
     /// Why one of them is invalid. They then match at least the requests that were meant.
     pub fault: Option<String>,
-}
-
-impl From<Result<PathMatch, String>> for Matches {
-    fn from(path: Result<PathMatch, String>) -> Self {
-        Self { fault: path.clone().err(), all: path.into_iter().map(Match::path).collect() }
-    }
 }
 
 impl Matches {
@@ -35,6 +29,7 @@ impl Matches {
                 method: it.method.map(|method| method.0),
                 headers: this.values(&it.headers, str::to_ascii_lowercase),
                 query: this.values(&it.query_params, str::to_owned),
+                is_widened: it.is_widened,
                 ..Match::path(path)
             }
         })
@@ -49,6 +44,7 @@ impl Matches {
             Match {
                 headers: this.values(&it.headers, str::to_ascii_lowercase),
                 grpc: Some((length(service), length(method))),
+                is_widened: it.is_widened,
                 ..Match::path(path)
             }
         })
@@ -59,7 +55,16 @@ impl Matches {
         let mut this = Self::default();
         this.all = match matches {
             [] => vec![lower(&mut this, &M::default())],
-            _ => matches.iter().map(|it| lower(&mut this, it)).collect(),
+            _ => matches
+                .iter()
+                .map(|it| {
+                    let earlier = this.fault.take();
+                    let lowered = lower(&mut this, it);
+                    let is_widened = lowered.is_widened || this.fault.is_some();
+                    this.fault = earlier.or(this.fault.take());
+                    Match { is_widened, ..lowered }
+                })
+                .collect(),
         };
         this
     }

@@ -1,8 +1,8 @@
 //! Routes. Every kind, a library user's too, attaches by one path, and differs only in its rules.
 
 mod attach;
-mod custom;
-pub(super) mod filter;
+mod closed;
+mod filter;
 mod matches;
 mod proxy;
 mod rule;
@@ -10,21 +10,22 @@ mod rule;
 use std::marker::PhantomData;
 
 pub(super) use attach::{Attachment, Lowered, On};
-pub use custom::HttpRule;
+pub(super) use closed::close_unserved;
 pub(super) use filter::{guard, limit_checks};
-use matches::Matches;
+pub(super) use matches::Matches;
 pub(super) use proxy::lower_proxy;
-use rule::{Draft, lower_rules};
+pub(super) use rule::{Draft, lower_rules};
 
 use super::{
     Context, Transformer,
     backend::{Resolver, Usage},
+    policy::Drafts,
 };
 use crate::{
     ir,
     resource::{
         Object,
-        gateway_api::{self as api, DefaultScope, Route, StreamProtocol, StreamRule},
+        gateway_api::{self as api, BackendRef, DefaultScope, Route, StreamProtocol, StreamRule},
     },
 };
 
@@ -69,6 +70,7 @@ impl Lower for api::HttpRule {
             retry: rule.retry.as_ref(),
             session: rule.session_persistence.as_ref(),
             fallback: None,
+            inline: None,
         });
         lower_rules(resolver, drafts, Usage::Http)
     }
@@ -94,11 +96,28 @@ impl<P: StreamProtocol> Lower for StreamRule<P> {
             (_, true) => Usage::Decrypted,
             (_, false) => Usage::Tcp,
         };
-        let mut shares = Vec::new();
-        for backend in rules.iter().flat_map(|rule| rule.backend_refs.iter()) {
-            let name = resolver.backend(backend, usage).unwrap_or(ir::Backend::nowhere().name);
-            shares.extend((backend.weight.0 > 0).then_some((backend.weight.0, name)));
+        let backends = rules.iter().flat_map(|rule| rule.backend_refs.iter());
+        let stream = ir::Stream {
+            backends: stream_backends(resolver, backends, usage),
+            features: Vec::new(),
+        };
+        let names = rules.iter().map(|rule| api::Rule::name(rule).map(Into::into)).collect();
+        Lowered {
+            drafts: Drafts::Stream { stream, names, may_guard: false },
+            dropped: Vec::new(),
+            is_refused: false,
         }
-        Lowered { rules: Some(ir::Rules::Stream(shares.into())), ..Lowered::default() }
     }
+}
+
+/// By weight. The share of one that cannot be resolved is turned away.
+pub(super) fn stream_backends<'b>(
+    resolver: &mut Resolver<'_, '_>,
+    backends: impl Iterator<Item = &'b BackendRef>,
+    usage: Usage,
+) -> Vec<(u32, ir::Name)> {
+    let each = backends.map(|it| {
+        (it.weight.0, resolver.backend(it, usage).unwrap_or(ir::Backend::nowhere().name))
+    });
+    each.filter(|(weight, _)| *weight > 0).collect()
 }

@@ -6,7 +6,7 @@ use super::{
     rule::{Draft, lower_rules},
 };
 use crate::{
-    ir::{Action, Filter, Share},
+    ir::{Action, Feature, HostRewrite, Share},
     resource::{
         Entry, Object,
         edge::{HttpProxy, Origin, ProxyRule},
@@ -50,7 +50,8 @@ fn forward(
     origin: &Origin,
     on: On<'_>,
 ) -> Result<Option<Share>, String> {
-    let (url, chain) = (origin.endpoint(), filter::lower(resolver, &origin.filters, Usage::Http)?);
+    let (url, chain) =
+        (origin.endpoint(), filter::lower(resolver, origin.filters.iter(), Usage::Http)?);
     let authority = match url.is_secure {
         true => resolver.authority(on.apis).map_err(|why| Refusal::new("InvalidBackendTLS", why)),
         false => Ok(None),
@@ -73,12 +74,12 @@ fn forward(
     } else {
         Some(url.host.trim_end_matches('.').into())
     };
-    let mut filters: Vec<_> =
-        own.map(Filter::HostRewrite).into_iter().chain(chain.filters).collect();
+    let mut features: Vec<Feature> =
+        own.map(|it| HostRewrite(it).into()).into_iter().chain(chain.features).collect();
     if rule.filters.iter().any(sets_host) {
-        filters.retain(|it| !matches!(it, Filter::HostRewrite(_)));
+        features.retain(|it| it.get::<HostRewrite>().is_none());
     }
-    Ok(Some(Share { weight: 1, action: Action::Forward(backend), filters }))
+    Ok(Some(Share { weight: 1, action: Action::Forward(backend), features }))
 }
 
 fn sets_host(filter: &api::Filter) -> bool {

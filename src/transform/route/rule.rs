@@ -8,15 +8,21 @@ use super::{
     matches::Matches,
 };
 use crate::{
-    ir::{self, Action, Filter, Rule, Share},
+    ir::{self, Action, Feature, Rule, Share},
     names,
-    resource::gateway_api::{self as api, BackendRef, SessionPersistence, Timeouts},
+    resource::{
+        Key,
+        gateway_api::{self as api, BackendRef, SessionPersistence, Timeouts},
+    },
     status::Refusal,
-    transform::backend::{Resolver, Target, Usage},
+    transform::{
+        backend::{Resolver, Target, Usage},
+        policy::{Drafts, Effect, RuleDraft},
+    },
 };
 
 /// What the rules of all kinds have in common.
-pub(super) struct Draft<'r> {
+pub(in crate::transform) struct Draft<'r> {
     pub name: Option<&'r str>,
     pub matches: Matches,
     pub filters: &'r [api::Filter],
@@ -26,6 +32,8 @@ pub(super) struct Draft<'r> {
     pub session: Option<&'r SessionPersistence>,
     /// What to do in place of failing, if there are no backends.
     pub fallback: Option<Share>,
+    /// Settings that the rule has within itself, as a policy's. Where they are broken, it is closed.
+    pub inline: Option<Result<Effect, ()>>,
 }
 
 impl Draft<'_> {
@@ -40,40 +48,47 @@ impl Draft<'_> {
             retry: None,
             session: None,
             fallback: None,
+            inline: None,
         }
     }
 
-    fn is_guarded(&self) -> bool {
+    /// The policies that it names can speak for themselves.
+    fn is_guarded(&self, route: &Key) -> bool {
         let of_backends = self.backends.iter().flat_map(|backend| backend.filters.iter());
-        self.filters.iter().chain(of_backends).any(filter::is_guard)
+        let own = self.filters.iter().filter(|it| filter::policy(it, route).is_none());
+        let has_inline_guard =
+            self.inline.as_ref().is_some_and(|it| it.as_ref().map_or(true, Effect::is_guard));
+        has_inline_guard || own.chain(of_backends).any(filter::is_guard)
     }
 }
 
-/// An invalid rule is dropped, and its requests go to the next that matches. That must not
-/// happen to a rule that checks who may pass: it answers with an error.
-pub(super) fn lower_rules<'r>(
+pub(in crate::transform) fn lower_rules<'r>(
     resolver: &mut Resolver<'_, '_>,
     drafts: impl Iterator<Item = Draft<'r>>,
     usage: Usage,
 ) -> Lowered {
-    let (mut rules, mut dropped) = (Vec::new(), Vec::new());
-    for (index, draft) in drafts.enumerate() {
+    let (mut dropped, route) = (Vec::new(), resolver.from());
+    let rules = drafts.enumerate().map(|(index, draft)| {
         let name = draft.name.map_or_else(|| index.to_string(), str::to_owned);
         let failing =
             Rule::answering(name.as_str().into(), draft.matches.all.clone(), failure(usage));
         let filled = fill(failing.clone(), resolver, &draft, usage);
-        match draft.matches.fault.clone().map_or(filled, Err) {
-            Ok(rule) => rules.push(rule),
-            Err(cause) => {
-                dropped.push(
-                    Refusal::new("UnsupportedValue", cause).at(format_args!("Dropped Rule {name}")),
-                );
-                rules.extend(draft.is_guarded().then_some(failing));
-            }
-        }
-    }
-    let is_served = !rules.is_empty() || dropped.is_empty();
-    Lowered { rules: is_served.then(|| ir::Rules::Http(rules.into())), dropped, is_refused: false }
+        let filled = draft.matches.fault.clone().map_or(filled, Err);
+        let facts = RuleDraft {
+            name: draft.name.map(Into::into),
+            policies: draft.filters.iter().filter_map(|it| filter::policy(it, route)).collect(),
+            may_guard: draft.is_guarded(route),
+            is_invalid: filled.is_err(),
+        };
+        let rule = filled.unwrap_or_else(|cause| {
+            dropped.push(
+                Refusal::new("UnsupportedValue", cause).at(format_args!("Dropped Rule {name}")),
+            );
+            failing
+        });
+        (rule, facts)
+    });
+    Lowered { drafts: Drafts::http(rules), dropped, is_refused: false }
 }
 
 /// A gRPC client reads 503 as `UNAVAILABLE`.
@@ -81,8 +96,8 @@ fn failure(usage: Usage) -> Action {
     Action::Respond { status: if usage == Usage::Grpc { 503 } else { 500 }, body: None }
 }
 
-pub(super) fn share(weight: u32, action: Action) -> Share {
-    Share { weight, action, filters: Vec::new() }
+fn share(weight: u32, action: Action) -> Share {
+    Share { weight, action, features: Vec::new() }
 }
 
 /// Gives a failing `rule` its real behaviour.
@@ -92,7 +107,9 @@ fn fill(
     draft: &Draft<'_>,
     usage: Usage,
 ) -> Result<Rule, String> {
-    let mut chain = filter::lower(resolver, draft.filters, usage)?;
+    let route = resolver.from();
+    let own = draft.filters.iter().filter(|it| filter::policy(it, route).is_none());
+    let mut chain = filter::lower(resolver, own, usage)?;
     resolver.rewritten_host = draft.filters.iter().find_map(|filter| match filter {
         api::Filter::UrlRewrite(it) => Some(it.hostname.as_ref()?.0.clone()),
         _ => None,
@@ -104,9 +121,9 @@ fn fill(
         filter::limit_checks(draft.filters.iter().chain(own))?;
     }
     if let Some(session) = draft.session {
-        chain.filters.push(lower_session(resolver, session, &rule.name)?);
+        chain.features.push(lower_session(resolver, session, &rule.name)?);
     }
-    if chain.is_closed {
+    if chain.is_closed || matches!(draft.inline, Some(Err(()))) {
         return Ok(rule);
     }
     if shares.is_empty() {
@@ -114,8 +131,13 @@ fn fill(
         shares.push(only.unwrap_or(share(1, failure(usage))));
     }
     (rule.timeout, rule.retry) = timing(draft);
+    if let Some(Ok(effect)) = &draft.inline {
+        chain.features = [&*effect.features, &chain.features, &effect.credential].concat();
+        shares = effect.action.clone().map_or(shares, |it| vec![Share::whole(it)]);
+    }
     shares.shrink_to_fit();
-    Ok(Rule { shares, filters: chain.filters, ..rule })
+    let rule = Rule { shares, features: chain.features, ..rule };
+    rule.check_size().map(|()| rule)
 }
 
 fn lower_backends(
@@ -127,12 +149,12 @@ fn lower_backends(
     let (mut shares, mut forwarded) = (Vec::new(), Vec::new());
     for backend in draft.backends {
         let (target, weight) = (resolver.resolve(backend, usage), backend.weight.0);
-        let Chain { mut filters, redirect, is_closed } =
-            filter::lower(resolver, &backend.filters, usage)?;
+        let Chain { features: mut filters, redirect, is_closed } =
+            filter::lower(resolver, backend.filters.iter(), usage)?;
         match (target.filter(|_| !is_closed), redirect) {
             _ if weight == 0 => {}
             (None, _) => shares.push(share(weight, failure(usage))),
-            (Some(_), Some(action)) => shares.push(Share { weight, action, filters }),
+            (Some(_), Some(action)) => shares.push(Share { weight, action, features: filters }),
             (Some(target), None) => {
                 if let Some(session) = target.session.filter(|_| draft.session.is_none()) {
                     filters.push(lower_session(resolver, session, rule)?);
@@ -154,7 +176,11 @@ fn lower_backends(
         forwarded.push((weight, pool, Vec::new()));
     }
     for (weight, target, filters) in forwarded {
-        shares.push(Share { weight, action: Action::Forward(resolver.emit(target)), filters });
+        shares.push(Share {
+            weight,
+            action: Action::Forward(resolver.emit(target)),
+            features: filters,
+        });
     }
     Ok(shares)
 }
@@ -163,7 +189,7 @@ fn lower_session(
     resolver: &Resolver<'_, '_>,
     session: &SessionPersistence,
     rule: &str,
-) -> Result<Filter, String> {
+) -> Result<Feature, String> {
     if session.idle_timeout.is_some() {
         return Err("the idleTimeout of a session is not supported".into());
     }
@@ -184,7 +210,7 @@ fn lower_session(
             return Err("absoluteTimeout is not supported for a session in a header".into());
         }
     };
-    Ok(Filter::Session(session))
+    Ok(session.into())
 }
 
 /// The timeout of the whole request, and its retries. Zero switches a timeout off.

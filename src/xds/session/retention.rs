@@ -34,9 +34,9 @@ impl Session {
         // The types that name this one, and those of them that count after they have left too.
         let routing = &[Type::Listener, Type::Extension, Type::Routes];
         let (users, old): (&[_], &[_]) = match kind {
-            Type::Cluster => (routing, &[Type::Routes]),
+            Type::Cluster => (routing, &[Type::Routes, Type::Extension]),
             // In state-of-the-world, only these tell of a cluster that an unknown table may name.
-            Type::Endpoints => (routing, &[Type::Routes, Type::Cluster]),
+            Type::Endpoints => (routing, &[Type::Routes, Type::Extension, Type::Cluster]),
             Type::Secret => (&[Type::Listener], &[Type::Cluster]),
             Type::Routes => (&[Type::Listener], &[Type::Scope]),
             _ => (&[Type::Listener, Type::Routes], &[]),
@@ -44,12 +44,15 @@ impl Session {
         let old = old.iter().map(|user| self.of(*user)).flat_map(|user| {
             user.retained().filter(|(name, _)| user.wants(name)).map(|(_, it)| it)
         });
-        // A port's only table has its listener's name. When scopes take over, the connections that
-        // drain keep it, and the proxy gives it up once they have ended.
-        let drains = |name: &&Name| {
-            kind == Type::Routes
-                && self.of(kind).wants(name)
-                && self.of(Type::Listener).content(name).is_some()
+        // A listener that drains keeps its own tables and filters, and with them its guards. The
+        // proxy gives those up when its last connection has ended. Of scopes it says nothing, so
+        // they stay while such a filter does.
+        let filters = self.of(Type::Extension);
+        let is_draining = filters.retained().any(|(name, _)| filters.wants(name));
+        let drains = |name: &&Name| match kind {
+            Type::Routes | Type::Extension => self.of(kind).wants(name),
+            Type::Scope => is_draining,
+            _ => false,
         };
         let mut needed: HashSet<_> = retained.iter().copied().filter(drains).cloned().collect();
         for user in users.iter().flat_map(|user| self.of(*user).in_play()).chain(old) {

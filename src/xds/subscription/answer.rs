@@ -26,6 +26,11 @@ impl Subscription {
         };
 
         let names_any = answered.iter().any(|it| words_on(error, &it.name).is_some());
+        // A NACK of several that names none may be meant for any, so each is sent again alone.
+        if !names_any && answered.len() > 1 && !self.sends_everything() {
+            self.sends_singly = true;
+            return answered.iter().for_each(|resource| self.owe(&resource.name));
+        }
         for resource in answered {
             match words_on(error, &resource.name) {
                 Some(words) => self.refuse(&resource, words, now),

@@ -36,6 +36,8 @@ pub(super) struct Subscription {
     owed: BTreeMap<Name, Option<Arc<Resource>>>,
     /// Whether a response is due even if it has nothing new in it.
     owes_response: bool,
+    /// Whether the next resources go one to a response, to find which of them is refused.
+    sends_singly: bool,
     /// What has left the snapshot, and is still served.
     leaving: BTreeMap<Name, Leaving>,
     unanswered: BTreeMap<Name, Sent>,
@@ -77,6 +79,7 @@ impl Subscription {
             current,
             owed: BTreeMap::new(),
             owes_response: false,
+            sends_singly: false,
             leaving: BTreeMap::new(),
             unanswered: BTreeMap::new(),
             last_nonce: None,

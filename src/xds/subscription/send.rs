@@ -67,7 +67,8 @@ impl Subscription {
         }
 
         // A NACK of these does not say which resource is meant, so each goes alone.
-        let goes_alone = matches!(self.kind, Type::Secret | Type::Extension | Type::Routes);
+        let goes_alone = std::mem::take(&mut self.sends_singly)
+            || matches!(self.kind, Type::Secret | Type::Extension | Type::Routes);
         for batch in resources.chunks(if goes_alone { 1 } else { resources.len().max(1) }) {
             self.respond(outbox, batch, std::mem::take(&mut removed));
         }

@@ -2,6 +2,7 @@
 
 mod addresses;
 mod apis;
+mod guards;
 mod proxies;
 mod replicas;
 mod source;

@@ -10,13 +10,13 @@ async fn an_api_is_created_read_replaced_and_deleted() {
         (rig(None), Backend::http("a", None).await, Backend::http("b", None).await);
     rig.start().await;
     let mut api = rest_api("shop", &a.url(), json!([]));
-    (api["spec"]["context"], api["spec"]["novel"]) = ("/shop/$version".into(), true.into());
+    (api["spec"]["context"], api["spec"]["summary"]) = ("/shop/$version".into(), "Ours".into());
     let created = expect(201, call(&rig, "POST /rest-apis", &api)).await;
     assert_eq!(
         (&created["spec"], &created["status"]["id"], &created["status"]["state"]),
         (&api["spec"], &json!("shop"), &json!("pending"))
     );
-    assert!(created["status"]["warnings"][0].as_str().unwrap().starts_with("spec.novel"));
+    assert!(created["status"]["warnings"][0].as_str().unwrap().starts_with("spec.summary"));
     let envoy = Envoy::start(&rig, "default/default", Variant::Delta).ready().await;
     eventually!(read(&rig, "/rest-apis/shop").await["status"]["state"] == "deployed");
     assert_eq!(rig.get("/shop/v1.0").outcome().await, "a");
@@ -33,6 +33,12 @@ async fn an_api_is_created_read_replaced_and_deleted() {
         eventually!(read(&rig, &format!("/rest-apis{query}")).await["count"] == count);
     }
     assert_eq!(read(&rig, "/rest-apis").await["apis"][0]["spec"]["context"], "/shop/v1.0");
+
+    // An unknown field may be a misspelt guard.
+    let mut misspelt = api.clone();
+    misspelt["spec"]["polices"] = json!([{ "name": "api-key-auth" }]);
+    let refused = expect(400, call(&rig, "PUT /rest-apis/shop", &misspelt)).await;
+    assert_eq!(refused["errors"][0]["field"], "spec.polices");
 
     // What a proxy has not accepted is not called deployed.
     envoy.freeze();

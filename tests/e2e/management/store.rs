@@ -141,7 +141,7 @@ async fn replicas_converge_and_catch_up_after_a_lost_connection() {
     replicas[1].write_text("gateway", &gateway);
     replicas.iter_mut().for_each(Rig::spawn);
     eventually!(replicas.iter().all(|it| it.health() == "SERVING"));
-    let table = format!("http-{}", replicas[0].port("http"));
+    let table = format!("http-{}{}", replicas[0].port("http"), replicas[0].table_suffix());
     let versions = async |rig| {
         xds::Client::connect(rig, "default/default").await.fetch(xds::ROUTES, &[&table]).await
     };

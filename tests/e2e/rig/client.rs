@@ -279,3 +279,39 @@ impl Load {
         );
     }
 }
+
+/// Constant requests without credentials, none of which may reach a backend.
+pub struct Anonymous {
+    stop: Arc<AtomicBool>,
+    passed: tokio::task::JoinHandle<Vec<String>>,
+}
+
+impl Anonymous {
+    pub fn start(requests: Vec<Request>) -> Self {
+        let stop = Arc::new(AtomicBool::new(false));
+        let is_stopped = stop.clone();
+        let passed = tokio::spawn(async move {
+            let mut passed = Vec::new();
+            loop {
+                let is_last = is_stopped.load(Ordering::Relaxed);
+                for request in &requests {
+                    if request.try_send().await.is_ok_and(|it| it.status == 200) {
+                        passed.push(format!("{}{}", request.host, request.path));
+                    }
+                }
+                if is_last {
+                    return passed;
+                }
+                // It leaves the machine's ports and cores to others.
+                tokio::time::sleep(std::time::Duration::from_millis(5)).await;
+            }
+        });
+        Self { stop, passed }
+    }
+
+    pub async fn assert_none_passed(self) {
+        self.stop.store(true, Ordering::Relaxed);
+        let passed = self.passed.await.unwrap();
+        assert!(passed.is_empty(), "{} requests passed, the first to {}", passed.len(), passed[0]);
+    }
+}

@@ -107,6 +107,19 @@ impl Cluster {
         rig
     }
 
+    /// Installs a CRD that admits any `spec` and `status`. `name` is `PLURAL.GROUP`.
+    pub async fn define(&self, rig: &Rig, kind: &str, name: &str, version: &str) {
+        let (plural, group) = name.split_once('.').unwrap();
+        let any = "{type: object, x-kubernetes-preserve-unknown-fields: true}";
+        let crd = format!("CustomResourceDefinition {name}:
+          group: {group}
+          scope: Namespaced
+          names: {{kind: {kind}, plural: {plural}}}
+          versions: [{{name: {version}, served: true, storage: true, subresources: {{status: {{}}}},
+            schema: {{openAPIV3Schema: {{type: object, properties: {{spec: {any}, status: {any}}}}}}}}}]");
+        self.apply(rig, &crd).await;
+    }
+
     /// Applies manifests in the short form.
     pub async fn apply(&self, rig: &Rig, short: &str) {
         self.apply_text(&rig.expand(short)).await;

@@ -12,6 +12,7 @@ mod front;
 pub mod jwt;
 pub mod pki;
 pub mod postgres;
+mod relay;
 mod report;
 pub mod short;
 pub mod traffic;
@@ -33,13 +34,14 @@ use std::{
 pub use backend::*;
 pub use client::*;
 pub use envoy::*;
+pub use relay::Relay;
 pub use report::*;
 use serde_json::{Value, json};
 
 pub const HTTP_GATEWAY: &str =
     "Gateway gw: {listeners: [{name: http, protocol: HTTP, port: $http}]}";
 /// Only a test that fails waits this long.
-const PATIENCE: Duration = Duration::from_secs(120);
+pub const PATIENCE: Duration = Duration::from_secs(120);
 
 /// Waits until the condition holds.
 macro_rules! eventually {
@@ -307,6 +309,12 @@ impl Rig {
 
     pub fn check(&self) -> Report {
         Report::of(Command::new(&self.program).arg("check").arg(self.scratch("manifests")))
+    }
+
+    /// What follows the port in the names of tables and discovered filters.
+    pub fn table_suffix(&self) -> String {
+        let translated = stdout(&chancery().arg("translate").arg(self.file("")).output().unwrap());
+        regex::Regex::new("@[0-9a-f]{6}").unwrap().find(&translated).unwrap().as_str().into()
     }
 
     pub fn log(&self) -> String {

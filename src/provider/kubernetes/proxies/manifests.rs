@@ -79,7 +79,11 @@ impl Manifests<'_> {
         let (resource, owner) = (part.resource(), &self.plan.owner);
         (object["apiVersion"], object["kind"]) =
             (resource.api_version.into(), resource.kind.into());
+        let own = object["metadata"]["annotations"].take();
         object["metadata"] = self.metadata();
+        for (name, value) in own.as_object().into_iter().flatten() {
+            object["metadata"]["annotations"][name] = value.clone();
+        }
         object["metadata"]["name"] = name.into();
         // A class is replaced now and then, and must not take its Gateways' load balancer along.
         if !owner.namespace.is_empty() {
@@ -188,7 +192,13 @@ impl Manifests<'_> {
         if entrance.reach == Reach::LoadBalancer {
             // Keeps the client's address.
             spec["externalTrafficPolicy"] = "Local".into();
+            if let Some(class) = &workload.service.load_balancer_class {
+                spec["loadBalancerClass"] = json!(class);
+            }
+            if !workload.service.source_ranges.is_empty() {
+                spec["loadBalancerSourceRanges"] = json!(workload.service.source_ranges);
+            }
         }
-        json!({ "spec": spec })
+        json!({ "metadata": { "annotations": workload.service.annotations }, "spec": spec })
     }
 }

@@ -25,6 +25,8 @@ pub(super) struct Merge<'m> {
     is_hearing: bool,
     /// Whether a stored condition was kept for that reason.
     pub has_deferred: bool,
+    /// Whether every condition is ours, as for a kind whose transformer names its own.
+    pub owns_all_conditions: bool,
 }
 
 fn items<'v>(parent: &'v Value, field: &str) -> &'v [Value] {
@@ -37,7 +39,13 @@ fn condition<'v>(parent: &'v Value, kind: &str) -> &'v Value {
 
 impl<'m> Merge<'m> {
     pub fn new(controller: &'m str, now: Timestamp, is_hearing: bool) -> Self {
-        Self { controller, now: json!(format!("{now:.0}")), is_hearing, has_deferred: false }
+        Self {
+            controller,
+            now: json!(format!("{now:.0}")),
+            is_hearing,
+            has_deferred: false,
+            owns_all_conditions: false,
+        }
     }
 
     /// The status to write, or `None` if the stored one is right.
@@ -123,7 +131,7 @@ impl<'m> Merge<'m> {
                     self.has_deferred = true;
                     merged.push(before.clone());
                 }
-                Value::Null if OUR_CONDITIONS.contains(&kind) => {}
+                Value::Null if self.owns_all_conditions || OUR_CONDITIONS.contains(&kind) => {}
                 Value::Null => merged.push(before.clone()),
                 after if self.defers(before, after, has_pending_part) => {
                     merged.push(before.clone())

@@ -20,6 +20,7 @@ use super::{
 use crate::{
     metrics::{METRICS, Write},
     provider::{Outcome, changed},
+    resource::StatusShape,
     resource::{
         Key, Resource,
         gateway_api::{Gateway, GatewayClass},
@@ -77,6 +78,8 @@ impl Writer {
             .unwrap_or_default();
         let mut merge =
             Merge::new(&self.cluster.controller, jiff::Timestamp::now(), Instant::now() < heard_by);
+        merge.owns_all_conditions =
+            self.objects.catalog[served.kind].descriptor.status == StatusShape::Custom;
         let status = merge.status(&row, shape, &before);
         let next = if merge.has_deferred { Next::At(heard_by) } else { Next::Never };
         let Some(status) = status else { return next };

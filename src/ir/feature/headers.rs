@@ -1,0 +1,90 @@
+//! Changes to headers.
+
+use super::{FeatureType, Guards, Stage};
+use crate::ir::{Name, words};
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub(crate) struct HeaderChanges {
+    pub set: Vec<(Name, Name)>,
+    pub add: Vec<(Name, Name)>,
+    pub remove: Vec<Name>,
+}
+
+impl HeaderChanges {
+    pub fn setting(name: Name, value: Name) -> Self {
+        Self { set: vec![(name, value)], ..Self::default() }
+    }
+
+    fn describe(&self) -> String {
+        let set = self.set.iter().map(|(name, _)| format!("sets {name}"));
+        let add = self.add.iter().map(|(name, _)| format!("adds {name}"));
+        words::list(set.chain(add).chain(self.remove.iter().map(|name| format!("removes {name}"))))
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct RequestHeaders(pub HeaderChanges);
+
+impl FeatureType for RequestHeaders {
+    fn stage(&self) -> Stage {
+        Stage::Rewrite
+    }
+
+    fn guards(&self) -> Guards {
+        Guards::Nothing
+    }
+
+    fn backends(&self) -> Vec<&Name> {
+        Vec::new()
+    }
+
+    fn describe(&self) -> String {
+        format!("request headers: {}", self.0.describe())
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct ResponseHeaders(pub HeaderChanges);
+
+impl FeatureType for ResponseHeaders {
+    fn stage(&self) -> Stage {
+        Stage::Rewrite
+    }
+
+    fn guards(&self) -> Guards {
+        Guards::Nothing
+    }
+
+    fn backends(&self) -> Vec<&Name> {
+        Vec::new()
+    }
+
+    fn describe(&self) -> String {
+        format!("response headers: {}", self.0.describe())
+    }
+}
+
+/// Sets a header at once, so that the checks after it see it.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct PresentedCredential {
+    pub header: Name,
+    pub value: Name,
+}
+
+impl FeatureType for PresentedCredential {
+    fn stage(&self) -> Stage {
+        Stage::Step
+    }
+
+    fn guards(&self) -> Guards {
+        Guards::Nothing
+    }
+
+    fn backends(&self) -> Vec<&Name> {
+        Vec::new()
+    }
+
+    fn describe(&self) -> String {
+        format!("request headers: sets {}", self.header)
+    }
+}

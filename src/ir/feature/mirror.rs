@@ -1,0 +1,28 @@
+//! Copies of requests, whose answers are thrown away.
+
+use super::{FeatureType, Guards, Stage};
+use crate::ir::{Name, words};
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Mirror {
+    pub backend: Name,
+    pub per_million: u32,
+}
+
+impl FeatureType for Mirror {
+    fn stage(&self) -> Stage {
+        Stage::Mirror
+    }
+
+    fn guards(&self) -> Guards {
+        Guards::Nothing
+    }
+
+    fn backends(&self) -> Vec<&Name> {
+        vec![&self.backend]
+    }
+
+    fn describe(&self) -> String {
+        format!("{}{}", words::backend(&self.backend), words::percent(self.per_million, 1_000_000))
+    }
+}

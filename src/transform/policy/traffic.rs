@@ -1,0 +1,174 @@
+//! TrafficPolicy: maps its fields to features.
+
+use super::{Dialect, Effect, Fault, Merge};
+use crate::{
+    ir::{Addresses, Counter, Feature, Guards},
+    resource::{
+        Entry, Kind, Object, Role,
+        address::Network,
+        chancery::{self, TrafficPolicy},
+        field::HeaderName,
+    },
+    status::Refusal,
+    transform::{backend::Resolver, feature::*},
+};
+
+impl Dialect for TrafficPolicy {
+    const MERGE: Merge = Merge::Stack;
+
+    fn can_target(_: Kind, role: Role) -> bool {
+        matches!(role, Role::Gateway | Role::Route)
+    }
+
+    fn resolve(
+        resolver: &mut Resolver<'_, '_>,
+        policy: Object<'_, Self>,
+        effect: &mut Effect,
+    ) -> Result<(), Fault> {
+        // Address rules cannot fail, so streams stay guarded without being closed.
+        let owner = policy.key().to_string();
+        resolve(resolver, policy.entry, &owner, policy.spec(), effect)
+            .map_err(|cause| Fault::invalid(cause, Guards::Requests))
+    }
+}
+
+/// `author` has given `spec`. Requests share a count where their limits have one `owner`.
+pub(in crate::transform) fn resolve(
+    resolver: &mut Resolver<'_, '_>,
+    author: &Entry,
+    owner: &str,
+    spec: &TrafficPolicy,
+    effect: &mut Effect,
+) -> Result<(), String> {
+    let earlier = std::mem::take(&mut resolver.unresolved);
+    let outcome = map(resolver, author, owner, spec, effect);
+    let own = std::mem::replace(&mut resolver.unresolved, earlier);
+    let unresolved = Refusal::join(&own);
+    own.into_iter().for_each(|it| resolver.note(it));
+    unresolved.map_or(outcome, |why| Err(why.message))
+}
+
+fn map(
+    resolver: &mut Resolver<'_, '_>,
+    author: &Entry,
+    owner: &str,
+    spec: &TrafficPolicy,
+    effect: &mut Effect,
+) -> Result<(), String> {
+    // Taken apart, so that no field can be left without an effect.
+    let TrafficPolicy {
+        target_refs: _,
+        target_selectors: _,
+        client_addresses,
+        jwt,
+        api_key,
+        basic_auth,
+        external_auth,
+        rate_limits,
+        cors,
+        request_headers,
+        response_headers,
+        rewrite,
+        redirect,
+        respond,
+        upstream_credential,
+    } = spec;
+    let features = &mut effect.features;
+    let at = |field: &'static str| move |cause| format!("{field}: {cause}");
+    features.extend(client_addresses.as_ref().map(addresses));
+    if let Some(it) = jwt {
+        features.push(token(resolver, author, it).map_err(at("jwt"))?);
+    }
+    if let Some(it) = api_key {
+        let entries = it.secret_refs.iter().flat_map(|it| secret::entries(resolver, &it.name.0));
+        let keys = entries.map(|(_, key)| key).collect();
+        features.extend(
+            api_key::resolve(resolver.cx, it.header.as_ref(), "", keys).map_err(at("apiKey"))?,
+        );
+    }
+    if let Some(it) = basic_auth {
+        let users = secret::entries(resolver, &it.secret_ref.name.0);
+        features.push(
+            basic_auth::resolve(resolver.cx, &users, it.realm.as_deref())
+                .map_err(at("basicAuth"))?,
+        );
+    }
+    if let Some(it) = external_auth {
+        features.extend(external_auth::resolve(resolver, it).map(Feature::from));
+    }
+    for (index, it) in rate_limits.iter().enumerate() {
+        features.push(limit(&format!("{owner} {index}"), it).map_err(at("rateLimits"))?);
+    }
+    if let Some(it) = cors {
+        features.push(cors::resolve(it).map_err(at("cors"))?);
+    }
+    if let Some(it) = request_headers {
+        features.extend(headers::request(it).map_err(at("requestHeaders"))?);
+    }
+    if let Some(it) = response_headers {
+        features.push(headers::response(it).map_err(at("responseHeaders"))?);
+    }
+    if let Some(it) = rewrite {
+        features.extend(rewrite::resolve(it).map_err(at("rewrite"))?);
+    }
+    if let Some(it) = redirect {
+        effect.action = Some(action::redirect(it).map_err(at("redirect"))?);
+    }
+    if let Some(it) = respond {
+        let body = it.body.as_deref().unwrap_or("");
+        effect.action =
+            Some(action::respond(it.status_code.0 as u16, body).map_err(at("respond"))?);
+    }
+    if let Some(it) = upstream_credential {
+        effect.credential = credential(resolver, it).map_err(at("upstreamCredential"))?;
+    }
+    Ok(())
+}
+
+fn addresses(spec: &chancery::ClientAddresses) -> Feature {
+    let networks = |list: &[Network]| list.iter().map(|it| it.0).collect();
+    Addresses { allow: spec.allow.as_deref().map(networks), deny: networks(&spec.deny) }.into()
+}
+
+fn token(
+    resolver: &mut Resolver<'_, '_>,
+    author: &Entry,
+    spec: &chancery::Jwt,
+) -> Result<Feature, String> {
+    let issuers = spec.providers.iter().map(|it| jwt::Issuer {
+        issuer: &it.issuer.0,
+        audiences: &it.audiences,
+        jwks: &it.jwks,
+    });
+    let token = jwt::Token {
+        header: spec.header.as_ref(),
+        prefix: None,
+        scopes: &spec.scopes,
+        claims: &spec.claims,
+        claim_headers: &spec.claim_headers,
+    };
+    jwt::resolve(resolver, author, None, issuers.collect(), token)
+}
+
+fn limit(owner: &str, spec: &chancery::RateLimit) -> Result<Feature, String> {
+    let per = match &spec.per_header {
+        Some(header) => Counter::Header(header.to_ascii_lowercase().into()),
+        None if spec.per_client_address.0 => Counter::ClientAddress,
+        None => Counter::All,
+    };
+    // Requests that fail their checks use up only a count that is the client's own.
+    let is_early = per == Counter::ClientAddress;
+    rate_limit::resolve(owner, spec.requests.0, spec.period.0, per, is_early)
+}
+
+fn credential(
+    resolver: &mut Resolver<'_, '_>,
+    credential: &chancery::UpstreamCredential,
+) -> Result<Vec<Feature>, String> {
+    let chancery::SecretKey { name, key } = &credential.secret_ref;
+    let found = secret::entries(resolver, &name.0).into_iter().find(|(it, _)| *it == key.0);
+    let (_, value) = found.ok_or_else(|| format!("the Secret {} has no {}", name.0, key.0))?;
+    let header = credential.header.clone().unwrap_or(HeaderName("authorization".into()));
+    let value = format!("{}{value}", credential.prefix.as_deref().unwrap_or("")).into();
+    headers::credential(resolver.cx, &header, &value)
+}

@@ -1,0 +1,105 @@
+//! Changes to headers, and the mutations with which checks keep a client from forging theirs.
+
+use envoy_types::pb::envoy::{
+    config::{
+        common::mutation_rules::v3::{
+            HeaderMutation,
+            header_mutation::{Action, RemoveOnMatch},
+        },
+        core::v3::{
+            HeaderValueOption, TypedExtensionConfig,
+            header_value_option::HeaderAppendAction::{
+                AppendIfExistsOrAdd, OverwriteIfExistsOrAdd,
+            },
+        },
+    },
+    extensions::filters::http::header_mutation::v3::{self as filter, Mutations},
+    r#type::matcher::v3::{StringMatcher, string_matcher::MatchPattern},
+};
+
+use super::{EnvoyFeature, RouteBuilder};
+use crate::{
+    ir::{HeaderChanges, PresentedCredential, RequestHeaders, ResponseHeaders},
+    translate::wire::*,
+};
+
+impl EnvoyFeature for RequestHeaders {
+    fn configure(&self, builder: &mut RouteBuilder<'_>) {
+        let route = &mut *builder.route;
+        change_headers(
+            &self.0,
+            &mut route.request_headers_to_add,
+            &mut route.request_headers_to_remove,
+        );
+    }
+}
+
+impl EnvoyFeature for ResponseHeaders {
+    fn configure(&self, builder: &mut RouteBuilder<'_>) {
+        let route = &mut *builder.route;
+        change_headers(
+            &self.0,
+            &mut route.response_headers_to_add,
+            &mut route.response_headers_to_remove,
+        );
+    }
+}
+
+impl EnvoyFeature for PresentedCredential {
+    fn configure(&self, route: &mut RouteBuilder<'_>) {
+        let set = Action::Append(header(&self.header, &self.value, OverwriteIfExistsOrAdd));
+        route.add_step(vec![mutating(vec![mutation(set)])]);
+        route.trusted_headers.push(self.header.clone());
+    }
+}
+
+/// Envoy removes before it adds, so a later filter's removal has to cancel an earlier addition.
+fn change_headers(
+    changes: &HeaderChanges,
+    added: &mut Vec<HeaderValueOption>,
+    removed: &mut Vec<String>,
+) {
+    let is_removed = |name: &str| changes.remove.iter().any(|it| **it == *name);
+    added.retain(|option| !option.header.iter().any(|header| is_removed(&header.key)));
+    removed.extend(changes.remove.iter().map(|name| name.to_string()));
+    added.extend(
+        changes.set.iter().map(|(name, value)| header(name, value, OverwriteIfExistsOrAdd)),
+    );
+    added.extend(changes.add.iter().map(|(name, value)| header(name, value, AppendIfExistsOrAdd)));
+}
+
+/// A filter that makes these changes to a request, in order.
+pub(super) fn mutating(request_mutations: Vec<HeaderMutation>) -> TypedExtensionConfig {
+    let mutations = Some(Mutations { request_mutations, ..Default::default() });
+    extension(
+        "envoy.filters.http.header_mutation",
+        &filter::HeaderMutation { mutations, ..Default::default() },
+    )
+}
+
+pub(super) fn remove(name: &str) -> HeaderMutation {
+    mutation(Action::Remove(name.into()))
+}
+
+/// Removes a header in each spelling that a backend may take for it. CGI and its heirs read
+/// `x-user`, `x_user` and `x.user` as one name.
+pub(super) fn remove_all_spellings(name: &str) -> HeaderMutation {
+    let words = Vec::from_iter(name.split(|c: char| !c.is_ascii_alphanumeric()));
+    let match_pattern = Some(MatchPattern::SafeRegex(regex(words.join("[^a-z0-9:]"))));
+    let key_matcher = Some(StringMatcher { ignore_case: false, match_pattern });
+    mutation(Action::RemoveOnMatch(RemoveOnMatch { key_matcher }))
+}
+
+/// It has no effect if the request lacks the header `from`.
+pub(super) fn copy(from: &str, to: &str) -> HeaderMutation {
+    mutation(Action::Append(formatted_header(to, value_of(from), AppendIfExistsOrAdd)))
+}
+
+/// The format that stands for a header of the request.
+pub(super) fn value_of(name: &str) -> String {
+    format!("%REQ({name})%")
+}
+
+fn mutation(action: Action) -> HeaderMutation {
+    HeaderMutation { action: Some(action) }
+}

@@ -1,0 +1,31 @@
+//! Copies of requests.
+
+use envoy_types::pb::envoy::{
+    config::route::v3::route_action::RequestMirrorPolicy,
+    r#type::v3::fractional_percent::DenominatorType::{Million, TenThousand},
+};
+
+use super::{EnvoyFeature, RouteBuilder};
+use crate::{ir::Mirror, translate::wire::*};
+
+impl EnvoyFeature for Mirror {
+    fn configure(&self, route: &mut RouteBuilder<'_>) {
+        if let Some(action) = route.forwarding() {
+            action.request_mirror_policies.push(policy(&self.backend, self.per_million));
+        }
+    }
+}
+
+fn policy(backend: &str, per_million: u32) -> RequestMirrorPolicy {
+    RequestMirrorPolicy {
+        cluster: backend.into(),
+        // Shares are drawn from the same random number. The smaller denominator uses other digits of it.
+        runtime_fraction: match per_million {
+            1_000_000 => None,
+            coarse if coarse % 100 == 0 || coarse >= 10_000 => fraction(coarse / 100, TenThousand),
+            fine => fraction(fine, Million),
+        },
+        disable_shadow_host_suffix_append: true,
+        ..Default::default()
+    }
+}
