@@ -16,6 +16,7 @@ spec:
   timeoutMilliseconds: 5000
   traffic:
     rateLimits: [{ requests: 10, period: 1m }]
+    bodyLimit: 1Mi
 ---
 apiVersion: example.com/v1
 kind: App

@@ -9,7 +9,7 @@ use crate::{
 const PLANS: &str = "
 Secret keys: {stringData: {ann: key-of-ann}}
 Plan basic: {timeoutMilliseconds: 60000, traffic: {clientAddresses: {deny: [127.0.1.9]}}}
-Plan gold: {timeoutMilliseconds: 1000, traffic: {apiKey: {secretRefs: [name: keys]}}}";
+Plan gold: {timeoutMilliseconds: 1000, traffic: {apiKey: {secretRefs: [name: keys]}, bodyLimit: 4}}";
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_users_transformer_has_the_means_of_our_own() {
@@ -35,6 +35,7 @@ App typo: {parentRefs: [name: gw], hostnames: [typo.test], prot: 80}";
         (keyed.clone(), "shop"),
         (keyed.clone().header("x-canary", "true"), "shop-canary"),
         (keyed.clone().header("x-delay-ms", "60000"), "504"),
+        (keyed.clone().body("12345"), "413"),
         (get("/").method("POST"), "other"),
         (rig.get("/api").host("typo.test"), "500"),
         (db.clone(), "db"),

@@ -12,6 +12,7 @@ mod custom;
 mod diff;
 mod edge;
 mod explain;
+mod features;
 mod files;
 mod filters;
 #[path = "../../src/pipeline/properties/generate.rs"]

@@ -3284,7 +3284,7 @@ spec:
                     minLength: 1
                     type: string
                   secretRef:
-                    description: Each key in this Secret is a user, and its value the password.
+                    description: Each key in this Secret is a user, and its value the password. The key `.htpasswd` holds an htpasswd file with SHA-1 hashes.
                     properties:
                       name:
                         maxLength: 253
@@ -3298,6 +3298,9 @@ spec:
                 - secretRef
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
+              bodyLimit:
+                description: The largest body of a request, in bytes or as a quantity such as `10Mi`. A larger one gets 413.
+                x-kubernetes-int-or-string: true
               clientAddresses:
                 description: A client must be in none of `deny`, and in one of `allow` if that is given.
                 properties:
@@ -3315,6 +3318,23 @@ spec:
                     type: array
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
+              compression:
+                description: The encodings in which a client may get responses.
+                items:
+                  properties:
+                    type:
+                      enum:
+                      - Gzip
+                      - Brotli
+                      - Zstd
+                      type: string
+                  required:
+                  - type
+                  type: object
+                  x-kubernetes-preserve-unknown-fields: true
+                maxItems: 3
+                minItems: 0
+                type: array
               cors:
                 properties:
                   allowCredentials:

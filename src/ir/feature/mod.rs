@@ -6,6 +6,8 @@
 mod addresses;
 mod api_key;
 mod basic_auth;
+mod body_limit;
+mod compression;
 mod cors;
 mod external_auth;
 mod headers;
@@ -20,6 +22,8 @@ use std::{any::Any, ops::Deref, sync::Arc};
 pub(crate) use addresses::*;
 pub(crate) use api_key::*;
 pub(crate) use basic_auth::*;
+pub(crate) use body_limit::*;
+pub(crate) use compression::*;
 pub(crate) use cors::*;
 pub(crate) use external_auth::*;
 pub(crate) use headers::*;
@@ -38,6 +42,8 @@ macro_rules! for_all_features {
             Addresses,
             ApiKey,
             BasicAuth,
+            BodyLimit,
+            Compression,
             Cors,
             ExternalAuth,
             HostRewrite,

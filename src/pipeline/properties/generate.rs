@@ -278,9 +278,11 @@ fn policy(dice: &mut Dice) -> Value {
     let ours = |settings| ("chancery.dev/v1alpha1", "TrafficPolicy", settings);
     let options = [
         ours(json!({ "clientAddresses": { "deny": ["192.0.2.0/24"] } })),
-        ours(json!({ "rateLimits": [{ "requests": 3, "period": "1h" }] })),
+        ours(json!({ "rateLimits": [{ "requests": 3, "period": "1h" }], "bodyLimit": 1 })),
         ours(json!({ "basicAuth": { "secretRef": { "name": "spare" } } })),
-        ours(json!({ "externalAuth": auth(dice)["externalAuth"] })),
+        ours(
+            json!({ "externalAuth": auth(dice)["externalAuth"], "compression": [{ "type": "Zstd" }] }),
+        ),
         ("gateway.envoyproxy.io/v1alpha1", "SecurityPolicy", json!({ "authorization": {} })),
     ];
     let (api_version, kind, mut spec) = dice.pick(options);

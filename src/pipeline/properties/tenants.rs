@@ -112,7 +112,7 @@ fn guard(dice: &mut Dice) -> String {
     let key = r#"{"kty":"EC","crv":"P-256","x":"axfR8uEsQkf4vOblY6RA8ncDfYEt6zOg9KE5RdiYwpY","y":"T-NC4v4af5uO5-tKfA-eFivOM1drMV7Oy7ZAaDe_UfU"}"#;
     dice.pick([
         "apiKey: {secretRefs: [name: keys]}".into(),
-        "basicAuth: {secretRef: {name: keys}}".into(),
+        "basicAuth: {secretRef: {name: keys}}, compression: [type: Gzip]".into(),
         format!("jwt: {{providers: [{{issuer: a, jwks: {{local: {{inline: '{{\"keys\":[{key}]}}'}}}}}}], claimHeaders: {{sub: api-key}}}}"),
         format!("externalAuth: {{protocol: HTTP, backendRef: {BACKEND}, http: {{path: /check}}}}"),
         "clientAddresses: {allow: [192.0.2.0/24]}".into(),

@@ -32,6 +32,11 @@ pub(crate) struct TrafficPolicy {
     /// A request must be within all of them.
     #[serde(default)]
     pub rate_limits: List<RateLimit, 0, 8>,
+    /// The largest body of a request, in bytes or as a quantity such as `10Mi`. A larger one gets 413.
+    pub body_limit: Option<Quantity>,
+    /// The encodings in which a client may get responses.
+    #[serde(default)]
+    pub compression: List<Compression, 0, 3>,
     pub cors: Option<api::Cors>,
     pub request_headers: Option<api::HeaderModifier>,
     pub response_headers: Option<api::HeaderModifier>,
@@ -179,7 +184,7 @@ pub(crate) struct ApiKeyAuth {
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub(crate) struct BasicAuth {
-    /// Each key in this Secret is a user, and its value the password.
+    /// Each key in this Secret is a user, and its value the password. The key `.htpasswd` holds an htpasswd file with SHA-1 hashes.
     pub secret_ref: SecretName,
     pub realm: Option<Text<1, 256>>,
 }
@@ -212,6 +217,22 @@ impl RateLimit {
             || "only one of perHeader and perClientAddress may be given",
         )
     }
+}
+
+#[derive(Debug, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Compression {
+    #[serde(rename = "type")]
+    pub kind: Encoding,
+}
+
+#[derive(Debug, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+pub(crate) enum Encoding {
+    Gzip,
+    Brotli,
+    Zstd,
 }
 
 /// The proxy answers by itself.

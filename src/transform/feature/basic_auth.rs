@@ -1,6 +1,8 @@
 //! Basic authentication.
 
-use aws_lc_rs::digest::{SHA1_FOR_LEGACY_USE_ONLY, digest};
+use std::collections::BTreeMap;
+
+use aws_lc_rs::digest::{SHA1_FOR_LEGACY_USE_ONLY, SHA1_OUTPUT_LEN, digest};
 use base64::{Engine, prelude::BASE64_STANDARD};
 
 use crate::{
@@ -9,9 +11,16 @@ use crate::{
     transform::Context,
 };
 
+/// The name of a Secret's entry that holds an htpasswd file.
+const HTPASSWD: &str = ".htpasswd";
+
+/// Each user with the SHA-1 of the password, in base64. Envoy can check no other hash.
+type Users<'u> = Vec<(&'u str, String)>;
+
+/// `entries` are users with their passwords, or an htpasswd file under its own name.
 pub(in crate::transform) fn resolve(
     cx: &mut Context<'_>,
-    users: &[(Name, Name)],
+    entries: &[(Name, Name)],
     realm: Option<&str>,
 ) -> Result<Feature, String> {
     let realm = realm.unwrap_or("Restricted");
@@ -19,21 +28,98 @@ pub(in crate::transform) fn resolve(
         realm.chars().all(|c| c == ' ' || c.is_ascii_graphic()),
         || "the realm must be printable ASCII",
     )?;
-    require(!users.is_empty(), || "there is no user")?;
-    let lines = users.iter().map(|(user, password)| {
-        let is_plain =
-            !user.starts_with('#') && !user.contains(|c: char| c == ':' || c.is_control());
-        require(
-            is_plain,
-            || "a user's name must not start with '#', or hold ':' or a control character",
-        )?;
-        require(!password.is_empty(), || "a password is empty")?;
-        Ok(format!(
-            "{user}:{{SHA}}{}\n",
-            BASE64_STANDARD.encode(digest(&SHA1_FOR_LEGACY_USE_ONLY, password.as_bytes()))
-        ))
-    });
-    let users = lines.collect::<Result<String, String>>()?.into();
+    let mut users = Users::new();
+    for (name, value) in entries {
+        match &**name {
+            HTPASSWD => users.extend(htpasswd(value)?),
+            user => users.push((user, hash(value)?)),
+        }
+    }
+    let users = file(users)?.into();
     cx.conceal(&users);
     Ok(BasicAuth { users, realm: realm.into() }.into())
+}
+
+fn hash(password: &str) -> Result<String, String> {
+    require(!password.is_empty(), || "a password is empty")?;
+    Ok(BASE64_STANDARD.encode(digest(&SHA1_FOR_LEGACY_USE_ONLY, password.as_bytes())))
+}
+
+/// No error repeats a line, which may hold a password.
+fn htpasswd(text: &str) -> Result<Users<'_>, String> {
+    let lines = (1..).zip(text.trim_start_matches('\u{feff}').lines().map(str::trim));
+    let lines = lines.filter(|(_, line)| !line.is_empty() && !line.starts_with('#'));
+    let users = lines.map(|(number, line)| {
+        let at = |cause: &str| format!("line {number} of {HTPASSWD} {cause}");
+        let (user, rest) = line.split_once(':').ok_or_else(|| at("has no ':'"))?;
+        // A third field is a comment.
+        let hash = rest.split(':').next().unwrap_or(rest);
+        let Some(hash) = hash.strip_prefix("{SHA}") else {
+            let scheme = match hash.split('$').nth(1) {
+                Some("2a" | "2b" | "2y") => "bcrypt",
+                Some("apr1" | "1") => "MD5",
+                Some("5" | "6") => "SHA-2",
+                _ => "crypt or plain text",
+            };
+            return Err(at(&format!(
+                "uses {scheme}, and only SHA-1 is supported: use htpasswd -s"
+            )));
+        };
+        let is_hash = BASE64_STANDARD.decode(hash).is_ok_and(|it| it.len() == SHA1_OUTPUT_LEN);
+        require(is_hash, || at("has no SHA-1 hash in base64 after {SHA}"))?;
+        Ok((user, hash.into()))
+    });
+    users.collect()
+}
+
+/// In the form that Envoy reads.
+fn file(users: Users<'_>) -> Result<String, String> {
+    require(!users.is_empty(), || "there is no user")?;
+    let mut lines = BTreeMap::new();
+    for (user, hash) in users {
+        let is_plain = !user.is_empty()
+            && !user.starts_with('#')
+            && !user.contains(|c: char| c == ':' || c.is_control());
+        require(
+            is_plain,
+            || "a user's name must not be empty, start with '#', or hold ':' or a control character",
+        )?;
+        let line = format!("{user}:{{SHA}}{hash}\n");
+        let earlier = lines.insert(user, line.clone());
+        require(earlier.is_none_or(|it| it == line), || format!("{user} has two passwords"))?;
+    }
+    Ok(lines.into_values().collect())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const ANN: &str = "ann:{SHA}nU4eI71bcnBGqeO0t9tXvY1u5oQ=";
+
+    fn read(text: &str) -> Result<String, String> {
+        file(htpasswd(text)?)
+    }
+
+    #[test]
+    fn a_file_as_editors_save_it_gives_the_same_users() {
+        for text in [format!("\u{feff}{ANN}\r\n\r\n"), format!("# staff\n {ANN}:Ann \n{ANN}")] {
+            assert_eq!(read(&text), Ok(format!("{ANN}\n")));
+        }
+    }
+
+    #[test]
+    fn a_bad_line_is_named_and_not_repeated() {
+        for (line, cause) in [
+            ("bob:$2y$05$secret", "line 2 of .htpasswd uses bcrypt"),
+            ("bob:$apr1$salt$secret", "line 2 of .htpasswd uses MD5"),
+            ("bob:secret", "line 2 of .htpasswd uses crypt or plain text"),
+            ("bob secret", "line 2 of .htpasswd has no ':'"),
+            ("bob:{SHA}secret", "line 2 of .htpasswd has no SHA-1 hash"),
+            ("ann:{SHA}AAAAI71bcnBGqeO0t9tXvY1u5oQ=", "ann has two passwords"),
+        ] {
+            let error = read(&format!("{ANN}\n{line}")).unwrap_err();
+            assert!(error.starts_with(cause) && !error.contains("secret"), "{error}");
+        }
+    }
 }

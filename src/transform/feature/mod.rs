@@ -6,6 +6,7 @@
 pub(super) mod action;
 pub(super) mod api_key;
 pub(super) mod basic_auth;
+pub(super) mod body_limit;
 pub(super) mod cors;
 pub(super) mod external_auth;
 pub(super) mod headers;

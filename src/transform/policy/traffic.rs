@@ -2,7 +2,7 @@
 
 use super::{Dialect, Effect, Fault, Merge};
 use crate::{
-    ir::{Addresses, Counter, Feature, Guards},
+    ir::{Addresses, Compression, Counter, Feature, Guards},
     resource::{
         Entry, Kind, Object, Role,
         address::Network,
@@ -65,6 +65,8 @@ fn map(
         basic_auth,
         external_auth,
         rate_limits,
+        body_limit,
+        compression,
         cors,
         request_headers,
         response_headers,
@@ -99,6 +101,10 @@ fn map(
     for (index, it) in rate_limits.iter().enumerate() {
         features.push(limit(&format!("{owner} {index}"), it).map_err(at("rateLimits"))?);
     }
+    if let Some(it) = body_limit {
+        features.push(body_limit::resolve(it).map_err(at("bodyLimit"))?);
+    }
+    features.extend(compression.iter().map(encoding));
     if let Some(it) = cors {
         features.push(cors::resolve(it).map_err(at("cors"))?);
     }
@@ -128,6 +134,14 @@ fn map(
 fn addresses(spec: &chancery::ClientAddresses) -> Feature {
     let networks = |list: &[Network]| list.iter().map(|it| it.0).collect();
     Addresses { allow: spec.allow.as_deref().map(networks), deny: networks(&spec.deny) }.into()
+}
+
+fn encoding(spec: &chancery::Compression) -> Feature {
+    Feature::from(match spec.kind {
+        chancery::Encoding::Gzip => Compression::Gzip,
+        chancery::Encoding::Brotli => Compression::Brotli,
+        chancery::Encoding::Zstd => Compression::Zstd,
+    })
 }
 
 fn token(

@@ -8,7 +8,9 @@
 pub(super) mod addresses;
 mod api_key;
 mod basic_auth;
+mod body_limit;
 mod builder;
+mod compression;
 pub(super) mod cors;
 pub(super) mod external_auth;
 mod headers;
@@ -51,11 +53,11 @@ const NAMESPACE: &str = "chancery";
 /// The filters in the order in which they run, after a listener's own checks and before the router.
 /// A stage with no filter has its place reserved, or is the router's work.
 const ORDER: [(Stage, &[Filter]); 14] = [
-    (Stage::Compression, &[]),
+    (Stage::Compression, &compression::FILTERS),
     (Stage::Addresses, &[addresses::FILTER]),
     (Stage::Cors, &[cors::FILTER]),
     (Stage::EarlyLimit, &[rate_limit::EARLY]),
-    (Stage::BodyLimit, &[]),
+    (Stage::BodyLimit, &[body_limit::FILTER]),
     (Stage::Login, &[]),
     (Stage::Token, &jwt::FILTERS),
     (Stage::Step, &slot::STEPS),
