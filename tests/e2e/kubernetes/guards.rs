@@ -24,6 +24,13 @@ async fn deliver(cluster: &Cluster, rig: &Rig, name: &str) {
     eventually!(rig.get(&format!("/{name}")).outcome().await == name);
 }
 
+async fn start_afresh(cluster: &Cluster, rig: &mut Rig, envoy: Envoy) -> Envoy {
+    drop(envoy);
+    rig.kill();
+    rig.start().await;
+    cluster.proxy(rig, "gw").await.ready().await
+}
+
 async fn assert_no_start(rig: &mut Rig, cause: &str) {
     rig.kill();
     rig.spawn();
@@ -133,10 +140,12 @@ async fn a_policy_outlasts_the_routes_of_a_namespace_that_is_deleted() {
 async fn a_route_may_come_before_the_policy_that_it_names_and_labels_choose_targets() {
     let cluster = Cluster::start().await;
     let mut rig = cluster.rig();
-    let (_envoy, anonymous) = serve_guarded(&cluster, &mut rig).await;
+    let (envoy, anonymous) = serve_guarded(&cluster, &mut rig).await;
     let filter = "filters: [{type: ExtensionRef, extensionRef: {group: chancery.dev, kind: TrafficPolicy, name: new}}], backendRefs";
     cluster.apply(&rig, &route("new", "a").replace("backendRefs", filter)).await;
     eventually!(rig.get("/new").outcome().await == "500");
+    let _envoy = start_afresh(&cluster, &mut rig, envoy).await;
+    assert_eq!(rig.get("/new").outcome().await, "500");
     let selector = "targetSelectors: [{kind: HTTPRoute, matchLabels: {tier: inner}}]";
     cluster.apply(&rig, &format!("TrafficPolicy new: {{{selector}, {KEY}}}")).await;
     eventually!(rig.get("/new").outcome().await == "401");
@@ -154,7 +163,7 @@ async fn a_route_may_come_before_the_policy_that_it_names_and_labels_choose_targ
 async fn envoy_gateways_objects_are_honoured_or_refused_with_a_status() {
     let cluster = Cluster::start().await;
     let mut rig = cluster.rig();
-    let _envoy = serve(&cluster, &mut rig).await;
+    let envoy = serve(&cluster, &mut rig).await;
     for (kind, plural) in [("SecurityPolicy", "securitypolicies"), ("EnvoyProxy", "envoyproxies")] {
         cluster.define(&rig, kind, &format!("{plural}.gateway.envoyproxy.io"), "v1alpha1").await;
     }
@@ -173,6 +182,15 @@ async fn envoy_gateways_objects_are_honoured_or_refused_with_a_status() {
         Gateway inner:
           infrastructure: {parametersRef: {group: gateway.envoyproxy.io, kind: EnvoyProxy, name: inner}}
           listeners: [{name: http, protocol: HTTP, port: 80}]").await;
+    assert_eq!(
+        cluster.get(&cluster.one("Service", "inner").await).await["spec"]["type"],
+        "ClusterIP"
+    );
+
+    rig.kill();
+    cluster.delete(&cluster.one("Service", "inner").await).await;
+    let _envoy = start_afresh(&cluster, &mut rig, envoy).await;
+    assert_eq!(rig.get("/web").outcome().await, "500");
     assert_eq!(
         cluster.get(&cluster.one("Service", "inner").await).await["spec"]["type"],
         "ClusterIP"

@@ -34,12 +34,6 @@ async fn an_api_is_created_read_replaced_and_deleted() {
     }
     assert_eq!(read(&rig, "/rest-apis").await["apis"][0]["spec"]["context"], "/shop/v1.0");
 
-    // An unknown field may be a misspelt guard.
-    let mut misspelt = api.clone();
-    misspelt["spec"]["polices"] = json!([{ "name": "api-key-auth" }]);
-    let refused = expect(400, call(&rig, "PUT /rest-apis/shop", &misspelt)).await;
-    assert_eq!(refused["errors"][0]["field"], "spec.polices");
-
     // What a proxy has not accepted is not called deployed.
     envoy.freeze();
     api["spec"]["upstream"]["main"]["url"] = a.url().into();
@@ -176,4 +170,23 @@ async fn credentials_are_kept_and_not_shown() {
     eventually!(rig.get("/app/chat").outcome().await == "500");
     assert_eq!(read(&rig, "/llm-providers/vendor").await["status"]["state"], "failed");
     assert_eq!(read(&rig, "/llm-provider-templates").await["count"], 7);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_put_with_a_misspelt_field_leaves_the_guard_on() {
+    let (mut rig, backend) = (rig(None), Backend::http("a", None).await);
+    let envoy = run(&mut rig).await;
+    let mut api = rest_api("shop", &backend.url(), json!([{ "name": "api-key-auth" }]));
+    expect(201, call(&rig, "POST /rest-apis", &api)).await;
+    eventually!(rig.get("/shop").outcome().await == "401");
+
+    api["spec"]["polices"] = api["spec"].as_object_mut().unwrap().remove("policies").unwrap();
+    let refused = expect(400, call(&rig, "PUT /rest-apis/shop", &api)).await;
+    assert_eq!(refused["errors"][0]["field"], "spec.polices");
+    assert_eq!(rig.get("/shop").outcome().await, "401");
+
+    drop(envoy);
+    rig.kill();
+    let _envoy = run(&mut rig).await;
+    assert_eq!(rig.get("/shop").outcome().await, "401");
 }
