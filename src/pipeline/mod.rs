@@ -3,6 +3,7 @@
 mod deferral;
 #[cfg(test)]
 mod golden;
+mod guard_removals;
 mod inspector;
 mod log;
 mod model;
@@ -20,6 +21,7 @@ use std::{
 };
 
 use deferral::Deferred;
+use guard_removals::GuardRemovals;
 pub(crate) use inspector::{Inspector, Looks};
 use jiff::Timestamp;
 pub(crate) use model::Model;
@@ -78,6 +80,7 @@ pub(crate) async fn run(
         survey: Arc::default(),
         fleets: Fleets::default(),
         deferred: Deferred::default(),
+        guard_removals: GuardRemovals::default(),
         judge: Judge::default(),
         trials: HashMap::new(),
         wanted: Wanted::default(),
@@ -143,6 +146,7 @@ struct Pipeline {
     survey: Arc<Survey>,
     fleets: Fleets,
     deferred: Deferred,
+    guard_removals: GuardRemovals,
     judge: Judge,
     trials: HashMap<Name, Trials>,
     wanted: Wanted,
@@ -172,6 +176,7 @@ impl Pipeline {
         // Sources are not listed while they have unread guards, so the first objects never wait.
         let cause = update.survey.unread_guards.as_deref().filter(|_| self.survey.is_listed);
         let objects = self.deferred.filter(update.objects, cause, &self.model);
+        let objects = self.guard_removals.filter(objects, &update.survey, &self.model);
         let (written, changes) = self.model.transform(objects, Timestamp::now());
         log::objects(&written, self.survey.is_listed);
         self.survey = Arc::new(update.survey);

@@ -138,6 +138,8 @@ impl State {
             is_listed: surveys.clone().all(|it| it.is_listed),
             problems: problems.cloned().collect(),
             unread_guards: surveys.clone().find_map(|it| it.unread_guards.clone()),
+            outdated_kinds: surveys.clone().flat_map(|it| it.outdated_kinds.clone()).collect(),
+            outdated_paths: surveys.clone().flat_map(|it| it.outdated_paths.clone()).collect(),
             passed_over: surveys.flat_map(|it| it.passed_over.clone()).collect(),
         };
         Some(Update { objects, survey, questions: std::mem::take(&mut self.questions) })

@@ -8,7 +8,7 @@ pub(crate) mod kubernetes;
 pub(crate) mod management;
 mod yaml;
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{collections::BTreeMap, path::PathBuf, sync::Arc};
 
 use imbl::OrdMap;
 pub(crate) use inbox::{Feed, Inbox};
@@ -16,7 +16,7 @@ use tokio::sync::oneshot;
 
 use crate::{
     ir::{CertificateOrder, Changes, Item, Proxies},
-    resource::{Entry, Key, Name, Problem, edge::Record},
+    resource::{Entry, Key, Kind, Name, Problem, edge::Record},
     status::{Report, Rows},
     store::Batch,
 };
@@ -53,6 +53,10 @@ pub(crate) struct Survey {
     pub problems: Vec<Problem>,
     /// Why a policy may exist that has not been delivered, as a clause.
     pub unread_guards: Option<String>,
+    /// The kinds whose objects may have changed in the cluster unseen.
+    pub outdated_kinds: Vec<Kind>,
+    /// The files and folders whose last good objects stay, since they cannot be read in full.
+    pub outdated_paths: Vec<PathBuf>,
     /// How many objects of each kind are none of our business.
     pub passed_over: BTreeMap<String, u64>,
 }

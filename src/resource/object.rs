@@ -32,7 +32,7 @@ pub(crate) struct Entry {
     pub fault: Option<Arc<Problem>>,
     /// Whether `spec` is that of a valid version.
     pub sound: bool,
-    /// Whether its only fault is that it has come while some policies cannot be read.
+    /// Whether its only fault is that it has to wait for other objects, which cannot be read.
     pub is_deferred: bool,
     /// Set for a policy.
     pub targets: Option<Arc<Targets>>,

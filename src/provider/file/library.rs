@@ -116,8 +116,9 @@ impl Library {
             .values()
             .map(|it| &it.problem)
             .chain(self.unidentified.values().flatten());
-        let problems =
-            of_tree.iter().chain(of_files).chain(self.duplicates.values()).cloned().collect();
+        let of_paths = of_tree.iter().chain(of_files);
+        let outdated_paths = of_paths.clone().map(|it| PathBuf::from(&*it.origin.file)).collect();
+        let problems = of_paths.chain(self.duplicates.values()).cloned().collect();
         let passed_over = self.passed_over.clone();
         let was_never_read =
             |it: &&Problem| !self.files.keys().any(|path| path.starts_with(&*it.origin.file));
@@ -126,7 +127,14 @@ impl Library {
         let unread_guards = unread.map(|it| format!("{} cannot be read", it.origin.file));
         Update {
             objects,
-            survey: Survey { is_listed: self.is_listed, problems, unread_guards, passed_over },
+            survey: Survey {
+                is_listed: self.is_listed,
+                problems,
+                unread_guards,
+                outdated_paths,
+                passed_over,
+                ..Survey::default()
+            },
             questions: Vec::new(),
         }
     }

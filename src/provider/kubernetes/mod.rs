@@ -78,9 +78,11 @@ impl Kubernetes {
         let roll = Arc::new(Roll::new(feed, [discovery::NAME].into_iter().chain(proxies::WATCHES)));
         let objects = Arc::new(Objects::new(catalog, roll.clone()));
         let (authority, is_leader) = (Sender::new(None), Sender::new(false));
-        let provisioner = Arc::new(Provisioner::new(this.clone(), roll, authority.subscribe()));
+        let provisioner =
+            Arc::new(Provisioner::new(this.clone(), roll.clone(), authority.subscribe()));
 
         let mut tasks = tokio::task::JoinSet::new();
+        tasks.spawn(async move { roll.time_out_relists().await });
         tasks.spawn(discovery::run(this.client.clone(), objects.clone()));
         tasks.spawn(provisioner.clone().observe());
         let (writer, ticket) = (status::Writer { cluster: this.clone(), objects }, outcome.clone());

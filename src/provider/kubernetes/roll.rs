@@ -1,42 +1,64 @@
-//! Which watches have listed, and which are in trouble. No object passes until all have listed.
+//! Which watches have listed, and which are in trouble.
+//!
+//! No object passes until all have listed. After an outage, their new lists pass together too:
+//! each watch comes back in its own time, and a mix of old and new kinds is a state that the
+//! cluster never had.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
     sync::{Mutex, MutexGuard},
+    time::Duration,
 };
+
+use tokio::{sync::Notify, time::Instant};
 
 use crate::{
     provider::{Feed, Survey},
-    resource::{Origin, Problem, Severity},
+    resource::{Kind, Origin, Problem, Severity},
     store::Batch,
 };
+
+/// How long a new list waits for those of the other failed watches, one of which may never come.
+const RELIST_TIMEOUT: Duration = Duration::from_secs(10);
 
 pub(super) struct Roll {
     feed: Feed,
     state: Mutex<State>,
+    has_begun_relist: Notify,
 }
 
+#[derive(Default)]
 struct State {
+    /// The watches that the start waits for.
     awaited: BTreeSet<String>,
-    /// What has arrived so far; `None` once every watch has listed.
-    held: Option<Batch>,
-    problems: BTreeMap<String, Problem>,
+    /// The watches that have missed events, and have no new list yet.
+    failed: BTreeSet<String>,
+    /// The watches that have a new list after a failure, and are passing it on.
+    relisting: BTreeSet<String>,
     /// The watches on guards that may have missed some.
     unread: BTreeSet<String>,
+    /// The kinds of the failed watches, until their new lists have been released.
+    outdated_kinds: BTreeMap<String, Kind>,
+    phase: Phase,
+    /// What has arrived since the phase was last `Watching`.
+    held: Batch,
+    problems: BTreeMap<String, Problem>,
+}
+
+#[derive(Clone, Copy, Default, PartialEq)]
+enum Phase {
+    #[default]
+    Starting,
+    Watching,
+    Relisting {
+        deadline: Instant,
+    },
 }
 
 impl Roll {
     pub fn new<'n>(feed: Feed, awaited: impl Iterator<Item = &'n str>) -> Self {
-        let awaited = awaited.map(String::from).collect();
-        Self {
-            feed,
-            state: Mutex::new(State {
-                awaited,
-                held: Some(Batch::new()),
-                problems: BTreeMap::new(),
-                unread: BTreeSet::new(),
-            }),
-        }
+        let state = State { awaited: awaited.map(String::from).collect(), ..State::default() };
+        Self { feed, state: Mutex::new(state), has_begun_relist: Notify::new() }
     }
 
     /// Adds a watch to those that the start waits for.
@@ -45,25 +67,72 @@ impl Roll {
     }
 
     pub fn add(&self, objects: Batch) {
-        match &mut self.state().held {
-            Some(held) => held.extend(objects),
-            None if objects.is_empty() => {}
-            None => self.feed.add(objects),
+        let mut state = self.state();
+        if state.phase != Phase::Watching {
+            state.held.extend(objects);
+        } else if !objects.is_empty() {
+            self.feed.add(objects);
         }
     }
 
+    /// States that the watch `name` has missed events, and has to list again.
+    pub fn fail(&self, name: &str, kind: Option<Kind>) {
+        let mut state = self.state();
+        if state.failed.insert(name.into()) {
+            state.outdated_kinds.extend(kind.map(|it| (name.into(), it)));
+            self.feed.put(Batch::new(), state.survey());
+        }
+    }
+
+    /// States that the watch `name` has a whole list, before it adds the objects.
+    pub fn begin_list(&self, name: &str) {
+        let mut state = self.state();
+        if state.failed.remove(name) {
+            state.relisting.insert(name.into());
+            if state.phase == Phase::Watching {
+                state.phase = Phase::Relisting { deadline: Instant::now() + RELIST_TIMEOUT };
+                self.has_begun_relist.notify_one();
+                self.feed.put(Batch::new(), state.survey());
+            }
+        }
+    }
+
+    /// States that the watch `name` has added all the objects of its list.
     pub fn listed(&self, name: &str) {
         let mut state = self.state();
         state.awaited.remove(name);
-        let has_read = state.unread.remove(name);
-        if state.awaited.is_empty()
-            && state.unread.is_empty()
-            && let Some(objects) = state.held.take()
-        {
-            self.feed.put(objects, state.survey());
-        } else if has_read {
-            self.feed.put(Batch::new(), state.survey());
+        let was_relisting = state.relisting.remove(name);
+        let was_unread = state.unread.remove(name);
+        let can_release = match state.phase {
+            Phase::Starting => state.awaited.is_empty() && state.unread.is_empty(),
+            Phase::Relisting { .. } => state.failed.is_empty() && state.relisting.is_empty(),
+            Phase::Watching => was_relisting || was_unread,
+        };
+        if can_release {
+            self.release(&mut state);
         }
+    }
+
+    /// Ends each relist that reaches its deadline. It never returns.
+    pub async fn time_out_relists(&self) {
+        loop {
+            self.has_begun_relist.notified().await;
+            let phase = self.state().phase;
+            if let Phase::Relisting { deadline } = phase {
+                tokio::time::sleep_until(deadline).await;
+                let mut state = self.state();
+                if state.phase == phase {
+                    self.release(&mut state);
+                }
+            }
+        }
+    }
+
+    fn release(&self, state: &mut State) {
+        let State { phase, outdated_kinds, failed, relisting, .. } = state;
+        *phase = Phase::Watching;
+        outdated_kinds.retain(|name, _| failed.contains(name) || relisting.contains(name));
+        self.feed.put(std::mem::take(&mut state.held), state.survey());
     }
 
     /// States that guards may exist which the watch `name` has not passed on, until it has listed.
@@ -101,8 +170,19 @@ impl Roll {
 
 impl State {
     fn survey(&self) -> Survey {
-        let problems = self.problems.values().cloned().collect();
-        let unread_guards = self.unread.first().map(|name| format!("{name} cannot be read"));
-        Survey { is_listed: self.held.is_none(), problems, unread_guards, ..Survey::default() }
+        // Other sources' routes must not get ahead of guards that are held here.
+        let held_guards = matches!(self.phase, Phase::Relisting { .. })
+            .then(|| "the cluster is being listed again".into());
+        Survey {
+            is_listed: self.phase != Phase::Starting,
+            problems: self.problems.values().cloned().collect(),
+            unread_guards: self
+                .unread
+                .first()
+                .map(|name| format!("{name} cannot be read"))
+                .or(held_guards),
+            outdated_kinds: self.outdated_kinds.values().copied().collect(),
+            ..Survey::default()
+        }
     }
 }

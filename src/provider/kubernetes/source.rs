@@ -80,10 +80,7 @@ impl Objects {
         let (name, descriptor) = (served.name(), self.catalog[served.kind].descriptor);
         let (api, mut config) = (watch::api(&client, &served.resource, ""), watch::config());
         config.field_selector = descriptor.field_selector.map(Into::into);
-        let mut watch = match descriptor.role {
-            Role::Guard => Watch::of_guards(&name, &self.roll, api, config),
-            _ => Watch::new(&name, &self.roll, api, config),
-        };
+        let mut watch = Watch::new(&name, &self.roll, api, config).of(served.kind, descriptor.role);
         loop {
             let news = watch.next(|object| self.read(&served, object)).await;
             if descriptor.role == Role::Guard
@@ -140,6 +137,7 @@ impl Objects {
                 self.state().retained.insert(key, Cause::Definition);
             }
         }
+        self.roll.begin_list(&served.name());
         self.replace(served, Vec::new());
         self.roll.complain(&served.name(), None);
         self.roll.listed(&served.name());

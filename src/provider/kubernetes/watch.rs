@@ -12,14 +12,15 @@ use kube::{
 };
 use serde::Deserialize;
 use serde_json::value::RawValue;
+use tokio::time::Instant;
 
 use super::roll::Roll;
-use crate::resource::Name;
+use crate::resource::{Kind, Name, Role};
 
 const FIRST_PAUSE: Duration = Duration::from_millis(100);
 const LONGEST_PAUSE: Duration = Duration::from_secs(2);
-/// Longer than it takes a connection to fail.
-const QUIET: Duration = Duration::from_secs(10);
+/// A watch that has not failed for this long starts over with the first pause.
+const STABLE_AFTER: Duration = Duration::from_secs(10);
 /// A watch is renewed this often, which also ends one whose connection has died in silence.
 const RENEWAL_SECONDS: u32 = 60;
 
@@ -156,13 +157,18 @@ pub(super) enum News<T> {
 }
 
 /// A watch that never ends, and says on the roll when it fails.
+///
+/// It lists again after a failure, since a watch that resumes does not say when it has caught up.
 pub(super) struct Watch<'r, K> {
     name: &'r str,
     roll: &'r Roll,
+    api: Api<K>,
+    config: watcher::Config,
     events: Pin<Box<dyn Stream<Item = watcher::Result<Event<K>>> + Send>>,
+    /// Set if its objects go to the transformers.
+    kind: Option<(Kind, Role)>,
+    started: Instant,
     pause: Duration,
-    /// Set if its objects are guards.
-    restart: Option<(Api<K>, watcher::Config)>,
 }
 
 pub(super) fn config() -> watcher::Config {
@@ -174,67 +180,63 @@ where
     K: Resource + Clone + serde::de::DeserializeOwned + std::fmt::Debug + Send + 'static,
 {
     pub fn new(name: &'r str, roll: &'r Roll, api: Api<K>, config: watcher::Config) -> Self {
-        let events = Box::pin(watcher::watcher(api, config));
-        Self { name, roll, events, pause: FIRST_PAUSE, restart: None }
+        Self {
+            name,
+            roll,
+            events: Box::pin(watcher::watcher(api.clone(), config.clone())),
+            api,
+            config,
+            kind: None,
+            started: Instant::now(),
+            pause: FIRST_PAUSE,
+        }
     }
 
-    /// A watch on guards, which count as unread until the caller has passed on a list of them. It
-    /// lists again after a failure, since a watch that resumes does not say when it has caught up.
-    pub fn of_guards(name: &'r str, roll: &'r Roll, api: Api<K>, config: watcher::Config) -> Self {
-        roll.fall_behind(name);
-        Self { restart: Some((api.clone(), config.clone())), ..Self::new(name, roll, api, config) }
+    /// Names its kind. Guards count as unread until the caller has passed on a list of them.
+    pub fn of(self, kind: Kind, role: Role) -> Self {
+        if role == Role::Guard {
+            self.roll.fall_behind(self.name);
+        }
+        Self { kind: Some((kind, role)), ..self }
     }
 
     /// `reduce` cuts each object down as it arrives, so that a list is never held in full.
     pub async fn next<T>(&mut self, mut reduce: impl FnMut(K) -> T) -> News<T> {
         let mut listed = Vec::new();
         loop {
-            // A watch that has resumed says nothing until something happens, so silence counts too.
-            let event = tokio::select! {
-                event = self.events.next() => event.expect("a watcher never ends"),
-                () = tokio::time::sleep(QUIET), if self.pause > FIRST_PAUSE => {
-                    self.recover();
-                    continue;
+            match self.events.next().await.expect("a watcher never ends") {
+                Ok(Event::Init) => listed.clear(),
+                Ok(Event::InitApply(object)) => listed.push(reduce(object)),
+                Ok(Event::InitDone) => {
+                    self.roll.begin_list(self.name);
+                    self.roll.complain(self.name, None);
+                    return News::Listed(listed);
                 }
-            };
-            let news = match event {
-                Ok(Event::Init) => {
-                    listed.clear();
-                    continue;
-                }
-                Ok(Event::InitApply(object)) => {
-                    listed.push(reduce(object));
-                    continue;
-                }
-                Ok(Event::InitDone) => News::Listed(listed),
-                Ok(Event::Apply(object)) => News::Changed(reduce(object)),
-                Ok(Event::Delete(object)) => News::Deleted(reduce(object)),
+                Ok(Event::Apply(object)) => return News::Changed(reduce(object)),
+                Ok(Event::Delete(object)) => return News::Deleted(reduce(object)),
                 // Its position is too old, and it lists again.
-                Err(watcher::Error::WatchError(status)) if status.code == 410 => continue,
-                Err(error) => {
-                    self.fail(&error).await;
-                    continue;
-                }
-            };
-            self.recover();
-            return news;
+                Err(watcher::Error::WatchError(status)) if status.code == 410 => self.miss_events(),
+                Err(error) => self.fail(&error).await,
+            }
         }
     }
 
-    /// Says that the watch has failed, and pauses.
+    /// Says that the watch has failed, pauses, and starts over.
     pub async fn fail(&mut self, error: &(dyn std::error::Error + Sync + 'static)) {
+        self.miss_events();
         self.roll.complain(self.name, Some(format!("cannot be watched: {}", super::words(error))));
-        if let Some((api, config)) = self.restart.clone() {
-            self.roll.fall_behind(self.name);
-            self.events = Box::pin(watcher::watcher(api, config));
+        self.events = Box::pin(watcher::watcher(self.api.clone(), self.config.clone()));
+        if self.started.elapsed() > STABLE_AFTER {
+            self.pause = FIRST_PAUSE;
         }
         tokio::time::sleep(self.pause).await;
-        self.pause = (self.pause * 2).min(LONGEST_PAUSE);
+        (self.started, self.pause) = (Instant::now(), (self.pause * 2).min(LONGEST_PAUSE));
     }
 
-    fn recover(&mut self) {
-        if std::mem::replace(&mut self.pause, FIRST_PAUSE) > FIRST_PAUSE {
-            self.roll.complain(self.name, None);
+    fn miss_events(&self) {
+        self.roll.fail(self.name, self.kind.map(|(kind, _)| kind));
+        if matches!(self.kind, Some((_, Role::Guard))) {
+            self.roll.fall_behind(self.name);
         }
     }
 }

@@ -10,6 +10,7 @@ mod neighbours;
 mod policies;
 mod random;
 mod refusals;
+mod removals;
 
 use crate::{policies::policy, rig::*};
 

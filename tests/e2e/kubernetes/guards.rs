@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::*;
-use crate::{policies::policy, rig::cluster::Weather};
+use crate::policies::policy;
 
 const KEY: &str = "apiKey: {secretRefs: [name: keys]}";
 const KEYS: &str = "Secret keys: {stringData: {ann: key-of-ann}}\n";
@@ -49,8 +49,7 @@ async fn new_routes_wait_while_the_watch_on_policies_is_forbidden() {
         rules.to_string().replace("\"trafficpolicies\"", "\"other\"").parse().unwrap();
     cluster.patch(role, json!({ "rules": fewer })).await;
     // A watch that is open goes on, whatever its permissions become.
-    cluster.front.set(Weather::Away);
-    eventually!(rig.status().problems().contains("trafficpolicies"));
+    cut_off(&cluster, &rig).await;
     cluster.front.set(Weather::Clear);
     eventually!(rig.status().problems().contains("forbidden"));
 
@@ -63,6 +62,30 @@ async fn new_routes_wait_while_the_watch_on_policies_is_forbidden() {
 
     cluster.patch(role, json!({ "rules": fewer })).await;
     assert_no_start(&mut rig, "forbidden").await;
+    anonymous.assert_none_passed().await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_deleted_policy_stays_in_force_until_the_routes_can_be_read() {
+    let cluster = Cluster::start().await;
+    let mut rig = cluster.rig();
+    let (_envoy, anonymous) = serve_guarded(&cluster, &mut rig).await;
+    deliver(&cluster, &rig, "other").await;
+
+    cut_off(&cluster, &rig).await;
+    cluster.delete("HTTPRoute web").await;
+    cluster.delete("TrafficPolicy web").await;
+    cluster.apply(&rig, &policy("other", "HTTPRoute other", "respond: {statusCode: 418}")).await;
+    // The other kinds wait for the routes only for a while.
+    reconnect_in_order(&cluster, "trafficpolicies", "httproutes").await;
+    eventually!(rig.get("/other").outcome().await == "418");
+    assert_eq!(rig.get("/web").outcome().await, "401");
+
+    cluster.delete("TrafficPolicy other").await;
+    eventually!(rig.status().object("TrafficPolicy other").message("Accepted").contains("waits"));
+    cluster.front.set(Weather::Clear);
+    eventually!(rig.get("/web").outcome().await == "404");
+    eventually!(rig.get("/other").outcome().await == "other");
     anonymous.assert_none_passed().await;
 }
 

@@ -8,7 +8,10 @@ mod replicas;
 mod source;
 mod status;
 
-use crate::rig::{cluster::Cluster, *};
+use crate::rig::{
+    cluster::{Cluster, Weather},
+    *,
+};
 
 const GATEWAY: &str = "Gateway gw";
 const ADDRESS: &str = "203.0.113.7";
@@ -47,6 +50,24 @@ async fn serve(cluster: &Cluster, rig: &mut Rig) -> Envoy {
     eventually!(cluster.is(GATEWAY, "Programmed").await == PROGRAMMED);
     eventually!(cluster.is("HTTPRoute web", "Accepted").await == "True Accepted");
     envoy
+}
+
+/// Cuts Chancery off, and waits until its watches on routes and on policies have noticed.
+async fn cut_off(cluster: &Cluster, rig: &Rig) {
+    cluster.front.set(Weather::Away);
+    for name in ["httproutes.gateway.networking.k8s.io", "trafficpolicies.chancery.dev"] {
+        eventually!(
+            rig.status().problems().contains(&format!("kubernetes {name}: cannot be watched"))
+        );
+    }
+}
+
+/// Ends an outage, with `first` read and watched again while requests for `last` still wait.
+async fn reconnect_in_order(cluster: &Cluster, first: &str, last: &'static str) {
+    let watches = || cluster.front.count(&format!("/{first}?&watch=true"));
+    let before = watches();
+    cluster.front.set(Weather::Delaying(last));
+    eventually!(watches() > before);
 }
 
 async fn addresses(cluster: &Cluster, gateway: &str) -> Vec<String> {

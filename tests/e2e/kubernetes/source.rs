@@ -3,7 +3,6 @@
 use serde_json::json;
 
 use super::*;
-use crate::rig::cluster::Weather;
 
 #[tokio::test(flavor = "multi_thread")]
 async fn the_last_state_serves_while_the_api_server_is_away_and_a_relist_is_one_change() {
@@ -11,24 +10,23 @@ async fn the_last_state_serves_while_the_api_server_is_away_and_a_relist_is_one_
     let mut rig = cluster.rig();
     let envoy = serve(&cluster, &mut rig).await;
     backend(&cluster, &rig, "b").await;
-    cluster.apply(&rig, &route("old", "a")).await;
-    eventually!(rig.get("/old").outcome().await == "a");
+    let moved = |name: &str| route("moved", "a").replacen("moved", name, 1);
+    cluster.apply(&rig, &(route("old", "a") + &moved("before"))).await;
+    eventually!(rig.get("/moved").outcome().await == "a");
     let load = Load::start(rig.get("/web")).await;
+    let replaced = Load::start(rig.get("/moved")).await;
 
-    cluster.front.set(Weather::Away);
+    cut_off(&cluster, &rig).await;
+    cluster.apply(&rig, &(route("new", "a") + &route("newer", "a") + &moved("after"))).await;
     cluster.delete("HTTPRoute old").await;
-    cluster.apply(&rig, &(route("new", "a") + &route("newer", "a"))).await;
-    eventually!(
-        rig.status()
-            .problems()
-            .contains("kubernetes httproutes.gateway.networking.k8s.io: cannot be watched")
-    );
+    cluster.delete("HTTPRoute before").await;
     assert_eq!((rig.get("/old").outcome().await, rig.health()), ("a".into(), "SERVING".into()));
 
     let reloads = envoy.stat("rds.*config_reload$").await;
-    cluster.front.set(Weather::Forgetful);
-    eventually!(rig.get("/new").outcome().await == "a");
+    reconnect_in_order(&cluster, "httproutes", "trafficpolicies").await;
+    replaced.proceed().await;
     cluster.front.set(Weather::Clear);
+    eventually!(rig.get("/new").outcome().await == "a");
     assert_eq!([rig.get("/old").outcome().await, rig.get("/newer").outcome().await], ["404", "a"]);
     assert_eq!(envoy.stat("rds.*config_reload$").await, reloads + 1);
 
@@ -36,6 +34,22 @@ async fn the_last_state_serves_while_the_api_server_is_away_and_a_relist_is_one_
     eventually!(rig.get("/web").outcome().await == "b");
     eventually!(!rig.status().problems().contains("cannot be watched"));
     load.assert_no_failure().await;
+    replaced.assert_no_failure().await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_watch_whose_position_is_too_old_lists_again() {
+    let cluster = Cluster::start().await;
+    let mut rig = cluster.rig();
+    let _envoy = serve(&cluster, &mut rig).await;
+    cut_off(&cluster, &rig).await;
+    reconnect_in_order(&cluster, "httproutes", "watch=true").await;
+
+    cluster.delete("HTTPRoute web").await;
+    cluster.apply(&rig, &route("new", "a")).await;
+    cluster.front.set(Weather::Forgetful);
+    eventually!(rig.get("/new").outcome().await == "a");
+    assert_eq!(rig.get("/web").outcome().await, "404");
 }
 
 #[tokio::test(flavor = "multi_thread")]

@@ -3,7 +3,6 @@
 use serde_json::{Value, json};
 
 use super::*;
-use crate::rig::cluster::Weather;
 
 fn foreign_condition() -> Value {
     json!({ "type": "example.com/Audited", "status": "True", "reason": "Fine", "message": "theirs",

@@ -23,7 +23,7 @@ pub enum Weather {
     Delaying(&'static str),
     /// Connections are cut, and requests fail.
     Away,
-    /// Each watch is told that its position is too old.
+    /// Each watch that was waiting is told that its position is too old.
     Forgetful,
 }
 
@@ -80,7 +80,9 @@ impl Front {
         let uri = head.uri.to_string();
         self.requests.lock().unwrap().push(format!("{} {uri}", head.method));
         let is_delayed = |it: &Weather| matches!(it, Weather::Delaying(part) if uri.contains(part));
+        let has_waited = is_delayed(&weather.borrow());
         if *weather.wait_for(|it| !is_delayed(it)).await? == Weather::Forgetful
+            && has_waited
             && uri.contains("watch=true")
         {
             let gone =
