@@ -85,10 +85,7 @@ impl Store {
     fn write(&mut self, key: Key, entry: Option<Arc<Entry>>) -> Option<Change> {
         let before = self.entries.remove(&key);
         let after = entry.map(|entry| match &before {
-            // An invalid edit leaves the last good version in service.
-            Some(good)
-                if good.sound && !entry.sound && good.uid == entry.uid && !good.is_implied() =>
-            {
+            Some(good) if good.stays_in_place_of(&entry) => {
                 let newer = [entry.clone()].into_iter().chain(entry.unserved.iter().cloned());
                 Arc::new(Entry {
                     generation: entry.generation,

@@ -3,7 +3,6 @@
 mod deferral;
 #[cfg(test)]
 mod golden;
-mod guard_removals;
 mod inspector;
 mod log;
 mod model;
@@ -11,6 +10,7 @@ mod programmed;
 #[cfg(test)]
 mod properties;
 mod questions;
+mod removed_guards;
 mod trials;
 mod withheld;
 
@@ -21,12 +21,12 @@ use std::{
 };
 
 use deferral::Deferred;
-use guard_removals::GuardRemovals;
 pub(crate) use inspector::{Inspector, Looks};
 use jiff::Timestamp;
 pub(crate) use model::Model;
 use programmed::Judge;
 use questions::Waiting;
+use removed_guards::RemovedGuards;
 use tokio::{
     sync::watch,
     task::block_in_place,
@@ -80,7 +80,7 @@ pub(crate) async fn run(
         survey: Arc::default(),
         fleets: Fleets::default(),
         deferred: Deferred::default(),
-        guard_removals: GuardRemovals::default(),
+        removed_guards: RemovedGuards::default(),
         judge: Judge::default(),
         trials: HashMap::new(),
         wanted: Wanted::default(),
@@ -146,7 +146,7 @@ struct Pipeline {
     survey: Arc<Survey>,
     fleets: Fleets,
     deferred: Deferred,
-    guard_removals: GuardRemovals,
+    removed_guards: RemovedGuards,
     judge: Judge,
     trials: HashMap<Name, Trials>,
     wanted: Wanted,
@@ -176,7 +176,7 @@ impl Pipeline {
         // Sources are not listed while they have unread guards, so the first objects never wait.
         let cause = update.survey.unread_guards.as_deref().filter(|_| self.survey.is_listed);
         let objects = self.deferred.filter(update.objects, cause, &self.model);
-        let objects = self.guard_removals.filter(objects, &update.survey, &self.model);
+        let objects = self.removed_guards.filter(objects, &update.survey, &self.model);
         let (written, changes) = self.model.transform(objects, Timestamp::now());
         log::objects(&written, self.survey.is_listed);
         self.survey = Arc::new(update.survey);

@@ -93,6 +93,11 @@ impl Entry {
         [self].into_iter().chain(self.unserved.iter().map(|it| &**it))
     }
 
+    /// Whether `edit` is invalid, and leaves this in service as the last good version.
+    pub fn stays_in_place_of(&self, edit: &Self) -> bool {
+        self.sound && !edit.sound && self.uid == edit.uid && !self.is_implied()
+    }
+
     /// Whether it stands in for an object that no source has.
     pub fn is_implied(&self) -> bool {
         self.origin == Origin::implied()

@@ -4,7 +4,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::{
-    Key, Kind, Name, Resource, chancery,
+    Catalog, Entry, Key, Kind, Name, Resource, chancery,
     field::*,
     gateway_api::{self, Namespaces},
     kubernetes::LabelSelector,
@@ -137,6 +137,22 @@ impl Target {
 
     pub fn is_of(&self, kind: Kind) -> bool {
         kind.is(&self.group, &self.kind)
+    }
+
+    /// Whether this target of `policy` is or may have been meant to be `object`. Of a selector, it
+    /// does not ask which namespaces it may reach.
+    pub fn picks(&self, policy: &Key, object: &Entry, catalog: &Catalog) -> bool {
+        let key = &object.key;
+        let is_picked = match &self.objects {
+            Objects::Named(name) => {
+                name.eq_ignore_ascii_case(&key.name) && policy.namespace == key.namespace
+            }
+            Objects::Selected(labels, _) => labels.matches(|name| object.labels.get(name)),
+            Objects::Unreadable => policy.namespace == key.namespace,
+        };
+        let is_misspelt =
+            || catalog.find(&self.group, &self.kind).is_none() && self.is_near(key.kind);
+        is_picked && (self.is_of(key.kind) || is_misspelt())
     }
 
     /// Whether its kind may be a misspelling of `kind`, or `kind` in the wrong group.

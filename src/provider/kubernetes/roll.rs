@@ -35,6 +35,8 @@ struct State {
     failed: BTreeSet<String>,
     /// The watches that have a new list after a failure, and are passing it on.
     relisting: BTreeSet<String>,
+    /// The watches that have missed a relist's deadline. No later one waits for them.
+    overdue: BTreeSet<String>,
     /// The watches on guards that may have missed some.
     unread: BTreeSet<String>,
     /// The kinds of the failed watches, until their new lists have been released.
@@ -89,7 +91,7 @@ impl Roll {
         let mut state = self.state();
         if state.failed.remove(name) {
             state.relisting.insert(name.into());
-            if state.phase == Phase::Watching {
+            if state.phase == Phase::Watching && !state.overdue.contains(name) {
                 state.phase = Phase::Relisting { deadline: Instant::now() + RELIST_TIMEOUT };
                 self.has_begun_relist.notify_one();
                 self.feed.put(Batch::new(), state.survey());
@@ -101,11 +103,14 @@ impl Roll {
     pub fn listed(&self, name: &str) {
         let mut state = self.state();
         state.awaited.remove(name);
+        state.overdue.remove(name);
         let was_relisting = state.relisting.remove(name);
         let was_unread = state.unread.remove(name);
         let can_release = match state.phase {
             Phase::Starting => state.awaited.is_empty() && state.unread.is_empty(),
-            Phase::Relisting { .. } => state.failed.is_empty() && state.relisting.is_empty(),
+            Phase::Relisting { .. } => {
+                state.failed.union(&state.relisting).all(|it| state.overdue.contains(it))
+            }
             Phase::Watching => was_relisting || was_unread,
         };
         if can_release {
@@ -122,6 +127,7 @@ impl Roll {
                 tokio::time::sleep_until(deadline).await;
                 let mut state = self.state();
                 if state.phase == phase {
+                    state.overdue = &state.failed | &state.relisting;
                     self.release(&mut state);
                 }
             }

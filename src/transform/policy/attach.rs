@@ -98,16 +98,7 @@ pub(super) fn targets(policy: &Entry) -> impl Iterator<Item = &Target> {
 /// Whether `target`, which is one of `policy`'s, is or may have been meant to be `object`.
 pub(super) fn means(cx: &mut Context<'_>, policy: &Key, target: &Target, object: &Entry) -> bool {
     let key = &object.key;
-    let is_picked = match &target.objects {
-        Objects::Named(name) => {
-            name.eq_ignore_ascii_case(&key.name) && policy.namespace == key.namespace
-        }
-        Objects::Selected(labels, _) => labels.matches(|name| object.labels.get(name)),
-        Objects::Unreadable => policy.namespace == key.namespace,
-    };
-    let is_misspelt =
-        || cx.catalog().find(&target.group, &target.kind).is_none() && target.is_near(key.kind);
-    if !is_picked || !(target.is_of(key.kind) || is_misspelt()) {
+    if !target.picks(policy, object, cx.catalog()) {
         return false;
     }
     match &target.objects {

@@ -15,29 +15,40 @@ fn one_rule(name: &str) -> String {
     route(name).replace(&format!("/{name}"), &format!("/{name}-open"))
 }
 
+const CORS: &str = "cors: {allowOrigins: ['https://example.com']}";
+const NAMES: [&str; 8] =
+    ["deleted", "unreadable", "moved", "selected", "stripped", "misspelt", "trimmed", "widened"];
+
+fn on_rule(name: &str, settings: &str) -> String {
+    policy(name, &format!("HTTPRoute {name} inner"), settings)
+}
+
+/// What the outdated routes answer, and then the two that are up to date.
+async fn outcomes(rig: &Rig, key: &str) -> String {
+    let mut all = Vec::new();
+    for name in NAMES.iter().chain(&["plain", "added"]) {
+        all.push(rig.get(&format!("/{name}")).header("api-key", key).outcome().await);
+    }
+    all.insert(NAMES.len(), "|".into());
+    all.join(" ")
+}
+
 #[tokio::test(flavor = "multi_thread")]
-async fn a_guard_stays_while_an_older_version_of_its_target_is_served() {
-    const NAMES: [&str; 4] = ["invalid", "unreadable", "narrowed", "selected"];
+async fn a_removed_guard_stays_on_the_targets_that_are_served_in_an_older_version() {
     let (mut rig, _backend) = prepare(HTTP_GATEWAY).await;
-    rig.write("base", &format!("{KEYS}{}{}{}", route("mark"), route("plain"), route("added")));
+    let plain = two_rules("plain").replace("app: plain", "app: selected");
+    rig.write("base", &format!("{KEYS}{}{plain}{}", route("mark"), route("added")));
     let selector = "targetSelectors: [{kind: HTTPRoute, matchLabels: {app: selected}}]";
-    let guards = NAMES[..3].iter().map(|it| policy(it, &format!("HTTPRoute {it} inner"), KEY));
-    rig.write(
-        "policies",
-        &(String::from_iter(guards)
-            + &format!("TrafficPolicy selected: {{{selector}, {KEY}}}\n")
-            + &policy("plain", "HTTPRoute plain", KEY)),
-    );
+    let policies = [
+        ["deleted", "unreadable", "moved", "widened"].map(|it| on_rule(it, KEY)).concat(),
+        ["stripped", "trimmed"].map(|it| on_rule(it, &format!("{KEY}, {CORS}"))).concat(),
+        on_rule("misspelt", KEY).replace("kind: HTTPRoute", "kind: HttpRoute"),
+        format!("TrafficPolicy selected: {{{selector}, {KEY}}}\n"),
+    ];
+    rig.write("policies", &policies.concat());
     NAMES.iter().for_each(|name| rig.write(name, &two_rules(name)));
     let envoy = rig.run().await;
-    let outcomes = async |rig: &Rig| {
-        let mut all = Vec::new();
-        for name in NAMES.iter().chain(&["plain", "added"]) {
-            all.push(rig.get(&format!("/{name}")).outcome().await);
-        }
-        all
-    };
-    assert_eq!(outcomes(&rig).await, ["401", "401", "401", "401", "401", "a"]);
+    assert_eq!(outcomes(&rig, "wrong").await, "401 401 401 401 401 500 401 401 | 401 a");
     let anonymous = Anonymous::start(NAMES.map(|it| rig.get(&format!("/{it}"))).into());
 
     for name in NAMES {
@@ -45,22 +56,31 @@ async fn a_guard_stays_while_an_older_version_of_its_target_is_served() {
             "unreadable" => rig.write_text(name, &rig.expand(&one_rule(name)).replace('}', "")),
             _ => rig.write(name, &one_rule(name).replace("matches", "matchs")),
         }
-        eventually!(status_text(&rig).contains(&format!("{name}.yaml")));
+        let is_reported =
+            |line: &str| line.starts_with("error") && line.contains(&format!("{name}.yaml"));
+        eventually!(status_text(&rig).lines().any(is_reported));
     }
-    rig.write("policies", &policy("narrowed", "HTTPRoute added", KEY));
+    let policies = [
+        policy("moved", "HTTPRoute added", KEY),
+        policy("stripped", "HTTPRoute stripped", CORS),
+        policy("trimmed", "HTTPRoute trimmed", KEY),
+        policy("widened", "HTTPRoute widened", KEY),
+    ];
+    rig.write("policies", &policies.concat());
     eventually!(rig.get("/plain").outcome().await == "a");
-    assert_eq!(outcomes(&rig).await, ["401", "401", "401", "401", "a", "500"]);
-    for name in NAMES {
-        let cause = format!("waits, since it covers HTTPRoute default/{name}");
-        eventually!(status_text(&rig).contains(&cause));
-    }
+    deliver(&rig).await;
+    assert_eq!(outcomes(&rig, "wrong").await, "401 401 401 401 401 500 401 401 | a 401");
+    assert_eq!(outcomes(&rig, "key-of-ann").await, "a a a a a 500 a a | a a");
+    let is_kept = |name: &str| {
+        status_text(&rig).contains(&format!("stays as it was on HTTPRoute default/{name},"))
+    };
+    eventually!(NAMES.iter().all(|name| is_kept(name) == (*name != "widened")));
 
     NAMES.iter().for_each(|name| rig.write(name, &one_rule(name)));
-    let mended = ["404", "404", "404", "404", "a", "401"];
-    eventually!(outcomes(&rig).await == mended);
-    eventually!(!status_text(&rig).contains("waits"));
-    assert_eq!(rig.get("/selected-open").outcome().await, "a");
+    let mended = "404 404 404 404 404 404 404 404 | a 401";
+    eventually!(outcomes(&rig, "wrong").await == mended && rig.status().code == 0);
+    eventually!(rig.get("/selected-open").outcome().await == "a");
     let _envoy = start_afresh(&mut rig, envoy).await;
-    assert_eq!(outcomes(&rig).await, mended);
+    assert_eq!(outcomes(&rig, "wrong").await, mended);
     anonymous.assert_none_passed().await;
 }

@@ -82,7 +82,10 @@ async fn a_deleted_policy_stays_in_force_until_the_routes_can_be_read() {
     assert_eq!(rig.get("/web").outcome().await, "401");
 
     cluster.delete("TrafficPolicy other").await;
-    eventually!(rig.status().object("TrafficPolicy other").message("Accepted").contains("waits"));
+    eventually!(
+        stdout(&rig.ask(&["status"]).output().unwrap()).contains("on HTTPRoute default/other")
+    );
+    assert_eq!(rig.get("/other").outcome().await, "418");
     cluster.front.set(Weather::Clear);
     eventually!(rig.get("/web").outcome().await == "404");
     eventually!(rig.get("/other").outcome().await == "other");

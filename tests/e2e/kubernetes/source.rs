@@ -24,7 +24,7 @@ async fn the_last_state_serves_while_the_api_server_is_away_and_a_relist_is_one_
 
     let reloads = envoy.stat("rds.*config_reload$").await;
     reconnect_in_order(&cluster, "httproutes", "trafficpolicies").await;
-    replaced.proceed().await;
+
     cluster.front.set(Weather::Clear);
     eventually!(rig.get("/new").outcome().await == "a");
     assert_eq!([rig.get("/old").outcome().await, rig.get("/newer").outcome().await], ["404", "a"]);
@@ -47,8 +47,11 @@ async fn a_watch_whose_position_is_too_old_lists_again() {
 
     cluster.delete("HTTPRoute web").await;
     cluster.apply(&rig, &route("new", "a")).await;
+    let lists = || cluster.front.count("/httproutes?&limit");
+    let before = lists();
     cluster.front.set(Weather::Forgetful);
     eventually!(rig.get("/new").outcome().await == "a");
+    assert_eq!(lists(), before + 1);
     assert_eq!(rig.get("/web").outcome().await, "404");
 }
 
