@@ -108,6 +108,8 @@ pub(crate) struct Secret {
     pub name: Name,
     /// PEM: a certificate chain, or a bundle of authorities.
     pub certificates: Vec<u8>,
+    /// PEM: the revocation lists of those authorities, if they have any.
+    pub revocations: Vec<u8>,
     /// Absent from a bundle of authorities.
     pub key: Option<PrivateKey>,
 }

@@ -46,6 +46,15 @@ impl Match {
         }
     }
 
+    /// It takes what no other match does.
+    pub fn last_resort() -> Self {
+        Self { segments: Some(Box::default()), ..Self::path(PathMatch::prefix("/")) }
+    }
+
+    pub fn is_last_resort(&self) -> bool {
+        self.segments.as_ref().is_some_and(|it| it.is_empty())
+    }
+
     /// A match for at least the same requests, with only the plainest of patterns.
     pub(super) fn simplified(mut self) -> Self {
         if let PathMatch::Regex(regex) = &mut self.path {

@@ -11,7 +11,7 @@ mod listener;
 mod matches;
 mod proxies;
 mod redirect;
-mod regex;
+pub(crate) mod regex;
 mod route;
 mod settings;
 pub(crate) mod words;

@@ -122,6 +122,11 @@ impl Rule {
             || self.shares.iter().all(|it| it.action.is_refusal())
     }
 
+    /// A backend answers TRACE with the request that it got, and so with any credential of ours.
+    pub fn refuses_trace(&self) -> bool {
+        self.features.iter().any(|it| it.stage() == Stage::Credential)
+    }
+
     /// Every backend that it can send to, with repeats.
     pub fn backends(&self) -> impl Iterator<Item = &Name> {
         self.shares.iter().flat_map(|share| {

@@ -117,7 +117,7 @@ impl Registry {
     /// Adds a kind that stands for nothing by itself, and that a transformer reads with
     /// [`Context::read`] or [`Context::list`].
     ///
-    /// For [`ConfigMap`](crate::ConfigMap), it has all of their content kept. By default that is only `ca.crt`.
+    /// For [`ConfigMap`](crate::ConfigMap), it has all of their content kept. By default that is only `ca.crt` and `ca.crl`.
     #[must_use]
     pub fn reading<T: Resource>(mut self) -> Self {
         match self.catalog.descriptor_mut(T::KIND) {

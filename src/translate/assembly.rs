@@ -53,7 +53,12 @@ fn empty(id: &Id) -> Arc<Resource> {
     match id.kind {
         Type::Cluster => cluster::cluster(&Backend { name, ..Backend::nowhere() }),
         Type::Endpoints => cluster::empty_endpoints(&name),
-        _ => tls::secret(&Secret { name, certificates: Vec::new(), key: None }),
+        _ => tls::secret(&Secret {
+            name,
+            certificates: Vec::new(),
+            revocations: Vec::new(),
+            key: None,
+        }),
     }
 }
 

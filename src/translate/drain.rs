@@ -6,6 +6,7 @@
 use envoy_types::pb::envoy::config::listener::v3::Listener;
 use prost::Message;
 
+use super::listener::BARRED;
 use crate::snapshot::{Name, Resource, Snapshot, Type};
 
 pub(crate) enum Drain {
@@ -36,6 +37,6 @@ fn between(old: &Resource, new: &Resource) -> Option<Drain> {
         return Some(Drain::Replaced);
     }
     let gone = old_chains.into_iter().filter(|chain| !new_chains.contains(chain));
-    let names = Vec::from_iter(gone.map(|chain| chain.name));
+    let names = Vec::from_iter(gone.map(|chain| chain.name).filter(|it| !it.ends_with(BARRED)));
     (!names.is_empty()).then_some(Drain::Chains(names))
 }

@@ -29,9 +29,12 @@ use envoy_types::pb::envoy::{
         http::early_header_mutation::header_mutation::v3 as early,
     },
 };
+use ipnet::IpNet;
 use prost::Message;
 
-use super::{access_log, http, layout_of, scope, stream, table, telemetry, tls, wire::*};
+use super::{
+    access_log, forwarded, http, layout_of, scope, stream, table, telemetry, tls, wire::*,
+};
 use crate::{
     ir::{self, Host, Port, Transport},
     snapshot::{Id, Resource, Type},
@@ -39,6 +42,9 @@ use crate::{
 
 /// What one connection may buffer. Envoy's default, 1 MiB, is for trusted peers.
 pub(super) const BUFFER_LIMIT: u32 = 32 * 1024;
+
+/// Ends the name of a chain that only closes connections.
+pub(super) const BARRED: &str = "/barred";
 
 /// The listener of a port that is not UDP, with what it names.
 pub(super) struct TcpListener {
@@ -56,7 +62,8 @@ impl TcpListener {
 pub(super) struct StreamChain<'l> {
     pub host: &'l Host,
     pub listener: &'l ir::Listener,
-    pub checks_addresses: bool,
+    /// Set if it has address rules.
+    pub barred: Option<&'l [IpNet]>,
 }
 
 pub(super) fn tcp<'l>(
@@ -80,10 +87,22 @@ pub(super) fn tcp<'l>(
         needs.extend(tracing.iter().map(|it| Id::new(Type::Cluster, it.collector.clone())));
         expects_proxy_protocol |= listener.settings.expects_proxy_protocol;
     }
-    for StreamChain { host, listener, checks_addresses } in streams {
-        let filters = stream::discovered_filters(port, host, checks_addresses);
+    for StreamChain { host, listener, barred } in streams {
+        let filters = stream::discovered_filters(port, host, barred.is_some());
         needs.extend(filters.iter().map(|it| Id::new(Type::Extension, it.name.as_str())));
         filter_chains.push(chain(host, listener, filters, &[]));
+        if let Some(ranges) = barred.filter(|it| !it.is_empty()) {
+            let mut chain = chain(host, listener, vec![stream::turning_away(listener)], &[]);
+            chain.filter_chain_match.get_or_insert_default().source_prefix_ranges =
+                ranges.iter().map(range).collect();
+            filter_chains.push(FilterChain {
+                name: format!("{host}{BARRED}"),
+                transport_socket: None,
+                transport_socket_connect_timeout: None,
+                ..chain
+            });
+            needs.push(Id::new(Type::Cluster, ir::Backend::nowhere().name));
+        }
         needs.extend(listener.tls.iter().flat_map(tls::secrets_of));
         expects_proxy_protocol |= listener.settings.expects_proxy_protocol;
     }
@@ -155,13 +174,11 @@ fn https(listener: &ir::Listener) -> Filter {
     let stamp =
         || header(table::LISTENER_HEADER, listener.server_name().as_str(), OverwriteIfExistsOrAdd);
     let headers = listener.tls.as_ref().map(|_| stamp()).into_iter().chain(key);
-    let mutations: Vec<_> = headers
-        .map(|it| HeaderMutation { action: Some(header_mutation::Action::Append(it)) })
-        .collect();
-    if !mutations.is_empty() {
-        manager.early_header_mutation_extensions =
-            vec![extension("listener", &early::HeaderMutation { mutations })];
-    }
+    let added =
+        headers.map(|it| HeaderMutation { action: Some(header_mutation::Action::Append(it)) });
+    let mutations = forwarded::removals(listener.settings.trusted_hops > 0).chain(added).collect();
+    manager.early_header_mutation_extensions =
+        vec![extension("listener", &early::HeaderMutation { mutations })];
     if let Some(clients) = listener.tls.as_ref().and_then(|tls| tls.clients.as_ref()) {
         // The names in a certificate are passed on only if it was verified.
         let (subject, dns, uri) = (flag(clients.required), clients.required, clients.required);
@@ -189,11 +206,10 @@ pub(super) fn connection_manager(
         local_reply_config: Some(http::local_reply::mappers()),
         use_remote_address: flag(true),
         server_header_transformation: ServerHeaderTransformation::PassThrough.into(),
-        // A route and its backend must agree on what a path and a host mean.
+        // Only what RFC 3986 calls equivalent is changed. `paths` refuses what may get past a guard.
         normalize_path: flag(true),
-        merge_slashes: true,
+        path_with_escaped_slashes_action: PathWithEscapedSlashesAction::KeepUnchanged.into(),
         strip_trailing_host_dot: true,
-        path_with_escaped_slashes_action: PathWithEscapedSlashesAction::UnescapeAndRedirect.into(),
         request_headers_timeout: seconds(60),
         stream_idle_timeout: seconds(300),
         common_http_protocol_options: Some(HttpProtocolOptions {

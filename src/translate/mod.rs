@@ -15,10 +15,13 @@ mod cluster;
 mod constraints;
 mod drain;
 mod fence;
+mod forwarded;
 mod http;
 pub(crate) mod json;
 mod listener;
+mod paths;
 mod port;
+mod retry;
 mod route;
 mod scope;
 mod shadow;
@@ -41,7 +44,9 @@ use assembly::{Assembly, Pool};
 pub(crate) use cluster::empty_endpoints;
 use constraints::Culprit;
 pub(crate) use drain::{Drain, drains};
+pub(crate) use forwarded::is_removed as is_header_removed;
 pub(crate) use http::bridge as bridge_extension;
+pub(crate) use paths::{PathCheck, PathChecks, Reason as PathReason};
 pub(crate) use port::Port;
 use scope::Layout;
 pub(crate) use site::Site;
@@ -197,10 +202,11 @@ impl Translator {
         all
     }
 
-    /// The texts that must not be shown, also as they stand in a host, a pattern or a header.
+    /// The texts that must not be shown, also as they stand in a host, a pattern, a header or a query.
     pub fn confidential(&self) -> Vec<Name> {
         let spellings = self.confidential.keys().flat_map(|it| {
-            [it.to_string(), it.to_ascii_lowercase(), ir::Regex::escape(it), it.replace('%', "%%")]
+            let (lower, in_query) = (it.to_ascii_lowercase(), http::rewrite::encoded(it));
+            [it.to_string(), lower, ir::Regex::escape(it), it.replace('%', "%%"), in_query]
         });
         BTreeSet::from_iter(spellings).into_iter().map(Name::from).collect()
     }

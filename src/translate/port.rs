@@ -6,6 +6,7 @@ use std::{
 };
 
 use foldhash::{HashMap, HashSet};
+use ipnet::IpNet;
 
 use super::{
     constraints::{self, Culprit, Violation},
@@ -36,9 +37,9 @@ pub(crate) struct Port {
     routes: HashMap<Host, HashMap<Host, Routes>>,
     tables: Tables,
     shared: Shared,
-    /// The hostnames that have a chain of their own for a stream, each with whether it checks
-    /// addresses.
-    streams: BTreeMap<Host, bool>,
+    /// The hostnames that have a chain of their own for a stream, each with what its address
+    /// rules bar, if it has any.
+    streams: BTreeMap<Host, Option<Vec<IpNet>>>,
     /// What was left out for each hostname, and under `None` for the listener.
     violations: BTreeMap<Option<Host>, Vec<Violation>>,
     /// Every hostname that one of these covers has to be redone.
@@ -151,14 +152,15 @@ impl Port {
                     .then(|| table::misdirected(&host)),
             });
             let (resources, violation) = self.checked_stream_resources(&host, stream_site);
-            let chain = stream_site.map(|_| resources.iter().flat_map(|it| &it.1).count() > 1);
+            let chain =
+                stream_site.map(|it| stream::barred(it.stream().filter(|_| violation.is_none())));
             changed.extend(resources);
             let of_rules =
                 virtual_host.iter_mut().flat_map(|it| std::mem::take(&mut it.violations));
             self.note(Some(host.clone()), of_rules.chain(violation).collect());
             listener_changed |= chain
-                != match chain {
-                    Some(checks_addresses) => self.streams.insert(host.clone(), checks_addresses),
+                != match &chain {
+                    Some(barred) => self.streams.insert(host.clone(), barred.clone()),
                     None => self.streams.remove(&host),
                 };
             shared_changed |=
@@ -267,11 +269,11 @@ impl Port {
     fn tcp_listener(&self, is_kept: impl Fn(&Listener) -> bool) -> Arc<Resource> {
         let http =
             self.listeners().map(|it| &**it).filter(|it| !it.traffic.is_stream() && is_kept(it));
-        let streams = self.streams.iter().filter_map(|(host, &checks_addresses)| {
+        let streams = self.streams.iter().filter_map(|(host, barred)| {
             Some(StreamChain {
                 host,
                 listener: self.owner(host).filter(|it| is_kept(it))?,
-                checks_addresses,
+                barred: barred.as_deref(),
             })
         });
         listener::tcp(self.id, http, streams).encode()

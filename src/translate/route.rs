@@ -1,7 +1,5 @@
 //! Envoy's routes for one match of one rule.
 
-use std::time::Duration;
-
 use envoy_types::pb::envoy::{
     config::{
         core::v3::{
@@ -13,7 +11,6 @@ use envoy_types::pb::envoy::{
             route_match::PathSpecifier, *,
         },
     },
-    extensions::retry::host::previous_hosts::v3::PreviousHostsPredicate,
     r#type::v3::fractional_percent::DenominatorType::Million,
 };
 
@@ -21,6 +18,7 @@ use envoy_types::pb::google::protobuf::UInt64Value;
 
 use super::{
     http::{self, RouteBuilder, Shared},
+    retry,
     wire::*,
 };
 use crate::ir::{
@@ -40,16 +38,25 @@ impl<'a> Routes<'a> {
         Self { host, trusted_headers: Vec::new(), shared: Shared::default() }
     }
 
+    pub fn of(&mut self, source: &ir::Route, rule: &Rule, wanted: &Match) -> Vec<Route> {
+        let refuses = rule.refuses_trace() && wanted.method.is_none_or(|it| it == "TRACE");
+        let trace = refuses.then(|| Route {
+            r#match: Some(matcher(&Match { method: Some("TRACE"), ..wanted.clone() })),
+            ..answer("trace", 405)
+        });
+        trace.into_iter().chain(self.of_shares(source, rule, wanted)).collect()
+    }
+
     /// One route, if the shares differ only in their backend. Otherwise one for each share: Envoy
     /// draws one random number for a request, and each route takes those below its running total.
-    pub fn of(&mut self, source: &ir::Route, rule: &Rule, wanted: &Match) -> Vec<Route> {
+    fn of_shares(&mut self, source: &ir::Route, rule: &Rule, wanted: &Match) -> Vec<Route> {
         let place = Place { source, rule, wanted, host: self.host };
         if let Some(weighted) = weighted(&rule.shares) {
             let mut route = self.route(&place, &rule.shares[0]);
             if let Some(route::Action::Route(action)) = &mut route.action {
                 action.cluster_specifier = Some(ClusterSpecifier::WeightedClusters(weighted));
             }
-            return vec![route];
+            return retry::for_idempotent_methods(&route).into_iter().chain([route]).collect();
         }
         let total: u64 = rule.shares.iter().map(|share| u64::from(share.weight)).sum();
         let mut so_far = 0;
@@ -62,6 +69,7 @@ impl<'a> Routes<'a> {
             }
             let mut routes =
                 http::cors::stand_ins(&route, &Vec::from_iter(rule.features_of(share)));
+            routes.extend(retry::for_idempotent_methods(&route));
             routes.push(route);
             routes
         });
@@ -143,7 +151,7 @@ impl Place<'_> {
             idle_timeout: (self.rule.idle_timeout)
                 .or(self.rule.timeout.max(attempt_timeout).filter(|it| it.as_secs() >= 300))
                 .and_then(duration),
-            retry_policy: self.rule.retry.as_ref().map(retry),
+            retry_policy: self.rule.retry.as_ref().map(retry::policy),
             ..Default::default()
         }
     }
@@ -230,29 +238,4 @@ fn respond(status: u16, body: Option<&str>) -> route::Action {
         body,
         ..Default::default()
     })
-}
-
-fn retry(retry: &ir::Retry) -> RetryPolicy {
-    let unprocessed = "connect-failure,refused-stream,reset-before-request,retriable-status-codes";
-    // Envoy counts an attempt that timed out as a reset.
-    let timed_out = if retry.attempt_timeout.is_some() { ",reset" } else { "" };
-    let other_host = retry_policy::RetryHostPredicate {
-        name: "envoy.retry_host_predicates.previous_hosts".into(),
-        config_type: Some(retry_policy::retry_host_predicate::ConfigType::TypedConfig(any(
-            &PreviousHostsPredicate {},
-        ))),
-    };
-    RetryPolicy {
-        retry_on: format!("{unprocessed}{timed_out}"),
-        num_retries: number(retry.attempts),
-        per_try_timeout: retry.attempt_timeout.and_then(duration),
-        retriable_status_codes: retry.codes.clone(),
-        retry_back_off: retry.backoff.map(|base| retry_policy::RetryBackOff {
-            base_interval: duration(base.max(Duration::from_millis(1))),
-            max_interval: None,
-        }),
-        retry_host_predicate: vec![other_host],
-        host_selection_retry_max_attempts: 5,
-        ..Default::default()
-    }
 }

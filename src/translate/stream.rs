@@ -37,9 +37,9 @@ use envoy_types::pb::{
 use ipnet::IpNet;
 use prost::{Message, Name as _};
 
-use super::{access_log, http, site::Site, wire::*};
+use super::{access_log, http, retry, site::Site, wire::*};
 use crate::{
-    ir::{Addresses, Backend, Feature, Host, Name, Port, Stream},
+    ir::{self, Addresses, Backend, Feature, Host, Name, Port, Stream},
     snapshot::{Id, Resource, Type},
 };
 
@@ -97,6 +97,31 @@ pub(super) fn address_check(site: &Site<'_>, stream: Option<&Stream>) -> Option<
     Some(Resource::new(name.clone(), extension(&name, &rbac).encode_to_vec(), Vec::new()))
 }
 
+/// The ranges whose connections go to [`turning_away`]. Unset if any client may connect.
+pub(super) fn barred(stream: Option<&Stream>) -> Option<Vec<IpNet>> {
+    let all = Some(addresses(stream)).filter(|it| !it.is_empty())?;
+    let merged = IpNet::aggregate(&all.iter().flat_map(|it| it.barred()).collect());
+    // A range of all addresses would match what the other chain does, which Envoy refuses.
+    Some(merged.iter().flat_map(|it| it.subnets(it.prefix_len().max(1))).flatten().collect())
+}
+
+/// The filter for barred clients. [`address_check`] waits for a client's first byte, and by then
+/// the backend has been connected to and may have spoken.
+pub(super) fn turning_away(listener: &ir::Listener) -> Filter {
+    let proxy = TcpProxy {
+        stat_prefix: listener.slot.port.to_string(),
+        access_log: access_log::stream(&listener.settings.access_log),
+        cluster_specifier: Some(tcp_proxy::ClusterSpecifier::Cluster(
+            Backend::nowhere().name.to_string(),
+        )),
+        ..Default::default()
+    };
+    Filter {
+        name: "barred".into(),
+        config_type: Some(filter::ConfigType::TypedConfig(any(&proxy))),
+    }
+}
+
 fn clusters(backends: Vec<(u32, Name)>) -> Vec<Id> {
     backends.into_iter().map(|(_, name)| Id::new(Type::Cluster, name)).collect()
 }
@@ -113,6 +138,7 @@ pub(super) fn tcp_filter(site: &Site<'_>, stream: Option<&Stream>) -> Arc<Resour
     let proxy = TcpProxy {
         stat_prefix: port.to_string(),
         access_log: access_log::stream(&site.listener.settings.access_log),
+        max_connect_attempts: number(1 + retry::OTHER_ENDPOINTS),
         cluster_specifier: Some(tcp_proxy::ClusterSpecifier::WeightedClusters(weighted)),
         ..Default::default()
     };

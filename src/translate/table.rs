@@ -10,6 +10,8 @@ use prost::{Message, encoding};
 use super::{
     constraints::{self, Culprit, Violation},
     http::{self, Shared},
+    paths::PathChecks,
+    retry,
     route::{self, Routes},
     scope::{self, Layout},
     site::{Candidate, Site},
@@ -60,6 +62,7 @@ pub(super) fn table<'h>(
         head.request_headers_to_remove.push(LISTENER_HEADER.into());
     }
     head.request_headers_to_remove.extend(layout.scopes.map(|_| scope::HEADER.into()));
+    http::paths::configure_table(&mut head, port);
     let encoded = head.encode_to_vec();
     let parts: Vec<&[u8]> =
         [&*encoded].into_iter().chain(hosts.clone().map(|it| &*it.bytes)).collect();
@@ -74,7 +77,7 @@ pub(super) fn table<'h>(
 /// Envoy would refuse a whole table for one broken constraint, so what breaks one is left out.
 pub(super) fn virtual_host(site: &Site<'_>) -> EncodedHost {
     let (matches, port) = (site.matches(), site.listener.slot.port);
-    let whole = serving(site, matches.iter().copied());
+    let whole = serving(site, &matches);
     whole.checked(port).unwrap_or_else(|_| without_violations(site, &matches))
 }
 
@@ -82,17 +85,15 @@ fn without_violations(site: &Site<'_>, matches: &[Candidate<'_>]) -> EncodedHost
     let (slot, mut violations) = (&site.listener.slot, Vec::new());
     let kept = matches.iter().filter_map(|&(route, rule, wanted)| {
         let alone = Rule { matches: vec![wanted.clone()], ..rule.clone() };
-        let Err(cause) = serving(site, [(route, rule, wanted)].into_iter()).checked(slot.port)
-        else {
+        let Err(cause) = serving(site, &[(route, rule, wanted)]).checked(slot.port) else {
             return Some((route, alone));
         };
         violations.push(Violation { culprit: Culprit::Route(route.source.clone()), cause });
         Some((route, alone.fallback()?))
     });
     let kept = Vec::from_iter(kept);
-    match serving(site, kept.iter().map(|(route, rule)| (*route, rule, &rule.matches[0])))
-        .checked(slot.port)
-    {
+    let kept = Vec::from_iter(kept.iter().map(|(route, rule)| (*route, rule, &rule.matches[0])));
+    match serving(site, &kept).checked(slot.port) {
         Ok(host) => EncodedHost { violations, ..host },
         Err(cause) => {
             let violations = vec![Violation { culprit: Culprit::Listener(slot.clone()), cause }];
@@ -116,6 +117,7 @@ impl EncodedHost {
 /// With no routes, but for the one that turns away what is meant for another listener.
 fn start(site: &Site<'_>) -> VirtualHost {
     let mut host = empty(site.host);
+    http::paths::configure_for_listener(&mut host, site.listener);
     if site.listener.tls.is_some() {
         let mut misdirected = route::answer("misdirected", 421);
         let here = route::header_matcher(
@@ -135,17 +137,19 @@ fn closed(site: &Site<'_>) -> EncodedHost {
     encode(&host, Vec::new())
 }
 
-fn serving<'c>(site: &Site<'_>, matches: impl Iterator<Item = Candidate<'c>>) -> EncodedHost {
+fn serving(site: &Site<'_>, matches: &[Candidate<'_>]) -> EncodedHost {
     let (Traffic::Http(checks), None) = (&site.listener.traffic, site.closed_by()) else {
         return closed(site);
     };
     let (mut host, mut routes) = (start(site), Routes::new(site.host));
     let mut clusters = Vec::from_iter(checks.iter().map(|check| check.backend.clone()));
+    let (port, paths) = (site.listener.slot.port, PathChecks::new(matches));
     if !checks.is_empty() {
-        let port = site.listener.slot.port;
         routes.trusted_headers =
             http::external_auth::configure_host(&mut host, checks, port, &mut routes.shared);
     }
+    http::paths::configure_host(&mut host, port, &paths.of_host);
+    host.retry_policy = Some(retry::of_unsent_requests());
     // Envoy finds the labels of a statistic between its dots.
     let counts = site.listener.fleet.counts_routes;
     let count = |route: Route| match counts {
@@ -155,8 +159,11 @@ fn serving<'c>(site: &Site<'_>, matches: impl Iterator<Item = Candidate<'c>>) ->
     if counts {
         host.name = host.name.replace('.', "_");
     }
-    for (source, rule, wanted) in matches {
-        host.routes.extend(routes.of(source, rule, wanted).into_iter().map(count));
+    for (&(source, rule, wanted), own) in matches.iter().zip(&paths.of_matches) {
+        for mut route in routes.of(source, rule, wanted) {
+            http::paths::configure_route(&mut route, port, own, !paths.of_host.is_empty());
+            host.routes.push(count(route));
+        }
         clusters.extend(rule.backends().cloned());
     }
     if !checks.is_empty() {
@@ -165,7 +172,14 @@ fn serving<'c>(site: &Site<'_>, matches: impl Iterator<Item = Candidate<'c>>) ->
             limit.value = limit.value.max(host.request_body_buffer_limit.map_or(0, |it| it.value));
         }
         // A request that matches nothing is checked too: what the check adds may make it match.
-        host.routes.push(route::answer("not-found", 404));
+        let mut not_found = route::answer("not-found", 404);
+        http::paths::configure_route(
+            &mut not_found,
+            port,
+            &Default::default(),
+            !paths.of_host.is_empty(),
+        );
+        host.routes.push(not_found);
     }
     EncodedHost { shared: routes.shared, ..encode(&host, clusters) }
 }

@@ -71,10 +71,14 @@ pub(super) fn tracing(tracing: &ir::Tracing) -> Tracing {
         .attributes
         .iter()
         .map(|(name, it)| CustomTag { tag: name.to_string(), r#type: Some(tag(it)) });
+    // Envoy's own has the query, which may hold credentials.
+    let url = "%REQ(:SCHEME)%://%REQ(:AUTHORITY)%%PATH(NQ:ORIG_OR_PATH)%";
+    let url =
+        CustomTag { tag: "http.url".into(), r#type: Some(custom_tag::Type::Value(url.into())) };
     Tracing {
         provider: Some(provider::Http { name: "envoy.tracers.opentelemetry".into(), config_type }),
         operation: tracing.span.as_deref().unwrap_or_default().into(),
-        custom_tags: tags.collect(),
+        custom_tags: [url].into_iter().chain(tags).collect(),
         ..Default::default()
     }
 }

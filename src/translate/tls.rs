@@ -7,6 +7,7 @@ use envoy_types::pb::envoy::{
     extensions::transport_sockets::tls::v3::{
         certificate_validation_context::TrustChainVerification,
         common_tls_context::{CombinedCertificateValidationContext, ValidationContextType},
+        downstream_tls_context::SessionTicketKeysType,
         subject_alt_name_matcher::SanType,
         tls_parameters::TlsProtocol,
         *,
@@ -34,6 +35,9 @@ pub(super) fn secret(secret: &ir::Secret) -> Arc<Resource> {
         }),
         None => secret::Type::ValidationContext(CertificateValidationContext {
             trusted_ca: inline(&secret.certificates),
+            crl: Some(&*secret.revocations).filter(|it| !it.is_empty()).and_then(inline),
+            // Otherwise each authority above the issuer would need a list too.
+            only_verify_leaf_cert_crl: !secret.revocations.is_empty(),
             ..Default::default()
         }),
     };
@@ -61,6 +65,10 @@ pub(super) fn downstream(tls: &ServerTls, alpn: &[&str]) -> TransportSocket {
     socket(&DownstreamTlsContext {
         common_tls_context: common(&tls.certificates, validation, alpn),
         require_client_certificate: tls.clients.as_ref().and_then(|clients| flag(clients.required)),
+        // A session that is resumed would outlive its client's certificate.
+        disable_stateful_session_resumption: tls.clients.is_some(),
+        session_ticket_keys_type: (tls.clients.as_ref())
+            .map(|_| SessionTicketKeysType::DisableStatelessSessionResumption(true)),
         ..Default::default()
     })
 }

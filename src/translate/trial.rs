@@ -96,7 +96,7 @@ pub(super) fn trial(name: &Name, suspects: &[Suspect]) -> Arc<Resource> {
     let streams = streams.into_iter().map(|listener| StreamChain {
         host: &listener.slot.host,
         listener,
-        checks_addresses: false,
+        barred: None,
     });
     let TcpListener { mut message, mut needs } = listener::tcp(port, http.into_iter(), streams);
     message.filter_chains.extend((!routes.is_empty()).then(|| chain_with(port, &routes)));

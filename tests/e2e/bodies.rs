@@ -18,7 +18,8 @@ async fn a_large_body_is_retried_and_shown_to_an_auth_server() {
     let post = |path| rig.get(path).header("authorization", "Bearer ann").body("x".repeat(500_000));
     let retried = post("/").header("x-status", "502").header("x-fail-first", "1");
     assert_eq!(retried.outcome().await, "a");
-    assert_eq!(post("/rule").outcome().await, "a");
+    assert_eq!(post("/rule").outcome().await, "413");
+    assert_eq!(post("/rule").body("x".repeat(60_000)).outcome().await, "a");
     assert_eq!(auth.seen("/check/rule")[0]["body"].as_str().unwrap().len(), 60_000);
 
     rig.write(
@@ -26,5 +27,6 @@ async fn a_large_body_is_retried_and_shown_to_an_auth_server() {
         &HTTP_GATEWAY.replace("port:", &format!("filters: {{requests: [{guard}]}}, port:")),
     );
     eventually!(rig.get("/listener").outcome().await == "401");
-    assert_eq!(post("/listener").outcome().await, "a");
+    assert_eq!(post("/listener").outcome().await, "413");
+    assert_eq!(post("/listener").body("x".repeat(60_000)).outcome().await, "a");
 }

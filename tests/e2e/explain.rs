@@ -35,6 +35,7 @@ fn predicted(explanation: &Value) -> Routed {
     let rule = explanation["route"]
         .as_str()
         .map(|it| format!("{}/{}", it.trim_start_matches("default/"), text(&explanation["rule"])));
+    let rule = rule.filter(|_| outcome != "400");
     let target = text(&backend["host"]) + &text(&backend["path"]) + &text(&explanation["location"]);
     Routed { outcome, rule: rule.unwrap_or_default(), target }
 }
@@ -70,7 +71,7 @@ async fn it_agrees_with_envoy_on_2000_generated_requests() {
         disagreements.len(),
         disagreements.join("\n")
     );
-    for outcome in ["a", "b", "c", "302", "307", "404", "421", "500", "closed"] {
+    for outcome in ["a", "b", "c", "302", "400", "404", "421", "500", "closed"] {
         assert!(outcomes.get(outcome) >= Some(&20), "{outcomes:?}");
     }
 }
@@ -117,7 +118,7 @@ fn it_says_where_each_step_comes_from_and_why_the_others_lose() {
     rig.write("policies", POLICIES);
     rig.secret("unused", &Authority::new().issue(&["shop.test"]));
     let urls = [
-        "shop.test//cart/items?id=7",
+        "shop.test/./cart/items?id=7",
         "http://shop.test/Cart",
         "http://shop.test/gone",
         "http://shpo.test/cart",

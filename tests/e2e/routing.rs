@@ -63,7 +63,7 @@ async fn matches_are_tried_in_the_order_of_the_specification() {
     for (index, (request, expected)) in cases.iter().enumerate() {
         assert_eq!(request.outcome().await, *expected, "case {index}");
     }
-    assert_eq!(rig.get("/x/..//p/./y").send().await.seen["path"], "/p/y", "paths are normalised");
+    assert_eq!(rig.get("/x/../%70/./y").send().await.seen["path"], "/p/y", "paths are normalised");
     let route = rig.status();
     assert_eq!(route.listener("Gateway gw", "http").0["attachedRoutes"], 4);
 }

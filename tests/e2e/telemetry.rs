@@ -47,7 +47,7 @@ async fn access_logs_have_what_is_asked_for() {
         !envoy
             .admin("/config_dump?resource=dynamic_listeners&mask=active_state")
             .await
-            .contains("access_log")
+            .contains(r#""access_log""#)
     );
 
     rig.write(
@@ -169,13 +169,22 @@ async fn spans_reach_the_collector_as_the_policy_says() {
     );
     let envoy = rig.run().await;
     assert_eq!(rig.status().object("XTelemetryPolicy traces").is("Accepted"), "True Accepted");
-    get(&rig, "/").header("x-team", "maroon").tally(10).await;
+    get(&rig, "/?code=in-query").header("x-team", "maroon").tally(10).await;
     let export = wait_for("an export", async || {
         collector.seen("/opentelemetry.proto.collector.trace.v1.TraceService/Export").pop()
     })
     .await;
     assert_eq!(export["headers"]["x-token"], "top-secret");
-    for text in ["front-door", "take in", "maroon", "%eu%", "HTTPRoute/default/site-1/0", "verb"] {
+    assert!(!export["body"].as_str().unwrap().contains("in-query"), "{export}");
+    for text in [
+        "http.url",
+        "front-door",
+        "take in",
+        "maroon",
+        "%eu%",
+        "HTTPRoute/default/site-1/0",
+        "verb",
+    ] {
         assert!(export["body"].as_str().unwrap().contains(text), "{text}: {export}");
     }
     assert!(

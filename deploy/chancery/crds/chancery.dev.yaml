@@ -3250,6 +3250,9 @@ spec:
           spec:
             description: What happens to the requests of Gateways, listeners, routes or rules. All policies on the way of a request apply.
             properties:
+              allowAmbiguousPaths:
+                description: Set it if the server of `externalAuth` does not decide by path. Without it, a path with `;`, `//`, `%2F` or the like gets 400.
+                type: boolean
               apiKey:
                 properties:
                   header:

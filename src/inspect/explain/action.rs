@@ -1,11 +1,11 @@
 //! What the rule that has taken a request does with it.
 
-use super::{Walk, pattern};
+use super::Walk;
 use crate::{
     inspect::{pb, words},
     ir::{
         Action, Cors, Destination, Feature, HostRewrite, Match, Name, PathChange, QueryRewrite,
-        Redirect, RequestHeaders, Route, Rule, Share,
+        Redirect, RequestHeaders, Route, Rule, Share, regex,
     },
     translate::Site,
 };
@@ -18,6 +18,9 @@ impl Walk<'_> {
         rule: &Rule,
         wanted: &Match,
     ) -> String {
+        if self.request.method == "TRACE" && rule.refuses_trace() {
+            return self.answer(405, "the backend would echo its credential".into());
+        }
         let mut features = Vec::from_iter(rule.features.iter().enumerate());
         features.sort_by_key(|(_, it)| it.stage());
         features.dedup_by_key(|(_, it)| it.describe());
@@ -132,7 +135,7 @@ impl Walk<'_> {
     fn path(&self, change: Option<&PathChange>, wanted: &Match) -> String {
         match change.map(|it| it.as_substitution(&wanted.path)) {
             Some((pattern, substitution)) => {
-                pattern::replace(&pattern, &substitution, &self.request.path)
+                regex::replace(&pattern, &substitution, &self.request.path)
             }
             None => self.request.path.clone(),
         }

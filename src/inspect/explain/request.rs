@@ -4,10 +4,10 @@ use std::{collections::BTreeMap, net::IpAddr};
 
 use http::{HeaderName, Method, Uri};
 
-use super::pattern;
 use crate::{
     inspect::{pb, words},
-    ir::{Host, Match, PathMatch, ValueMatch},
+    ir::{Host, Match, PathMatch, ValueMatch, regex},
+    translate::is_header_removed,
 };
 
 pub(crate) struct Request {
@@ -96,10 +96,6 @@ impl Request {
         }
     }
 
-    pub(super) fn has_escaped_slash(&self) -> bool {
-        ["%2f", "%5c"].iter().any(|it| self.raw_path.to_ascii_lowercase().contains(it))
-    }
-
     pub(super) fn is_grpc(&self) -> bool {
         let rest =
             self.headers.get("content-type").and_then(|it| it[0].strip_prefix("application/grpc"));
@@ -132,6 +128,9 @@ impl Request {
             "x-forwarded-proto" if !trusts_hops || !self.headers.contains_key(name) => {
                 vec![self.scheme()]
             }
+            _ if self.headers.contains_key(name) && is_header_removed(name, trusts_hops) => {
+                Vec::new()
+            }
             _ => given.collect(),
         }
     }
@@ -150,7 +149,7 @@ impl Request {
                 .path
                 .strip_prefix(&**prefix)
                 .is_some_and(|it| it.is_empty() || it.starts_with('/')),
-            PathMatch::Regex(regex) => pattern::is_match(regex, &self.path),
+            PathMatch::Regex(it) => regex::is_match(it.as_str(), &self.path),
         }
     }
 
@@ -178,7 +177,7 @@ impl Request {
         for (what, name, wanted, given) in headers.chain(query) {
             let is_met = given.iter().any(|&given| match wanted {
                 ValueMatch::Exact(text) => given == &**text,
-                ValueMatch::Regex(regex) => pattern::is_match(regex, given),
+                ValueMatch::Regex(it) => regex::is_match(it.as_str(), given),
             });
             if !is_met {
                 let given = match given[..] {
@@ -200,7 +199,7 @@ fn split_port(authority: &str) -> (&str, &str) {
     authority.split_at(colon.unwrap_or(authority.len()))
 }
 
-/// Resolves dot segments and merges slashes, as each listener is set to.
+/// Resolves dot segments and decodes unreserved characters, as each listener is set to.
 fn normalise(raw: &str) -> String {
     // A dot segment loses its parameters first, but only if it is spelt plainly.
     let bare = raw.split('/').map(|it| {
@@ -211,7 +210,7 @@ fn normalise(raw: &str) -> String {
     while let Some(next) = rest.chars().next() {
         let code = rest.strip_prefix('%').and_then(|it| u8::from_str_radix(it.get(..2)?, 16).ok());
         let decoded =
-            code.map(char::from).filter(|it| it.is_ascii_alphanumeric() || r"-._~/\".contains(*it));
+            code.map(char::from).filter(|it| it.is_ascii_alphanumeric() || "-._~".contains(*it));
         rest = &rest[decoded.map_or(next.len_utf8(), |_| 3)..];
         match decoded.unwrap_or(next) {
             '\\' => path.push('/'),
@@ -227,9 +226,7 @@ fn normalise(raw: &str) -> String {
             _ => segments.push(segment),
         }
     }
-    segments.retain(|segment| !segment.is_empty());
-    let ends_in_slash =
-        segments.is_empty() || matches!(path.rsplit('/').next(), Some("" | "." | ".."));
+    let ends_in_slash = matches!(path.rsplit('/').next(), Some("." | ".."));
     segments.extend(ends_in_slash.then_some(""));
     format!("/{}", segments.join("/"))
 }

@@ -12,6 +12,26 @@ pub(crate) struct Addresses {
     pub deny: Vec<IpNet>,
 }
 
+impl Addresses {
+    /// All that it keeps out.
+    pub fn barred(&self) -> Vec<IpNet> {
+        let mut barred = self.deny.clone();
+        let Some(allowed) = &self.allow else { return barred };
+        let mut undecided = vec![IpNet::V4(Default::default()), IpNet::V6(Default::default())];
+        while let Some(network) = undecided.pop() {
+            if allowed.iter().any(|it| it.contains(&network)) {
+                continue;
+            }
+            match allowed.iter().any(|it| network.contains(it)) {
+                true => undecided
+                    .extend(network.subnets(network.prefix_len() + 1).into_iter().flatten()),
+                false => barred.push(network),
+            }
+        }
+        barred
+    }
+}
+
 impl FeatureType for Addresses {
     fn stage(&self) -> Stage {
         Stage::Addresses

@@ -7,7 +7,13 @@ use crate::ir::Name;
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct ApiKey {
     pub header: Name,
-    pub keys: Vec<Name>,
+    pub keys: Vec<KeyValue>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct KeyValue {
+    pub value: Name,
+    pub expires: Option<jiff::Timestamp>,
 }
 
 impl FeatureType for ApiKey {

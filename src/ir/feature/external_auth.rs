@@ -12,8 +12,10 @@ pub(crate) struct ExternalAuth {
     pub protocol: AuthProtocol,
     /// The request headers that the server sees. If empty, the protocol's default.
     pub headers: Vec<Name>,
-    /// How many bytes of the body it sees.
+    /// If it is not zero, the server sees the body, and one with more bytes is refused.
     pub body_limit: u32,
+    /// Whether the server may be asked about a path that backends read in several ways.
+    pub allows_ambiguous_paths: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]

@@ -11,10 +11,6 @@ pub(crate) struct HeaderChanges {
 }
 
 impl HeaderChanges {
-    pub fn setting(name: Name, value: Name) -> Self {
-        Self { set: vec![(name, value)], ..Self::default() }
-    }
-
     fn describe(&self) -> String {
         let set = self.set.iter().map(|(name, _)| format!("sets {name}"));
         let add = self.add.iter().map(|(name, _)| format!("adds {name}"));
@@ -74,6 +70,31 @@ pub(crate) struct PresentedCredential {
 impl FeatureType for PresentedCredential {
     fn stage(&self) -> Stage {
         Stage::Step
+    }
+
+    fn guards(&self) -> Guards {
+        Guards::Nothing
+    }
+
+    fn backends(&self) -> Vec<&Name> {
+        Vec::new()
+    }
+
+    fn describe(&self) -> String {
+        format!("request headers: sets {}", self.header)
+    }
+}
+
+/// Sets a header for the backend alone, after all other changes to the request.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct UpstreamCredential {
+    pub header: Name,
+    pub value: Name,
+}
+
+impl FeatureType for UpstreamCredential {
+    fn stage(&self) -> Stage {
+        Stage::Credential
     }
 
     fn guards(&self) -> Guards {

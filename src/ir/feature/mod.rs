@@ -56,7 +56,8 @@ macro_rules! for_all_features {
             RateLimit,
             RequestHeaders,
             ResponseHeaders,
-            Session
+            Session,
+            UpstreamCredential
         }
     };
 }
@@ -149,6 +150,8 @@ pub(crate) enum Stage {
     Session,
     /// Changes to headers, host and path, which the router makes.
     Rewrite,
+    /// Last among those, so that no other change undoes it.
+    Credential,
     /// Only a request that is forwarded gets here.
     Mirror,
 }

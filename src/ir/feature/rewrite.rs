@@ -45,7 +45,7 @@ impl PathChange {
     /// The same as a pattern and what replaces it, for a request that `matched`.
     pub fn as_substitution(&self, matched: &PathMatch) -> (String, String) {
         let rebase = |from: &str, to: &str| match to {
-            "" => (format!("^{}/*", Regex::escape(from)), "/".into()),
+            "" => (format!("^{}/?", Regex::escape(from)), "/".into()),
             _ => (format!("^{}", Regex::escape(from)), to.replace('\\', r"\\")),
         };
         match (self, matched) {

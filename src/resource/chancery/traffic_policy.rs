@@ -29,6 +29,9 @@ pub(crate) struct TrafficPolicy {
     pub api_key: Option<ApiKeyAuth>,
     pub basic_auth: Option<BasicAuth>,
     pub external_auth: Option<api::ExternalAuth>,
+    /// Set it if the server of `externalAuth` does not decide by path. Without it, a path with `;`, `//`, `%2F` or the like gets 400.
+    #[serde(default)]
+    pub allow_ambiguous_paths: Flag,
     /// A request must be within all of them.
     #[serde(default)]
     pub rate_limits: List<RateLimit, 0, 8>,
@@ -54,6 +57,10 @@ impl TrafficPolicy {
         require(
             !is_blank || !self.target_selectors.is_empty(),
             || "targetRefs is empty; leave it out if only rules are to name this policy",
+        )?;
+        require(
+            !self.allow_ambiguous_paths.0 || self.external_auth.is_some(),
+            || "allowAmbiguousPaths has an effect only beside externalAuth",
         )?;
         let ends = [self.rewrite.is_some(), self.redirect.is_some(), self.respond.is_some()];
         require(

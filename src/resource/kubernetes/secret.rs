@@ -95,8 +95,9 @@ impl ConfigMap {
 impl Resource for ConfigMap {
     const KIND: Kind = Kind::new("", "ConfigMap");
     const VERSIONS: &'static [&'static str] = &["v1"];
-    const DESCRIPTOR: Descriptor =
-        Descriptor::referenced("configmaps").keeping(&["data/ca.crt"]).with_labels(&[]);
+    const DESCRIPTOR: Descriptor = Descriptor::referenced("configmaps")
+        .keeping(&["data/ca.crt", "data/ca.crl"])
+        .with_labels(&[]);
     const BODY: Body = Body::TopLevel;
 }
 

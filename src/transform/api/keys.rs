@@ -2,8 +2,9 @@
 
 use super::{ignored, template};
 use crate::{
+    ir::KeyValue,
     resource::{
-        Key, Name, Object,
+        Key, Object,
         api::{ApiKey, Credential},
         field::require,
     },
@@ -12,14 +13,14 @@ use crate::{
 };
 
 /// Those that work now.
-pub(super) fn valid(cx: &mut Context<'_>, api: &Key) -> Vec<Name> {
+pub(super) fn valid(cx: &mut Context<'_>, api: &Key) -> Vec<KeyValue> {
     // An invalid edit may have been meant to end a key, so there is no last good version.
     let keys = cx.filed::<ApiKey>(api).into_iter().filter(|it| it.entry.fault.is_none());
     keys.filter_map(|key| value(cx, key).ok().flatten()).collect()
 }
 
 /// `None` once it has expired.
-fn value(cx: &mut Context<'_>, key: Object<'_, ApiKey>) -> Result<Option<Name>, String> {
+fn value(cx: &mut Context<'_>, key: Object<'_, ApiKey>) -> Result<Option<KeyValue>, String> {
     let (spec, mut value) = (key.spec(), key.spec().api_key.clone());
     // What was posted as a key is one, whatever it looks like.
     if !key.entry.is_posted
@@ -39,7 +40,7 @@ fn value(cx: &mut Context<'_>, key: Object<'_, ApiKey>) -> Result<Option<Name>, 
         }
         (end, ..) => end,
     };
-    Ok(end.is_none_or(|end| !cx.has_passed(end)).then_some(value))
+    Ok(end.is_none_or(|end| !cx.has_passed(end)).then_some(KeyValue { value, expires: end }))
 }
 
 pub(in crate::transform) struct Keys;

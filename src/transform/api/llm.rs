@@ -206,7 +206,9 @@ impl Lower for LlmProvider {
         let each = all.map(|(it, mut chain)| {
             // Its proxies share its counts, and a client who fails a proxy's checks must not use them up.
             rate_limit::count_after_checks(&mut chain.features);
-            Operation { chain: chain.then(&it.chain), ..it }
+            // A browser's cookies are for the gateway's site, and not for the vendor.
+            let hidden = Chain::of([headers::hide("cookie".into())]);
+            Operation { chain: hidden.then(&chain).then(&it.chain), ..it }
         });
         each.collect()
     }
@@ -285,7 +287,8 @@ impl LlmProxy {
                 Feature::ApiKey(check) if check.header == header => {
                     let bare = value.strip_prefix("Bearer ").unwrap_or(&value);
                     // It may lack the provider's `valuePrefix`.
-                    match check.keys.iter().find(|it| ***it == *bare || it.rsplit(' ').next() == Some(bare)) {
+                    let mut keys = check.keys.iter().map(|it| &it.value);
+                    match keys.find(|it| ***it == *bare || it.rsplit(' ').next() == Some(bare)) {
                         Some(key) => value = key.clone(),
                         None => builder.notes.push("spec.provider.auth.value: it is no key of the provider, so requests get 401".into()),
                     }

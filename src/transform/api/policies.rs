@@ -7,10 +7,11 @@ use serde_json::{Map, Value};
 
 use super::{Builder, keys, upstream::Target};
 use crate::{
-    ir::{self, Action, Counter, Feature, HeaderChanges, QueryChange},
+    ir::{self, Action, Counter, Feature, QueryChange},
     names,
     resource::{
-        api::{Policy, UpstreamDefinition, policies::*},
+        Resource,
+        api::{Api, LlmProvider, LlmProxy, Policy, UpstreamDefinition, policies::*},
         chancery::{Claim, Needed},
         decode,
         field::{Flag, Int, List, Port, Text, require},
@@ -161,7 +162,9 @@ impl Builder<'_, '_, '_> {
                     &[(username.0, password.0)],
                     realm.as_deref(),
                 )?;
-                Chain::of((!allow_unauthenticated.0).then_some(check))
+                // The password is for the gateway, whether or not it is checked.
+                let hidden = || headers::hide("authorization".into());
+                Chain::of([if allow_unauthenticated.0 { hidden() } else { check }])
             }
             "basic-ratelimit" => {
                 let limits = used.read::<BasicRatelimit>()?.limits;
@@ -258,8 +261,12 @@ impl Builder<'_, '_, '_> {
             claims: &params.claims.unwrap_or(older),
             claim_headers: &params.claim_mappings,
         };
+        // A vendor has no use for a token that was issued for the gateway.
+        let is_for_vendor =
+            [Api::<LlmProvider>::KIND, Api::<LlmProxy>::KIND].contains(&self.api.key.kind);
+        let is_forwarded = params.forward_token.map_or(!is_for_vendor, |it| it.0);
         let (hidden, authority) = (
-            params.forward_token.filter(|it| !it.0).map(|_| headers::hide(token.header())),
+            (!is_forwarded).then(|| headers::hide(token.header())),
             self.resolver.authority(self.settings)?,
         );
         Ok(Chain::of(
@@ -282,12 +289,7 @@ fn cors(params: Cors) -> Result<Chain, String> {
         max_age: Int(params.max_age.map_or(3600, |it| it.0)),
     };
     cors.check()?;
-    // What the backend allows must not count for an origin that the policy refuses.
-    let remove =
-        ["access-control-allow-origin", "access-control-allow-credentials"].map(Into::into).into();
-    let responses =
-        vec![ir::ResponseHeaders(HeaderChanges { remove, ..HeaderChanges::default() }).into()];
-    Ok(Chain { responses, ..Chain::of([cors::resolve(&cors)?]) })
+    Ok(Chain::of([cors::resolve(&cors)?]))
 }
 
 fn headers<H>(

@@ -36,8 +36,8 @@ impl Query for Reserved {
             let wanted = Match::path(PathMatch::Exact(format!("{PREFIX}/{word}").into()));
             json(word, wanted, 200, &format!(r#"{{"status":"{word}"}}"#))
         });
-        // With no segments it ranks after all else, and on the widest host it is the last to be asked.
-        let last = Match { segments: Some(Box::default()), ..Match::path(PathMatch::prefix("/")) };
+        // On the widest host it is the last to be asked.
+        let last = Match::last_resort();
         let not_found =
             host.is_any().then(|| json("not-found", last, 404, r#"{"error":"Not Found"}"#));
         let source =

@@ -8,7 +8,7 @@ use crate::{
     resource::{
         Entry, Key, Name, Resource, api::ManagedSecret, field::require, kubernetes::Secret,
     },
-    transform::Context,
+    transform::{Context, feature::secret::require_current},
 };
 
 const MAX_DEPTH: usize = 16;
@@ -31,7 +31,7 @@ pub(super) fn expand(
 struct Expander<'e, 'a> {
     cx: &'e mut Context<'a>,
     author: &'e Entry,
-    /// Whether the action at hand has used a secret.
+    /// Whether the action at hand has used a secret or a variable.
     is_confidential: bool,
 }
 
@@ -85,6 +85,7 @@ impl Expander<'_, '_> {
         })?;
         let secret =
             self.cx.get::<Secret>(&Key::new(Secret::KIND, &self.author.key.namespace, name))?;
+        require_current(secret.entry)?;
         let text = secret.spec().0.get(key).and_then(|it| str::from_utf8(it).ok());
         Ok(text
             .ok_or_else(|| format!("{} has no text named {key}", secret.key()))?
@@ -200,17 +201,23 @@ impl Expander<'_, '_> {
     fn secret(&mut self, name: &Name) -> Result<String, String> {
         let key = Key::new(ManagedSecret::KIND, &self.author.key.namespace, name);
         match self.cx.entry(&key) {
-            Some(_) => Ok(self.cx.get::<ManagedSecret>(&key)?.spec().value.0.to_string()),
+            Some(entry) => {
+                let secret = self.cx.get::<ManagedSecret>(&key)?;
+                require_current(entry).map(|()| secret.spec().value.0.to_string())
+            }
             None => self.entry_of_secret(name, "value"),
         }
     }
 
-    fn variable(&self, name: &String) -> Result<String, String> {
+    fn variable(&mut self, name: &String) -> Result<String, String> {
         let settings = self.cx.settings();
         let is_operators = !self.author.is_posted && !self.author.is_in_cluster();
         require(is_operators || settings.shared_variables.contains(name), || {
             format!("the variable {name} needs --allow-env {name}")
         })?;
-        Ok(settings.environment.get(name).cloned().unwrap_or_default())
+        let value = settings.environment.get(name).cloned().unwrap_or_default();
+        // Variables are a common place for secrets, and nothing tells those from the others.
+        self.is_confidential |= !value.is_empty();
+        Ok(value)
     }
 }

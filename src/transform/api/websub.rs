@@ -9,7 +9,7 @@ use super::{
     upstream::Upstream,
 };
 use crate::{
-    ir::ValueMatch,
+    ir::{QueryChange, QueryRewrite, ValueMatch},
     resource::{
         api::{Hooks, Spec, WebSubApi},
         field::Hostname,
@@ -42,6 +42,8 @@ impl Lower for WebSubApi {
             &[],
         );
 
+        let differ_by_channel =
+            self.channels.values().any(|it| !it.on_message_received.policies.is_empty());
         let mut operations = Vec::new();
         for (index, (name, hooks)) in self.channels.iter().enumerate() {
             let field = format!("spec.channels.{name}");
@@ -61,6 +63,10 @@ impl Lower for WebSubApi {
                 &hooks.on_message_received.policies,
                 &[],
             );
+            // Envoy goes by the first `topic` as it is spelt, and a hub may go by another.
+            let only_topic =
+                QueryRewrite(vec![QueryChange::Set("topic".into(), name.as_str().into())]);
+            let own = own.then(&Chain::of(differ_by_channel.then(|| only_topic.into())));
             let query = vec![("topic".into(), ValueMatch::Exact(name.as_str().into()))];
             operations
                 .push(Operation { query, ..operation("/webhook-receiver", receiving.then(&own)) });

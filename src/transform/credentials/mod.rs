@@ -4,7 +4,7 @@ mod pem;
 
 use std::sync::Arc;
 
-use super::{Context, context::Query, permission};
+use super::{Context, context::Query, feature::secret::require_current, permission};
 use crate::{
     ir::{self, Host, Item},
     names,
@@ -66,6 +66,7 @@ impl Query for KeyPair {
         cx.emit(Item::Secret(Arc::new(ir::Secret {
             name: name.clone(),
             certificates: chain.clone(),
+            revocations: Vec::new(),
             key: Some(ir::PrivateKey(key.clone())),
         })));
         Ok(Certificate { name, hosts })
@@ -112,13 +113,26 @@ fn authority(
         .map_err(|message| Refusal::new("InvalidCACertificateRef", message))
 }
 
-fn read_authorities<'a>(cx: &mut Context<'a>, key: &Key) -> Result<&'a [u8], String> {
-    let pem = match key.kind {
-        Secret::KIND => cx.get::<Secret>(key)?.spec().0.get("ca.crt").map(Vec::as_slice),
-        ConfigMap::KIND => cx.get::<ConfigMap>(key)?.spec().get("ca.crt").map(str::as_bytes),
-        _ => Some(cx.get::<ClusterTrustBundle>(key)?.spec().trust_bundle.as_bytes()),
+/// The certificates and the revocation lists in an object. Both are written anew, so that a key that
+/// was pasted beside them is left behind.
+fn read_authorities(cx: &mut Context<'_>, key: &Key) -> Result<[Vec<u8>; 2], String> {
+    cx.entry(key).map(require_current).transpose()?;
+    let mut entry = |name: &str| {
+        Ok::<_, String>(match key.kind {
+            Secret::KIND => cx.get::<Secret>(key)?.spec().0.get(name).map(Vec::as_slice),
+            ConfigMap::KIND => cx.get::<ConfigMap>(key)?.spec().get(name).map(str::as_bytes),
+            _ => Some(cx.get::<ClusterTrustBundle>(key)?.spec().trust_bundle.as_bytes())
+                .filter(|_| name == "ca.crt"),
+        })
     };
-    pem.ok_or_else(|| format!("{key} has no ca.crt"))
+    let bundle = entry("ca.crt")?.ok_or_else(|| format!("{key} has no ca.crt"))?;
+    let (lists, at) = (entry("ca.crl")?, |why| format!("{key}: {why}"));
+    let certificates = pem::certificates(bundle).map_err(at)?;
+    let revocations = pem::revocation_lists(bundle, lists).map_err(at)?;
+    Ok([
+        certificates.iter().flat_map(|der| pem::encode("CERTIFICATE", der)).collect(),
+        revocations.iter().flat_map(|der| pem::encode("X509 CRL", der)).collect(),
+    ])
 }
 
 #[derive(PartialEq, Eq, Hash)]
@@ -128,8 +142,7 @@ impl Query for Usable {
     type Answer = Result<(), String>;
 
     fn answer(&self, cx: &mut Context<'_>) -> Self::Answer {
-        let pem = read_authorities(cx, &self.0)?;
-        pem::certificates(pem).map(drop).map_err(|why| format!("{}: {why}", self.0))
+        read_authorities(cx, &self.0).map(drop)
     }
 }
 
@@ -142,11 +155,11 @@ impl Query for Bundle {
     fn answer(&self, cx: &mut Context<'_>) -> Name {
         let members = Vec::from_iter(self.0.iter().map(Key::to_string)).join(",");
         let name: Name = format!("ca/{}+{}", self.0[0].path(), names::short_hash(members)).into();
-        // Written anew, so that a key that was pasted beside a certificate is left behind.
-        let parts = self.0.iter().filter_map(|key| read_authorities(cx, key).ok());
-        let all = parts.filter_map(|pem| pem::certificates(pem).ok()).flatten();
-        let certificates = all.flat_map(|der| pem::encode(&der)).collect();
-        cx.emit(Item::Secret(Arc::new(ir::Secret { name: name.clone(), certificates, key: None })));
+        let parts = Vec::from_iter(self.0.iter().filter_map(|key| read_authorities(cx, key).ok()));
+        let [certificates, revocations] =
+            [0, 1].map(|at| parts.iter().flat_map(|it| it[at].clone()).collect());
+        let secret = ir::Secret { name: name.clone(), certificates, revocations, key: None };
+        cx.emit(Item::Secret(Arc::new(secret)));
         name
     }
 }

@@ -1,7 +1,9 @@
 //! Checks certificates and keys for all that Envoy would refuse in them.
 
 use base64::{Engine, prelude::BASE64_STANDARD};
-use rustls::pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject};
+use rustls::pki_types::{
+    CertificateDer, CertificateRevocationListDer, PrivateKeyDer, pem::PemObject,
+};
 use x509_parser::{oid_registry as oid, prelude::*, public_key::PublicKey};
 
 use crate::{ir::Host, resource::field::require};
@@ -20,9 +22,26 @@ pub(super) fn certificates(pem: &[u8]) -> Result<Vec<CertificateDer<'static>>, S
     require(!all.is_empty(), || "it holds no PEM certificate").map(|()| all)
 }
 
-pub(super) fn encode(certificate: &[u8]) -> Vec<u8> {
-    let lines: Vec<_> = certificate.chunks(48).map(|chunk| BASE64_STANDARD.encode(chunk)).collect();
-    format!("-----BEGIN CERTIFICATE-----\n{}\n-----END CERTIFICATE-----\n", lines.join("\n")).into()
+/// Those among the authorities in `bundle`, and those in `lists`, which must have one.
+pub(super) fn revocation_lists(
+    bundle: &[u8],
+    lists: Option<&[u8]>,
+) -> Result<Vec<CertificateRevocationListDer<'static>>, String> {
+    let read = CertificateRevocationListDer::pem_slice_iter;
+    require(
+        lists.is_none_or(|it| read(it).next().is_some()),
+        || "ca.crl holds no PEM revocation list",
+    )?;
+    let all = read(bundle).chain(read(lists.unwrap_or_default())).map(|der| {
+        let der = der.ok().filter(|der| CertificateRevocationList::from_der(der).is_ok());
+        der.ok_or_else(|| "a revocation list is malformed".into())
+    });
+    all.collect()
+}
+
+pub(super) fn encode(label: &str, der: &[u8]) -> Vec<u8> {
+    let lines: Vec<_> = der.chunks(48).map(|chunk| BASE64_STANDARD.encode(chunk)).collect();
+    format!("-----BEGIN {label}-----\n{}\n-----END {label}-----\n", lines.join("\n")).into()
 }
 
 /// Returns the DNS names that the pair is for. No error quotes the key.

@@ -28,5 +28,5 @@ pub(in crate::transform) fn resolve(
         lowered.map_err(|cause| resolver.note(Refusal::new("UnsupportedValue", cause))).ok()?;
     let backend = resolver.backend(&auth.backend_ref.0, usage)?;
     let body_limit = auth.forward_body.max_size.map_or(0, |size| size.0);
-    Some(ir::ExternalAuth { backend, protocol, headers, body_limit })
+    Some(ir::ExternalAuth { backend, protocol, headers, body_limit, allows_ambiguous_paths: false })
 }

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use super::rewrite;
 use crate::{
-    ir::{Feature, HeaderChanges, Name, RequestHeaders, ResponseHeaders},
+    ir::{Feature, HeaderChanges, Name, RequestHeaders, ResponseHeaders, UpstreamCredential},
     resource::{
         field::{HeaderName, require},
         gateway_api::{self as api, HeaderModifier},
@@ -43,7 +43,7 @@ pub(in crate::transform) fn credential(
         || format!("the value must have 1 to {MAX_CREDENTIAL} bytes, and no control character"),
     )?;
     cx.conceal(value);
-    Ok(vec![RequestHeaders(HeaderChanges::setting(name, value.clone())).into()])
+    Ok(vec![UpstreamCredential { header: name, value: value.clone() }.into()])
 }
 
 pub(super) fn names(names: &[String]) -> Result<Vec<Name>, String> {

@@ -1,10 +1,15 @@
 //! The Secrets that hold credentials.
 
 use crate::{
-    resource::{Key, Name, Resource, kubernetes::Secret},
+    resource::{Entry, Key, Name, Resource, field::require, kubernetes::Secret},
     status::Refusal,
     transform::backend::Resolver,
 };
+
+/// An invalid edit may have been meant to end a credential, so there is no last good version.
+pub(in crate::transform) fn require_current(secret: &Entry) -> Result<(), String> {
+    require(secret.fault.is_none(), || format!("{} is invalid", secret.key))
+}
 
 /// The entries of a Secret in the namespace of the resolver's object, without the line end that a file leaves.
 pub(in crate::transform) fn entries(
@@ -14,10 +19,7 @@ pub(in crate::transform) fn entries(
     let secret =
         resolver.cx.get::<Secret>(&Key::new(Secret::KIND, &resolver.from().namespace, name));
     let entries = secret.and_then(|secret| {
-        // An invalid edit may have been meant to end a credential, so there is no last good version.
-        if secret.entry.fault.is_some() {
-            return Err(format!("{} is invalid", secret.key()));
-        }
+        require_current(secret.entry)?;
         let texts = secret.spec().0.iter().map(|(key, value)| match str::from_utf8(value) {
             Ok(text) => Ok((key.as_str().into(), text.trim_end_matches(['\r', '\n']).into())),
             Err(_) => Err(format!("{key} in {} is not text", secret.key())),

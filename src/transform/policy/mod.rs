@@ -68,6 +68,8 @@ pub(super) struct Effect {
     pub features: Vec<Feature>,
     /// These come after all other changes to the request.
     pub credential: Vec<Feature>,
+    /// The Secret that they come from.
+    pub credential_source: Option<Key>,
     pub action: Option<Action>,
     /// For backends.
     pub tls: Option<ClientTls>,

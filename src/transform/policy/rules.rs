@@ -12,7 +12,7 @@ use crate::{
     ir::{Applied, Feature, Guards, Name, Rule, Rules, Share, Stream},
     resource::{Entry, Key, Section},
     status::Refusal,
-    transform::{backend::Resolver, feature::rate_limit},
+    transform::{backend::Resolver, feature::rate_limit, permission},
 };
 
 const INVALID_POLICY: &str = "InvalidPolicy";
@@ -100,7 +100,7 @@ impl RoutePolicies {
                 return self.guards(resolver, draft).then(|| rule.closed());
             }
             let merged = self.merged(resolver, outer, Some(draft));
-            Some(stack(&merged, rule).unwrap_or_else(|refusal| {
+            Some(stack(resolver, &merged, rule).unwrap_or_else(|refusal| {
                 resolver.note(refusal);
                 rule.closed()
             }))
@@ -165,7 +165,7 @@ impl RoutePolicies {
 }
 
 /// Puts the features of the policies before the rule's own.
-fn stack(merged: &Merged, rule: &Rule) -> Result<Rule, Refusal> {
+fn stack(resolver: &mut Resolver<'_, '_>, merged: &Merged, rule: &Rule) -> Result<Rule, Refusal> {
     if let Some(refusal) = merged.closure(Guards::Requests, INVALID_POLICY) {
         return Err(refusal);
     }
@@ -192,7 +192,15 @@ fn stack(merged: &Merged, rule: &Rule) -> Result<Rule, Refusal> {
     }
     append(&mut stacked.features, &rule.features);
     for (applied, (_, effect)) in applied.iter_mut().zip(merged.effects()) {
-        applied.features.extend(append(&mut stacked.features, &effect.credential));
+        let Some(secret) = &effect.credential_source else { continue };
+        // A route chooses its backend, so a Gateway's credential is its author's to read.
+        let route = resolver.from();
+        match permission::check_reference(resolver.cx, route, secret) {
+            Ok(()) => applied.features.extend(append(&mut stacked.features, &effect.credential)),
+            Err(why) => {
+                resolver.note(why.at(format_args!("the upstreamCredential of {}", applied.policy)))
+            }
+        }
     }
     applied.retain(|it| it.replaces_shares || !it.features.is_empty());
     stacked.policies = applied.into();

@@ -2,12 +2,13 @@
 
 use super::{Dialect, Effect, Fault, Merge};
 use crate::{
-    ir::{Addresses, Compression, Counter, Feature, Guards},
+    ir::{Addresses, Compression, Counter, ExternalAuth, Feature, Guards, KeyValue},
     resource::{
-        Entry, Kind, Object, Role,
+        Entry, Key, Kind, Object, Resource, Role,
         address::Network,
         chancery::{self, TrafficPolicy},
         field::HeaderName,
+        kubernetes::Secret,
     },
     status::Refusal,
     transform::{backend::Resolver, feature::*},
@@ -64,6 +65,7 @@ fn map(
         api_key,
         basic_auth,
         external_auth,
+        allow_ambiguous_paths,
         rate_limits,
         body_limit,
         compression,
@@ -83,7 +85,7 @@ fn map(
     }
     if let Some(it) = api_key {
         let entries = it.secret_refs.iter().flat_map(|it| secret::entries(resolver, &it.name.0));
-        let keys = entries.map(|(_, key)| key).collect();
+        let keys = entries.map(|(_, value)| KeyValue { value, expires: None }).collect();
         features.extend(
             api_key::resolve(resolver.cx, it.header.as_ref(), "", keys).map_err(at("apiKey"))?,
         );
@@ -96,7 +98,9 @@ fn map(
         );
     }
     if let Some(it) = external_auth {
-        features.extend(external_auth::resolve(resolver, it).map(Feature::from));
+        let (check, allows_ambiguous_paths) =
+            (external_auth::resolve(resolver, it), allow_ambiguous_paths.0);
+        features.extend(check.map(|it| ExternalAuth { allows_ambiguous_paths, ..it }.into()));
     }
     for (index, it) in rate_limits.iter().enumerate() {
         features.push(limit(&format!("{owner} {index}"), it).map_err(at("rateLimits"))?);
@@ -127,6 +131,8 @@ fn map(
     }
     if let Some(it) = upstream_credential {
         effect.credential = credential(resolver, it).map_err(at("upstreamCredential"))?;
+        let (namespace, name) = (&resolver.from().namespace, &it.secret_ref.name.0);
+        effect.credential_source = Some(Key::new(Secret::KIND, namespace, name));
     }
     Ok(())
 }

@@ -1,6 +1,7 @@
 //! A limit on the size of a request's body, which is counted as it streams by.
 
 use envoy_types::pb::{
+    envoy::config::core::v3::TypedExtensionConfig,
     envoy::extensions::filters::http::body_size_limit::v3::BodySizeLimit,
     google::protobuf::UInt64Value,
 };
@@ -14,8 +15,11 @@ pub(super) const FILTER: Filter = slot::slot("body_limit");
 impl EnvoyFeature for BodyLimit {
     fn configure(&self, route: &mut RouteBuilder<'_>) {
         let &Self(value) = route.all().fold(self, Ord::min);
-        let limit = BodySizeLimit { max_request_bytes: Some(UInt64Value { value }) };
-        let filter = extension("envoy.filters.http.body_size_limit", &limit);
-        route.set(&FILTER, slot::running(vec![filter]));
+        route.set(&FILTER, slot::running(vec![limiting(value)]));
     }
+}
+
+pub(super) fn limiting(bytes: u64) -> TypedExtensionConfig {
+    let limit = BodySizeLimit { max_request_bytes: Some(UInt64Value { value: bytes }) };
+    extension("envoy.filters.http.body_size_limit", &limit)
 }

@@ -76,9 +76,13 @@ impl<'b> RouteBuilder<'b> {
 
     /// Runs `filters` in the next free step. Only the last of them may wait for an answer.
     pub(super) fn add_step(&mut self, filters: Vec<TypedExtensionConfig>) {
+        self.set_next_step(slot::running(filters));
+    }
+
+    pub(super) fn set_next_step(&mut self, settings: Any) {
         let free =
             slot::STEPS.iter().find(|it| !self.route.typed_per_filter_config.contains_key(it.name));
-        self.set(free.expect("a rule with too many steps is closed"), slot::running(filters));
+        self.set(free.expect("a rule with too many steps is closed"), settings);
     }
 
     /// Gives the route's features of the type `T` to a discovered filter, as one set. `name` must

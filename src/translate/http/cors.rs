@@ -33,6 +33,9 @@ impl EnvoyFeature for ir::Cors {
             ..Default::default()
         };
         route.set(&FILTER, any(&policy));
+        // What the backend allows must not count for an origin that the policy refuses.
+        let allowing = ["access-control-allow-origin", "access-control-allow-credentials"];
+        route.route.response_headers_to_remove.extend(allowing.map(String::from));
     }
 }
 

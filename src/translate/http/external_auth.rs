@@ -2,10 +2,7 @@
 
 use envoy_types::pb::{
     envoy::{
-        config::core::v3::{
-            ApiVersion, GrpcService, HeaderValue, HttpUri, TypedExtensionConfig, grpc_service,
-            http_uri,
-        },
+        config::core::v3::{ApiVersion, GrpcService, HeaderValue, HttpUri, grpc_service, http_uri},
         config::route::v3::VirtualHost,
         extensions::filters::http::ext_authz::v3::{
             AuthorizationRequest, AuthorizationResponse, BufferSettings, ExtAuthz, HttpService,
@@ -18,12 +15,12 @@ use envoy_types::pb::{
 };
 
 use super::{
-    EnvoyFeature, Filter, RouteBuilder, Settings, Shared, body_buffer_limit, headers,
+    EnvoyFeature, Filter, RouteBuilder, Settings, Shared, body_buffer_limit, body_limit, headers,
     route_filters, slot, switched_on,
 };
 use crate::{
     ir::{AuthProtocol, ExternalAuth, Feature, Name, Port, ValueMatch},
-    translate::wire::*,
+    translate::{retry, wire::*},
 };
 
 const NAME: &str = "envoy.filters.http.ext_authz";
@@ -63,8 +60,8 @@ fn lookalikes(users: &[&[Feature]]) -> Any {
 impl EnvoyFeature for ExternalAuth {
     fn configure(&self, route: &mut RouteBuilder<'_>) {
         let to_remove = &mut route.route.request_headers_to_remove;
-        let filters = filters(self, false, &mut route.trusted_headers, to_remove);
-        route.add_step(filters);
+        let step = step(self, false, &mut route.trusted_headers, to_remove);
+        route.set_next_step(step);
         if self.body_limit > 0 {
             route.hold_body(self.body_limit);
         }
@@ -89,8 +86,8 @@ pub(in crate::translate) fn configure_host(
     settings.extend(route_filters().map(|it| (it.name(port), (it.standby)())));
     let mut trusted = Vec::new();
     for (slot, check) in slot::LISTENER_CHECKS.iter().zip(checks) {
-        let filters = filters(check, true, &mut trusted, &mut host.request_headers_to_remove);
-        settings.insert(slot.name(port), slot::running(filters));
+        let step = step(check, true, &mut trusted, &mut host.request_headers_to_remove);
+        settings.insert(slot.name(port), step);
         if settable(check).is_none() {
             settings.insert(LOOKALIKES.name(port), switched_on());
             shared.add(&LOOKALIKES, "", std::iter::empty());
@@ -111,12 +108,12 @@ fn settable(auth: &ExternalAuth) -> Option<&[Name]> {
 
 /// The check, and before it the removal of what a client has put into the headers that the server
 /// may set. Where the server is to see one of those, it gets a copy, which goes into `to_remove`.
-fn filters(
+fn step(
     auth: &ExternalAuth,
     changes_route: bool,
     trusted: &mut Vec<Name>,
     to_remove: &mut Vec<String>,
-) -> Vec<TypedExtensionConfig> {
+) -> Any {
     let (mut mutations, mut shown) = (Vec::new(), Vec::new());
     for name in settable(auth).unwrap_or_default() {
         if trusted.contains(name) || ESSENTIAL.contains(&&**name) {
@@ -137,13 +134,20 @@ fn filters(
     }
     let check = ExtAuthz { clear_route_cache: changes_route, ..check(auth, shown) };
     let removal = (!mutations.is_empty()).then(|| headers::mutating(mutations));
-    removal.into_iter().chain([extension(NAME, &check)]).collect()
+    let filters = Vec::from_iter(removal.into_iter().chain([extension(NAME, &check)]));
+    if auth.body_limit == 0 {
+        return slot::running(filters);
+    }
+    // The check's own limit does not hold for a body that arrived while an earlier filter waited:
+    // the server would see its beginning, and the backend all of it.
+    let limit = body_limit::limiting(auth.body_limit.into());
+    slot::running_unless_upgrade([vec![limit], filters.clone()].concat(), filters)
 }
 
 fn check(auth: &ExternalAuth, shown: Vec<HeaderValue>) -> ExtAuthz {
     let body = BufferSettings {
         max_request_bytes: auth.body_limit,
-        allow_partial_message: true,
+        allow_partial_message: false,
         pack_as_bytes: true,
     };
     ExtAuthz {
@@ -171,6 +175,7 @@ fn service(auth: &ExternalAuth, shown: Vec<HeaderValue>) -> Services {
         return Services::GrpcService(GrpcService {
             target_specifier,
             timeout,
+            retry_policy: Some(retry::of_unsent_calls()),
             ..Default::default()
         });
     };
@@ -183,6 +188,7 @@ fn service(auth: &ExternalAuth, shown: Vec<HeaderValue>) -> Services {
             http_upstream_type: upstream,
         }),
         path_prefix: path_prefix.to_string(),
+        retry_policy: Some(retry::of_unsent_calls()),
         authorization_request: (!shown.is_empty())
             .then(|| AuthorizationRequest { headers_to_add: shown, ..Default::default() }),
         authorization_response: Some(AuthorizationResponse {

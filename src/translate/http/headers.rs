@@ -19,7 +19,7 @@ use envoy_types::pb::envoy::{
 
 use super::{EnvoyFeature, RouteBuilder};
 use crate::{
-    ir::{HeaderChanges, PresentedCredential, RequestHeaders, ResponseHeaders},
+    ir::{HeaderChanges, PresentedCredential, RequestHeaders, ResponseHeaders, UpstreamCredential},
     translate::wire::*,
 };
 
@@ -42,6 +42,13 @@ impl EnvoyFeature for ResponseHeaders {
             &mut route.response_headers_to_add,
             &mut route.response_headers_to_remove,
         );
+    }
+}
+
+impl EnvoyFeature for UpstreamCredential {
+    fn configure(&self, builder: &mut RouteBuilder<'_>) {
+        let set = header(&self.header, &self.value, OverwriteIfExistsOrAdd);
+        builder.route.request_headers_to_add.push(set);
     }
 }
 
@@ -85,9 +92,17 @@ pub(super) fn remove(name: &str) -> HeaderMutation {
 /// `x-user`, `x_user` and `x.user` as one name.
 pub(super) fn remove_all_spellings(name: &str) -> HeaderMutation {
     let words = Vec::from_iter(name.split(|c: char| !c.is_ascii_alphanumeric()));
-    let match_pattern = Some(MatchPattern::SafeRegex(regex(words.join("[^a-z0-9:]"))));
+    remove_matching(&words.join("[^a-z0-9:]"))
+}
+
+pub(in crate::translate) fn remove_matching(pattern: &str) -> HeaderMutation {
+    let match_pattern = Some(MatchPattern::SafeRegex(regex(pattern)));
     let key_matcher = Some(StringMatcher { ignore_case: false, match_pattern });
     mutation(Action::RemoveOnMatch(RemoveOnMatch { key_matcher }))
+}
+
+pub(super) fn set_formatted(name: &str, format: String) -> HeaderMutation {
+    mutation(Action::Append(formatted_header(name, format, OverwriteIfExistsOrAdd)))
 }
 
 /// It has no effect if the request lacks the header `from`.

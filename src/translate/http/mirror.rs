@@ -5,13 +5,21 @@ use envoy_types::pb::envoy::{
     r#type::v3::fractional_percent::DenominatorType::{Million, TenThousand},
 };
 
-use super::{EnvoyFeature, RouteBuilder};
-use crate::{ir::Mirror, translate::wire::*};
+use super::{EnvoyFeature, RouteBuilder, headers};
+use crate::{
+    ir::{Mirror, UpstreamCredential},
+    translate::wire::*,
+};
 
 impl EnvoyFeature for Mirror {
     fn configure(&self, route: &mut RouteBuilder<'_>) {
+        let credentials = route.all::<UpstreamCredential>();
+        let request_headers_mutations = credentials.map(|it| headers::remove(&it.header)).collect();
         if let Some(action) = route.forwarding() {
-            action.request_mirror_policies.push(policy(&self.backend, self.per_million));
+            action.request_mirror_policies.push(RequestMirrorPolicy {
+                request_headers_mutations,
+                ..policy(&self.backend, self.per_million)
+            });
         }
     }
 }

@@ -13,10 +13,12 @@ mod builder;
 mod compression;
 pub(super) mod cors;
 pub(super) mod external_auth;
-mod headers;
+pub(super) mod headers;
 mod jwt;
 pub(super) mod local_reply;
 mod mirror;
+pub(super) mod paths;
+mod predicate;
 mod rate_limit;
 mod rbac;
 pub(super) mod rewrite;
@@ -50,9 +52,9 @@ use crate::{
 /// Where a route has metadata for the filters.
 const NAMESPACE: &str = "chancery";
 
-/// The filters in the order in which they run, after a listener's own checks and before the router.
+/// The filters in the order in which they run, after the checks of a listener and of paths.
 /// A stage with no filter has its place reserved, or is the router's work.
-const ORDER: [(Stage, &[Filter]); 14] = [
+const ORDER: [(Stage, &[Filter]); 15] = [
     (Stage::Compression, &compression::FILTERS),
     (Stage::Addresses, &[addresses::FILTER]),
     (Stage::Cors, &[cors::FILTER]),
@@ -66,6 +68,7 @@ const ORDER: [(Stage, &[Filter]); 14] = [
     (Stage::Extension, &[]),
     (Stage::Session, &[session::FILTER]),
     (Stage::Rewrite, &[external_auth::LOOKALIKES]),
+    (Stage::Credential, &[]),
     (Stage::Mirror, &[]),
 ];
 
@@ -122,11 +125,11 @@ impl Filter {
 }
 
 fn route_filters() -> impl Iterator<Item = &'static Filter> {
-    ORDER.iter().flat_map(|(_, filters)| *filters)
+    paths::FILTERS.iter().chain(ORDER.iter().flat_map(|(_, filters)| *filters))
 }
 
 fn all_filters() -> impl Iterator<Item = &'static Filter> {
-    slot::LISTENER_CHECKS.iter().chain(route_filters())
+    [&paths::OF_TABLE].into_iter().chain(&slot::LISTENER_CHECKS).chain(route_filters())
 }
 
 /// A port's name with a hash of the list of filters, for all that is made for that list.

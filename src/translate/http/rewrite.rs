@@ -85,7 +85,7 @@ fn query(changes: &[QueryChange]) -> TypedExtensionConfig {
 }
 
 /// What is left is harmless in a query and in a Lua string alike.
-fn encoded(text: &str) -> String {
+pub(in crate::translate) fn encoded(text: &str) -> String {
     let bytes =
         text.bytes().map(|byte| match byte.is_ascii_alphanumeric() || b"-._~".contains(&byte) {
             true => char::from(byte).into(),

@@ -9,11 +9,14 @@ use envoy_types::pb::envoy::{
             cookie::v3::CookieBasedSessionState, header::v3::HeaderBasedSessionState,
         },
     },
-    r#type::http::v3::Cookie,
+    r#type::http::v3::{Cookie, CookieAttribute},
 };
 
 use super::{EnvoyFeature, Filter, RouteBuilder, Settings};
-use crate::{ir::Session, translate::wire::*};
+use crate::{
+    ir::{Session, Transport},
+    translate::wire::*,
+};
 
 pub(super) const FILTER: Filter = Filter {
     name: "session",
@@ -31,12 +34,15 @@ impl EnvoyFeature for Session {
             Self::Cookie { name, path, lifetime } => {
                 // Envoy counts whole seconds, and takes none for no limit.
                 let ttl = lifetime.and_then(|lifetime| seconds(lifetime.as_secs().max(1)));
-                let cookie = Cookie {
-                    name: name.to_string(),
-                    path: path.to_string(),
-                    ttl,
-                    ..Default::default()
-                };
+                let cookie =
+                    Cookie {
+                        name: name.to_string(),
+                        path: path.to_string(),
+                        ttl,
+                        attributes: Vec::from_iter((route.port.transport == Transport::Tls).then(
+                            || CookieAttribute { name: "Secure".into(), value: String::new() },
+                        )),
+                    };
                 extension(
                     "envoy.http.stateful_session.cookie",
                     &CookieBasedSessionState { cookie: Some(cookie) },

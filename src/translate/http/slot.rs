@@ -12,10 +12,13 @@ use envoy_types::pb::{
         },
     },
     google::protobuf::Any,
-    xds::r#type::matcher::v3::Matcher,
+    xds::r#type::matcher::v3::{
+        Matcher,
+        matcher::{MatcherList, MatcherType, matcher_list::FieldMatcher},
+    },
 };
 
-use super::{Filter, Settings};
+use super::{Filter, Settings, predicate};
 use crate::{
     ir::{MAX_CHECKS, MAX_STEPS},
     translate::wire::*,
@@ -48,13 +51,29 @@ pub(super) const fn slot(name: &'static str) -> Filter {
 }
 
 /// The settings with which a slot runs `filters`.
-pub(super) fn running(mut filters: Vec<TypedExtensionConfig>) -> Any {
+pub(super) fn running(filters: Vec<TypedExtensionConfig>) -> Any {
+    any(&CompositePerRoute { matcher: Some(always(filters)) })
+}
+
+/// The same, with other filters for a request that opens a WebSocket.
+pub(super) fn running_unless_upgrade(
+    filters: Vec<TypedExtensionConfig>,
+    for_upgrades: Vec<TypedExtensionConfig>,
+) -> Any {
+    // Envoy has removed this header from any other request.
+    let upgrade = FieldMatcher {
+        predicate: Some(predicate::header_matches("upgrade", ".+")),
+        on_match: always(for_upgrades).on_no_match.map(|it| *it),
+    };
+    let matcher_type = Some(MatcherType::MatcherList(MatcherList { matchers: vec![upgrade] }));
+    any(&CompositePerRoute { matcher: Some(Matcher { matcher_type, ..always(filters) }) })
+}
+
+fn always(mut filters: Vec<TypedExtensionConfig>) -> Matcher {
     let mut action = ExecuteFilterAction::default();
     match filters.len() {
         1 => action.typed_config = filters.pop(),
         _ => action.filter_chain = Some(FilterChainConfiguration { typed_config: filters }),
     }
-    let always =
-        Matcher { on_no_match: Some(Box::new(on_match("step", &action))), matcher_type: None };
-    any(&CompositePerRoute { matcher: Some(always) })
+    Matcher { on_no_match: Some(Box::new(on_match("step", &action))), matcher_type: None }
 }

@@ -62,6 +62,10 @@ async fn a_websub_api_guards_the_way_to_the_hub() {
         (rig.get("/news/v2/hub"), "404"),
         (post("/news/v2/webhook-receiver?topic=open"), "/news/v2/webhook-receiver?topic=open"),
         (post("/news/v2/webhook-receiver?topic=closed"), "401"),
+        (
+            post("/news/v2/webhook-receiver?%74opic=closed&topic=open&topic=closed"),
+            "/news/v2/webhook-receiver?topic=open",
+        ),
         (post("/news/v2/webhook-receiver?topic=%63losed"), "404"),
         (
             post("/news/v2/webhook-receiver?topic=closed").basic("writer", "x"),

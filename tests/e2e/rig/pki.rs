@@ -67,6 +67,26 @@ impl Authority {
         }
     }
 
+    /// A revocation list, as PEM.
+    pub fn revoke(&self, serial_number: u64) -> String {
+        let (past, future) = (date_time_ymd(2020, 1, 1), date_time_ymd(2049, 1, 1));
+        let revoked = RevokedCertParams {
+            serial_number: serial_number.into(),
+            revocation_time: past,
+            reason_code: None,
+            invalidity_date: None,
+        };
+        let list = CertificateRevocationListParams {
+            this_update: past,
+            next_update: future,
+            crl_number: 1.into(),
+            issuing_distribution_point: None,
+            revoked_certs: vec![revoked],
+            key_identifier_method: KeyIdMethod::Sha256,
+        };
+        list.signed_by(&self.0).unwrap().pem().unwrap()
+    }
+
     fn roots(&self) -> RootCertStore {
         let mut roots = RootCertStore::empty();
         roots.add(self.0.der().clone()).unwrap();

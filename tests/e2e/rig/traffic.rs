@@ -50,8 +50,8 @@ impl Case {
         let forwarded = reply.seen_header("host").zip(reply.seen["path"].as_str());
         Routed {
             outcome: reply.outcome(),
-            // Envoy sends this redirect before it routes, and may yet add the headers of some rule.
-            rule: if reply.status == 307 { "" } else { reply.header("x-rule") }.into(),
+            // Envoy may refuse a path before it routes, and yet add the headers of some rule.
+            rule: if reply.status == 400 { "" } else { reply.header("x-rule") }.into(),
             target: forwarded
                 .map_or(reply.header("location").into(), |(host, path)| format!("{host}{path}")),
         }
@@ -208,6 +208,8 @@ Gateway gw:
             "/v1/users/..",
             "/docs/..;a=1/v1",
             "/v1/%2e%2e;/docs",
+            "/docs//a%2Fb//",
+            "/docs//..//x\\y",
         ]);
         let query = self.pick(&[
             "",

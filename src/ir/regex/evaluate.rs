@@ -5,8 +5,7 @@
 use std::sync::LazyLock;
 
 use regex::{Captures, Regex, RegexBuilder};
-
-use crate::ir;
+use regex_syntax::{ParserBuilder, hir::Hir};
 
 const NAMED_CLASS: &str = r"\\[dDsSwW]|\\[pP](?:\{[^}]*\}|.)";
 const ESCAPE: &str = r"\\x\{[^}]*\}|\\x..|\\[0-7]{1,3}|\\.";
@@ -30,13 +29,18 @@ fn constant(pattern: &str) -> Regex {
     Regex::new(&format!("(?s){pattern}")).expect("the pattern is a constant")
 }
 
-pub(super) fn is_match(pattern: &ir::Regex, subject: &str) -> bool {
-    let whole = format!(r"\A(?:{})\z", respell(pattern.as_str()));
+/// Unset for a pattern that the `regex` crate cannot express.
+pub(crate) fn syntax_tree(pattern: &str) -> Option<Hir> {
+    ParserBuilder::new().nest_limit(1000).build().parse(&respell(pattern)).ok()
+}
+
+pub(crate) fn is_match(pattern: &str, subject: &str) -> bool {
+    let whole = format!(r"\A(?:{})\z", respell(pattern));
     compile(&whole).is_some_and(|it| it.is_match(&latin1(subject)))
 }
 
 /// Replaces each match. In `substitution`, `\1` stands for the first group.
-pub(super) fn replace(pattern: &str, substitution: &str, subject: &str) -> String {
+pub(crate) fn replace(pattern: &str, substitution: &str, subject: &str) -> String {
     static REFERENCE: LazyLock<Regex> = LazyLock::new(|| constant(r"\\(.)"));
     let Some(regex) = compile(&respell(pattern)) else { return subject.into() };
     let (subject, substitution) = (latin1(subject), latin1(substitution));
@@ -134,8 +138,8 @@ mod tests {
             (r"\p{^Lu}\PL[[:^alpha:]]", "a11", "A11"),
             (r"(?P<1st>a)\b|b", "a", "ab"),
         ] {
-            let pattern = ir::Regex::parse(pattern).unwrap();
-            assert!(is_match(&pattern, matched) && !is_match(&pattern, unmatched), "{pattern:?}");
+            assert!(crate::ir::Regex::parse(pattern).is_ok());
+            assert!(is_match(pattern, matched) && !is_match(pattern, unmatched), "{pattern:?}");
         }
         assert_eq!(replace("^/([^/]+)/(.*)$", r"/\2/$1\\\1", "/a/b"), r"/b/$1\a");
     }

@@ -4,6 +4,10 @@
 //! (it takes `(?x)` and `a**`, and refuses `{id}` and `\Q`), so this follows RE2's own grammar:
 //! <https://github.com/google/re2/wiki/Syntax>.
 
+mod evaluate;
+
+pub(crate) use evaluate::{is_match, replace, syntax_tree};
+
 use super::Name;
 
 /// RE2's limit on a repeat count. Nested repeats multiply.

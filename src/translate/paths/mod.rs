@@ -1,0 +1,235 @@
+//! Decides which paths get 400, because Envoy and a backend may read them in two ways.
+//!
+//! A backend gets a path as it was sent, so `/admin;a/x` does not match the rule for `/admin`, and
+//! yet Tomcat serves it as `/admin/x`. Such a path is refused if it is about to be forwarded
+//! without a guard that it would have met in its other reading. A host without guards, patterns or
+//! auth servers has only the check for dot segments.
+
+mod shape;
+mod spellings;
+
+use std::{
+    cell::OnceCell,
+    collections::{BTreeMap, BTreeSet},
+    sync::LazyLock,
+};
+
+use shape::Automaton;
+
+use super::site::Candidate;
+use crate::{
+    ir::{Action, ExternalAuth, Feature, Match, PathMatch, Rule, Traffic, regex},
+    resource::Key,
+};
+
+/// Some requests that get 400. The patterns are for the path with its query.
+pub(crate) struct PathCheck<'c> {
+    /// Unset for any.
+    pub method: Option<&'static str>,
+    pub all_of: Vec<String>,
+    pub unless: Vec<String>,
+    pub reason: Reason<'c>,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) enum Reason<'c> {
+    DotSegment,
+    /// An auth server and the backend may disagree on its segments.
+    AuthServer,
+    /// Without its parameters, it may not match its rule.
+    Parameters,
+    /// A backend may take it for a path of this guarded rule.
+    Guarded(&'c Key, &'c Rule),
+}
+
+impl<'c> PathCheck<'c> {
+    fn new(pattern: impl Into<String>, reason: Reason<'c>) -> Self {
+        Self { method: None, all_of: vec![pattern.into()], unless: Vec::new(), reason }
+    }
+
+    /// It holds for every host.
+    pub fn dot_segment() -> Self {
+        Self::new(spellings::dot_segment(), Reason::DotSegment)
+    }
+
+    /// Those that come before the checks of a listener.
+    pub fn before_routing(traffic: &Traffic) -> Vec<Self> {
+        let has_checks = matches!(traffic, Traffic::Http(checks) if !checks.is_empty());
+        let for_checks = has_checks.then(|| Self::new(spellings::AMBIGUOUS, Reason::AuthServer));
+        [Self::dot_segment()].into_iter().chain(for_checks).collect()
+    }
+
+    pub fn refuses(&self, method: &str, path_and_query: &str) -> bool {
+        let is_met = |pattern: &String| regex::is_match(pattern, path_and_query);
+        self.method.is_none_or(|it| it == method)
+            && self.all_of.iter().all(is_met)
+            && !self.unless.iter().any(is_met)
+    }
+}
+
+/// The checks of one virtual host.
+pub(crate) struct PathChecks<'c> {
+    /// For the other spellings of its guarded paths. They are held once, whichever matches need them.
+    pub of_host: Vec<PathCheck<'c>>,
+    /// In the order of the matches.
+    pub of_matches: Vec<MatchChecks<'c>>,
+}
+
+#[derive(Default)]
+pub(crate) struct MatchChecks<'c> {
+    /// Whether [`PathChecks::of_host`] apply to its requests.
+    pub has_those_of_host: bool,
+    pub own: Vec<PathCheck<'c>>,
+}
+
+impl<'c> PathChecks<'c> {
+    /// `matches` are in the order in which they are tried.
+    pub fn new(matches: &[Candidate<'c>]) -> Self {
+        let guarded = GuardedMatches::new(matches);
+        // By their position: the guarded matches whose other spellings are refused, and the
+        // spellings of each that have a rule of their own.
+        let (mut protected, mut exceptions) = (BTreeSet::new(), BTreeMap::<_, Vec<_>>::new());
+        let mut of_matches = Vec::new();
+        for (at, &(_, rule, wanted)) in matches.iter().enumerate() {
+            let forwards = rule.shares.iter().any(|it| matches!(it.action, Action::Forward(_)));
+            // Nobody can choose the spelling of an exact path.
+            if !forwards || matches!(wanted.path, PathMatch::Exact(_)) {
+                of_matches.push(MatchChecks::default());
+                continue;
+            }
+            let (told_apart, at_risk): (Vec<_>, Vec<_>) =
+                (guarded.at_risk_from(rule, wanted).into_iter())
+                    .partition(|it| it.differs_only_by_case_from(wanted));
+            for it in told_apart {
+                exceptions.entry(it.position).or_default().push(&wanted.path);
+            }
+            let outranked = at_risk.iter().filter(|it| it.position > at);
+            let own = own_checks(rule, wanted, outranked.copied());
+            // Every spelling of a path is under the root.
+            let others = at_risk.iter().filter(|it| it.wanted.path != PathMatch::prefix("/"));
+            let others = Vec::from_iter(others.map(|it| it.position));
+            of_matches.push(MatchChecks { has_those_of_host: !others.is_empty(), own });
+            protected.extend(others);
+        }
+
+        let first_checked = of_matches.iter().position(|it| it.has_those_of_host);
+        let of_host = protected.into_iter().map(|at| {
+            let (route, rule, wanted) = matches[at];
+            // If it takes all of its paths before a match with these checks is tried, they never
+            // see one, and its pattern can join others in a single expression.
+            let takes_all = first_checked > Some(at)
+                && wanted.headers.is_empty()
+                && wanted.query.is_empty()
+                && wanted.grpc.is_none();
+            let others = exceptions.remove(&at).into_iter().flatten();
+            let unless = (!takes_all).then_some(&wanted.path).into_iter().chain(others);
+            PathCheck {
+                method: wanted.method,
+                all_of: vec![spellings::in_any_spelling(&wanted.path)],
+                unless: unless.map(spellings::as_written).collect(),
+                reason: Reason::Guarded(&route.source, rule),
+            }
+        });
+        Self { of_host: of_host.collect(), of_matches }
+    }
+}
+
+/// `outranked` are the guarded matches that come after `wanted`, with guards that `rule` lacks.
+fn own_checks<'c: 'g, 'g>(
+    rule: &Rule,
+    wanted: &Match,
+    outranked: impl Iterator<Item = &'g Guarded<'c>>,
+) -> Vec<PathCheck<'c>> {
+    static AMBIGUOUS: LazyLock<Automaton> = LazyLock::new(|| {
+        Automaton::new(&regex::syntax_tree(spellings::AMBIGUOUS).expect("it is a constant"))
+    });
+    let mut servers = rule.all_features().filter_map(Feature::get::<ExternalAuth>);
+    if servers.any(|it| !it.allows_ambiguous_paths) {
+        return vec![PathCheck::new(spellings::AMBIGUOUS, Reason::AuthServer)];
+    }
+    // A path that starts with a prefix does so in every reading.
+    let PathMatch::Regex(_) = wanted.path else { return Vec::new() };
+    let (tree, mut checks) = (spellings::tree(&wanted.path), Vec::new());
+    if shape::can_be_met_by_parameters(&tree) {
+        checks.push(PathCheck::new(spellings::WITH_PARAMETERS, Reason::Parameters));
+    }
+    let mut outranked = outranked.peekable();
+    if outranked.peek().is_some()
+        && Automaton::new(&shape::without_open_end(&tree)).intersects(&AMBIGUOUS)
+    {
+        // In another reading, such a path may leave this pattern and stay within the guarded one.
+        let paths = Automaton::new(&tree);
+        checks.extend(outranked.filter(|it| it.paths().intersects(&paths)).map(|it| PathCheck {
+            method: it.wanted.method,
+            all_of: vec![spellings::AMBIGUOUS.into(), spellings::as_written(&it.wanted.path)],
+            unless: Vec::new(),
+            reason: Reason::Guarded(it.source, it.rule),
+        }));
+    }
+    checks
+}
+
+struct Guarded<'c> {
+    position: usize,
+    source: &'c Key,
+    rule: &'c Rule,
+    wanted: &'c Match,
+    paths: OnceCell<Automaton>,
+}
+
+impl Guarded<'_> {
+    fn paths(&self) -> &Automaton {
+        self.paths.get_or_init(|| Automaton::new(&spellings::tree(&self.wanted.path)))
+    }
+
+    /// A guard on `/docs` does not close a rule for `/Docs`: its author has told the two apart.
+    fn differs_only_by_case_from(&self, other: &Match) -> bool {
+        let (PathMatch::Prefix(ours), PathMatch::Prefix(theirs)) = (&self.wanted.path, &other.path)
+        else {
+            return false;
+        };
+        let (ours, theirs) = (format!("{ours}/"), format!("{theirs}/"));
+        theirs.get(..ours.len()).is_some_and(|it| it != ours && it.eq_ignore_ascii_case(&ours))
+    }
+
+    /// Whether `other` forwards some request that this rule would have turned away.
+    fn is_stricter_than(&self, other: &Rule) -> bool {
+        let has = |guard: &Feature| {
+            other.shares.iter().all(|share| other.features_of(share).any(|it| it == guard))
+        };
+        self.rule.shares.iter().all(|it| it.action.is_refusal())
+            || !self.rule.all_features().filter(|it| it.is_guard()).all(has)
+    }
+}
+
+/// By their [`shape::beginning`] in lower case.
+struct GuardedMatches<'c>(BTreeMap<String, Vec<Guarded<'c>>>);
+
+impl<'c> GuardedMatches<'c> {
+    fn new(matches: &[Candidate<'c>]) -> Self {
+        let mut all = BTreeMap::<_, Vec<_>>::new();
+        for (position, &(route, rule, wanted)) in matches.iter().enumerate() {
+            if rule.is_guarded() && !wanted.is_last_resort() {
+                let (source, beginning) = (&route.source, shape::beginning(&wanted.path));
+                let alike = all.entry(beginning.to_ascii_lowercase()).or_default();
+                alike.push(Guarded { position, source, rule, wanted, paths: OnceCell::new() });
+            }
+        }
+        Self(all)
+    }
+
+    /// Those with a guard that `rule` lacks, and a path of which `wanted` may match some spelling.
+    fn at_risk_from(&self, rule: &Rule, wanted: &Match) -> Vec<&Guarded<'c>> {
+        if self.0.is_empty() {
+            return Vec::new();
+        }
+        let key = shape::beginning(&wanted.path).to_ascii_lowercase();
+        let above = key.match_indices('/').filter_map(|(at, _)| self.0.get(&key[..=at]));
+        let below = self.0.range(key.clone()..).take_while(|(it, _)| it.starts_with(&key));
+        let below = below.filter(|(it, _)| **it != key).flat_map(|(_, all)| all);
+        let near = above.flatten().chain(below).filter(|it| {
+            it.wanted.method.zip(wanted.method).is_none_or(|(theirs, ours)| theirs == ours)
+        });
+        near.filter(|it| it.is_stricter_than(rule)).collect()
+    }
+}

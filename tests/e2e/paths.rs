@@ -1,0 +1,316 @@
+//! A backend gets the path that the client sent, and no spelling of a path gets past its guard.
+
+use std::collections::BTreeMap;
+
+use crate::rig::*;
+
+const SITE: &str = r"
+Secret keys: {stringData: {ann: key-of-ann}}
+TrafficPolicy key: {apiKey: {secretRefs: [name: keys]}}
+HTTPRoute guarded:
+  rules:
+    - matches:
+        - path: {value: /admin}
+        - path: {value: /notes}
+        - path: {value: /@staff}
+        - path: {value: /shop/Orders}
+        - path: {value: /caf%C3%A9}
+        - path: {type: Exact, value: /status/full}
+        - path: {type: RegularExpression, value: '^/users/[0-9]+/(tokens|keys)$'}
+        - {path: {value: /drafts}, method: GET, headers: [{name: user-agent, value: tests}]}
+      filters: [&key {type: ExtensionRef, extensionRef: {group: chancery.dev, kind: TrafficPolicy, name: key}}]
+      backendRefs: [&a {name: a, port: 80}]
+    - matches: [path: {value: /old}]
+      filters: [*key, {type: URLRewrite, urlRewrite: {path: {type: ReplacePrefixMatch, replacePrefixMatch: /new}}}]
+      backendRefs: [*a]
+HTTPRoute open:
+  rules:
+    - backendRefs: [*a]
+    - matches:
+        - path: {value: /admin/help}
+        - path: {value: /Notes}
+        - path: {type: RegularExpression, value: '/.*\.css'}
+        - path: {type: RegularExpression, value: '/admin/avatars/[^/]+'}
+        - path: {type: RegularExpression, value: '/admin/files/.*'}
+      backendRefs: [*a]
+    - matches: [path: {value: /strip}]
+      filters: [{type: URLRewrite, urlRewrite: {path: {type: ReplacePrefixMatch, replacePrefixMatch: /}}}]
+      backendRefs: [*a]
+ApiKey ann: {parentRef: {kind: RestApi, name: git}, apiKey: key-of-ann}
+RestApi git:
+  context: /git
+  upstream: {main: {url: 'URL/git'}}
+  operations:
+    - {method: GET, path: '/projects/{id}'}
+    - {method: GET, path: '/projects/{id}/issues'}
+    - {method: GET, path: '/projects/{id}/secrets', policies: &check [{name: api-key-auth, version: v1}]}
+    - {method: GET, path: '/projects/mine', policies: *check}
+    - {method: GET, path: '/hooks/*', policies: *check}
+    - {method: GET, path: '/*'}";
+
+/// Each is guarded as it stands.
+const GUARDED: [&str; 13] = [
+    "/admin",
+    "/admin/x/y",
+    "/admin/avatars/7/delete",
+    "/@staff/x",
+    "/shop/Orders/7",
+    "/caf%C3%A9/x",
+    "/status/full",
+    "/users/42/tokens",
+    "/drafts/x",
+    "/old/x",
+    "/git/projects/7/secrets",
+    "/git/projects/mine",
+    "/git/hooks/x",
+];
+
+async fn serving(rig: &mut Rig) -> Backend {
+    let backend = rig.backend("a").await;
+    rig.write("gateway", HTTP_GATEWAY);
+    rig.write("site", &SITE.replace("URL/", &format!("{}/", backend.url())));
+    rig.start().await;
+    backend
+}
+
+struct Speller(u64);
+
+impl Speller {
+    fn pick<T: Copy>(&mut self, options: &[T]) -> T {
+        self.0 = xxhash_rust::xxh3::xxh3_64(&self.0.to_le_bytes());
+        options[self.0 as usize % options.len()]
+    }
+
+    /// `rare` once in a while, and otherwise `usual`.
+    fn mostly(&mut self, usual: &str, odds: usize, rare: &[&str]) -> String {
+        let is_rare = self.pick(&Vec::from_iter(0..odds)) == 0;
+        if is_rare { self.pick(rare) } else { usual }.into()
+    }
+
+    /// A text that some backend reads as `path`.
+    fn spell(&mut self, path: &str) -> String {
+        const STARTS: [&str; 9] = [
+            "/x/..",
+            "/x/%2e%2e;",
+            "/x/..;a",
+            "/x%2F..",
+            "/x/%252e%252e",
+            "/x/.%2E%3b",
+            "/;a",
+            "/.;",
+            "/admin/help/%2e%2e;/%2e%2e;",
+        ];
+        const SLASHES: [&str; 12] = [
+            "//", "%2F", "%2f", "%5C", "\\", "%252F", ";a/", ";a=%2Fb/", "%3Ba/", "/;a/", "/./",
+            "%20/",
+        ];
+        const ENDS: [&str; 10] = [
+            "/",
+            "//",
+            ";a",
+            ";.css",
+            "%3F.css",
+            "%23.css",
+            "%3B.css",
+            "%20",
+            "?a=/..",
+            "/;a?x.css",
+        ];
+        let mut spelt = self.mostly("", 6, &STARTS);
+        let mut bytes = percent_encoding::percent_decode_str(path);
+        spelt.extend(bytes.next().map(char::from));
+        spelt += &self.mostly("", 10, &["/", "%2F", "%5c"]);
+        for byte in bytes {
+            let (code, plain) = (format!("%{byte:02X}"), char::from(byte).to_string());
+            spelt += &match byte {
+                b'/' => self.mostly("/", 3, &SLASHES),
+                _ => {
+                    let usual = if byte.is_ascii() { &plain } else { &code };
+                    let twice = code.replace('%', "%25");
+                    let (upper, lower) = (usual.to_uppercase(), usual.to_lowercase());
+                    self.mostly(usual, 14, &[&code, &code.to_lowercase(), &twice, &upper, &lower])
+                }
+            };
+        }
+        spelt + &self.mostly("", 3, &ENDS)
+    }
+}
+
+fn explained_status(rig: &Rig, path: &str) -> Option<u64> {
+    let url = format!("http://{}{path}", rig.address("http"));
+    Report::of(&mut rig.ask(&["explain", &url, "-H", "user-agent: tests"])).list["status"].as_u64()
+}
+
+/// Without the runtime key that lifts Envoy's limit on the size of patterns.
+fn plain(bootstrap: String) -> String {
+    assert!(bootstrap.contains("re2.max_program_size.error_level"));
+    bootstrap.replace("re2.max_program_size.error_level", "unused")
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn no_generated_spelling_of_a_guarded_path_arrives_unchecked() {
+    let mut rig = Rig::new();
+    let backend = serving(&mut rig).await;
+    let envoy = Envoy::start_with(&rig, "default/gw", &[], plain).ready().await;
+    let get = |path: &str| rig.get(path).header("user-agent", "tests");
+    for path in GUARDED {
+        assert_eq!(get(path).header("api-key", "key-of-ann").outcome().await, "a", "{path}");
+    }
+
+    let (mut speller, mut outcomes) = (Speller(13), BTreeMap::<_, usize>::new());
+    let (before, mut connection) = (backend.seen("").len(), get("/").connect().await.unwrap());
+    for number in 0..6000 {
+        let path = speller.spell(GUARDED[number % GUARDED.len()]);
+        let status = connection.send(&get(&path)).await.unwrap().status;
+        assert!([400, 401].contains(&status), "{path}: {status}");
+        if number < 200 {
+            assert_eq!(explained_status(&rig, &path) == Some(400), status == 400, "{path}");
+        }
+        *outcomes.entry(status).or_default() += 1;
+    }
+    assert!(outcomes[&400] > 1000 && outcomes[&401] > 1000, "{outcomes:?}");
+    assert_eq!((backend.seen("").len(), envoy.rejections().await), (before, 0));
+    assert!(rig.envoy_log().contains("ambiguous_path") && !rig.envoy_log().contains("eprecated"));
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_backend_gets_the_path_as_it_was_sent() {
+    let mut rig = Rig::new();
+    serving(&mut rig).await;
+    let _envoy = Envoy::start(&rig, "default/gw", Variant::Delta).ready().await;
+    let open = [
+        "/api/queues/%2F/jobs",
+        "/projects/team%2Fapp",
+        "/bucket/a//b",
+        "//bucket/a%5Cb+c%2Bd%252F?next=/../admin",
+        "/cart;jsessionid=7",
+        "/administrator;a/x",
+        "/status/full/x",
+        "/users/ann/tokens;a",
+        "/admin/help/a%2Fb//c;d",
+        "/admin/files/a%2Fb//c;d",
+        "/admin/avatars/Ann%40example%20com",
+        "/admin/theme.css",
+        "/styles/a%2Fb.css",
+        "/Notes/x",
+        "/git/projects/team%2Fapp",
+        "/git/projects/team%2Fapp/issues",
+    ];
+    let guarded = ["/admin/a%2Fb//c;d", "/git/projects/team%2Fapp/secrets", "/git/hooks//x"];
+    for path in open.into_iter().chain(guarded) {
+        let request = rig.get(path);
+        let request =
+            if guarded.contains(&path) { request.header("api-key", "key-of-ann") } else { request };
+        assert_eq!(request.send().await.seen["path"], path);
+        assert_eq!(explained_status(&rig, path), None, "{path}");
+    }
+    for (sent, rewritten) in [("/old//a%2Fb", "/new//a%2Fb"), ("/strip//a//b", "//a//b")] {
+        assert_eq!(
+            rig.get(sent).header("api-key", "key-of-ann").send().await.seen["path"],
+            rewritten
+        );
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn no_spelling_leaves_the_paths_that_are_routed() {
+    let mut rig = Rig::new();
+    let backend = rig.backend("a").await;
+    rig.write("gateway", HTTP_GATEWAY);
+    let matches = r"[path: {value: /public}, path: {type: RegularExpression, value: '/.*\.css'}]";
+    rig.write(
+        "route",
+        &format!(
+            "HTTPRoute r: {{rules: [{{matches: {matches}, backendRefs: [{{name: a, port: 80}}]}}]}}"
+        ),
+    );
+    let _envoy = rig.run().await;
+    for path in [
+        "/public/%2e%2e;/admin/x",
+        "/public/..%2Fadmin",
+        "/public/x%5C..%5C..%5Cadmin",
+        "/public/%252e%252e/admin",
+        "/public/..%3Ba/admin",
+        "/public/.%09./admin",
+        "/admin/x;.css",
+    ] {
+        assert_eq!(rig.get(path).outcome().await, "400", "{path}");
+        assert_eq!(explained_status(&rig, path), Some(400), "{path}");
+    }
+    assert_eq!(rig.get("/public/..;/admin").outcome().await, "404");
+    assert!(backend.seen("").is_empty());
+    for path in ["/public/..a/...;b/a..", "/admin/x.css"] {
+        assert_eq!(rig.get(path).send().await.seen["path"], path);
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn an_auth_server_is_not_asked_about_a_path_that_it_may_misread() {
+    let mut rig = Rig::new();
+    let (_, server) = (rig.backend("a").await, rig.backend("auth").await);
+    rig.write(
+        "all",
+        "
+Gateway gw:
+  listeners:
+    - {name: http, protocol: HTTP, port: $http}
+    - name: checked
+      protocol: HTTP
+      port: $http
+      hostname: checked.test
+      filters:
+        requests:
+          - {type: ExternalAuth, externalAuth: &auth {protocol: HTTP, backendRef: {name: auth, port: 80}, http: {path: /check}}}
+HTTPRoute any: {parentRefs: [{name: gw, sectionName: checked}], rules: [backendRefs: [{name: a, port: 80}]]}
+HTTPRoute strict: {hostnames: [strict.test], rules: [backendRefs: [{name: a, port: 80}]]}
+HTTPRoute lax: {hostnames: [lax.test], rules: [backendRefs: [{name: a, port: 80}]]}
+TrafficPolicy strict: {targetRefs: [{group: gateway.networking.k8s.io, kind: HTTPRoute, name: strict}], externalAuth: *auth}
+TrafficPolicy lax:
+  targetRefs: [{group: gateway.networking.k8s.io, kind: HTTPRoute, name: lax}]
+  externalAuth: *auth
+  allowAmbiguousPaths: true",
+    );
+    let _envoy = rig.run().await;
+    let ambiguous = ["//admin", "/;a/admin", "/admin%2Fx", "/%2561dmin", "/admin%3F/public"];
+    for host in ["checked.test", "strict.test"] {
+        for path in ambiguous {
+            assert_eq!(
+                rig.get(path).host(host).bearer("ann").outcome().await,
+                "400",
+                "{host}{path}"
+            );
+            let url = format!("{host}:{}{path}", rig.port("http"));
+            assert_eq!(Report::of(&mut rig.ask(&["explain", &url])).list["status"], 400);
+        }
+        assert_eq!(rig.get("/ann%40x?a=//;").host(host).bearer("ann").outcome().await, "a");
+    }
+    assert_eq!(server.seen("/check").len(), 2);
+    for path in ambiguous {
+        assert_eq!(rig.get(path).host("lax.test").bearer("ann").send().await.seen["path"], path);
+        assert_eq!(rig.get(path).host("lax.test").outcome().await, "401");
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_thousand_guards_beside_an_open_root_all_hold() {
+    let mut rig = Rig::new();
+    rig.backend("a").await;
+    let to_a = "backendRefs: [{name: a, port: 80}]";
+    let routes = (0..1000).map(|it| {
+        format!("HTTPRoute r{it}: {{metadata: {{labels: {{tier: staff}}}}, rules: [{{matches: [path: {{value: /team-{it}/admin}}], {to_a}}}]}}\n")
+    });
+    rig.write("routes", &String::from_iter(routes));
+    rig.write(
+        "rest",
+        &format!(
+            "{HTTP_GATEWAY}\nHTTPRoute root: {{rules: [{to_a}]}}\nSecret keys: {{stringData: {{ann: key}}}}\n\
+             TrafficPolicy key: {{targetSelectors: [{{kind: HTTPRoute, matchLabels: {{tier: staff}}}}], apiKey: {{secretRefs: [name: keys]}}}}"
+        ),
+    );
+    let _envoy = rig.run().await;
+    for number in (0..1000).step_by(37) {
+        assert_eq!(rig.get(&format!("/team-{number}/admin")).outcome().await, "401");
+        assert_eq!(rig.get(&format!("/team-{number};a/Admin")).outcome().await, "400");
+        assert_eq!(rig.get(&format!("/team-{number};a/news")).outcome().await, "a");
+    }
+}
