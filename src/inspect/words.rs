@@ -3,7 +3,7 @@
 pub(crate) use crate::ir::words::*;
 use crate::{
     ir::{self, *},
-    translate::Translator,
+    translate::{PathReason, Translator},
 };
 
 /// Keeps what came out of a secret from being shown.
@@ -31,6 +31,22 @@ pub(crate) fn path(path: &PathMatch) -> String {
         PathMatch::Prefix(prefix) if prefix.is_empty() => "is any".into(),
         PathMatch::Prefix(prefix) => format!("is under {prefix}"),
         PathMatch::Regex(regex) => format!("matches {}", regex.as_str()),
+    }
+}
+
+pub(crate) fn path_refusal(reason: PathReason<'_>) -> String {
+    match reason {
+        PathReason::DotSegment => "a backend may find a dot segment in the path".into(),
+        PathReason::AuthServer => {
+            "an auth server and the backend may read the path in different ways".into()
+        }
+        PathReason::Parameters => "without its parameters, the path may not match its rule".into(),
+        PathReason::Guarded(source, rule) => {
+            format!(
+                "a backend may take the path for one that rule {} of {source} guards",
+                rule.name
+            )
+        }
     }
 }
 

@@ -79,6 +79,13 @@ impl Backend {
         }
     }
 
+    /// Stands in the name of a backend that has the endpoints of several.
+    pub const POOL: &str = "/pool-";
+
+    pub fn is_pool(&self) -> bool {
+        self.name.contains(Self::POOL)
+    }
+
     /// The backend of this name, if the name alone says all about it.
     pub fn from_plain_name(name: &str) -> Option<Self> {
         let (address, protocol) =

@@ -124,6 +124,10 @@ impl PathMatch {
     pub fn prefix(path: &str) -> Self {
         Self::Prefix(path.trim_end_matches('/').into())
     }
+
+    pub fn is_any(&self) -> bool {
+        matches!(self, Self::Prefix(prefix) if prefix.is_empty())
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]

@@ -45,7 +45,7 @@ const OF_REQUESTS: &[(&str, &str)] = &[
     ("status", "%RESPONSE_CODE%"),
     ("details", "%RESPONSE_CODE_DETAILS%"),
     ("route", "%ROUTE_NAME%"),
-    ("user", "%DYNAMIC_METADATA(chancery:user)%"),
+    ("user", "%FILTER_STATE(chancery.user:PLAIN)%"),
     ("request_id", "%REQ(X-REQUEST-ID)%"),
     ("user_agent", "%REQ(USER-AGENT)%"),
 ];

@@ -58,11 +58,10 @@ pub(super) fn cluster(backend: &Backend) -> Arc<Resource> {
             needs.push(Id::new(Type::Endpoints, name.clone()));
             cluster.eds_cluster_config =
                 Some(cluster::EdsClusterConfig { eds_config: ads(), ..Default::default() });
-            let weighted = common_lb_config::LocalityConfigSpecifier::LocalityWeightedLbConfig(
-                Default::default(),
-            );
+            // It costs time for each request, and only a pool has several groups to weigh.
+            let weighted = common_lb_config::LocalityConfigSpecifier::LocalityWeightedLbConfig;
             cluster.common_lb_config.get_or_insert_default().locality_config_specifier =
-                Some(weighted);
+                backend.is_pool().then(|| weighted(Default::default()));
             ClusterDiscoveryType::Type(DiscoveryType::Eds.into())
         }
         Discovery::Dns(hosts) => {

@@ -176,7 +176,8 @@ fn https(listener: &ir::Listener) -> Filter {
     let headers = listener.tls.as_ref().map(|_| stamp()).into_iter().chain(key);
     let added =
         headers.map(|it| HeaderMutation { action: Some(header_mutation::Action::Append(it)) });
-    let mutations = forwarded::removals(listener.settings.trusted_hops > 0).chain(added).collect();
+    let removed = forwarded::removed_headers(listener.settings.trusted_hops > 0);
+    let mutations = [http::headers::remove_matching(removed)].into_iter().chain(added).collect();
     manager.early_header_mutation_extensions =
         vec![extension("listener", &early::HeaderMutation { mutations })];
     if let Some(clients) = listener.tls.as_ref().and_then(|tls| tls.clients.as_ref()) {

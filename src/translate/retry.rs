@@ -15,7 +15,7 @@ use crate::ir::{Regex, Retry, ValueMatch};
 pub(super) const OTHER_ENDPOINTS: u32 = 2;
 /// The failures after which the backend is sure not to have processed the request.
 const UNPROCESSED: &str = "connect-failure,refused-stream,reset-before-request";
-const PREVIOUS_HOSTS: &str = "envoy.retry_host_predicates.previous_hosts";
+const PREVIOUS_HOSTS: &str = "previous_hosts";
 /// <https://www.rfc-editor.org/rfc/rfc9110#name-idempotent-methods>
 const IDEMPOTENT: &str = "GET|HEAD|OPTIONS|TRACE|PUT|DELETE";
 

@@ -62,7 +62,6 @@ pub(super) fn table<'h>(
         head.request_headers_to_remove.push(LISTENER_HEADER.into());
     }
     head.request_headers_to_remove.extend(layout.scopes.map(|_| scope::HEADER.into()));
-    http::paths::configure_table(&mut head, port);
     let encoded = head.encode_to_vec();
     let parts: Vec<&[u8]> =
         [&*encoded].into_iter().chain(hosts.clone().map(|it| &*it.bytes)).collect();
@@ -117,7 +116,6 @@ impl EncodedHost {
 /// With no routes, but for the one that turns away what is meant for another listener.
 fn start(site: &Site<'_>) -> VirtualHost {
     let mut host = empty(site.host);
-    http::paths::configure_for_listener(&mut host, site.listener);
     if site.listener.tls.is_some() {
         let mut misdirected = route::answer("misdirected", 421);
         let here = route::header_matcher(
@@ -143,12 +141,12 @@ fn serving(site: &Site<'_>, matches: &[Candidate<'_>]) -> EncodedHost {
     };
     let (mut host, mut routes) = (start(site), Routes::new(site.host));
     let mut clusters = Vec::from_iter(checks.iter().map(|check| check.backend.clone()));
-    let (port, paths) = (site.listener.slot.port, PathChecks::new(matches));
+    let (port, paths) = (site.listener.slot.port, PathChecks::new(&site.listener.traffic, matches));
     if !checks.is_empty() {
         routes.trusted_headers =
             http::external_auth::configure_host(&mut host, checks, port, &mut routes.shared);
     }
-    http::paths::configure_host(&mut host, port, &paths.of_host);
+    http::paths::configure_host(&mut host, port, &paths);
     host.retry_policy = Some(retry::of_unsent_requests());
     // Envoy finds the labels of a statistic between its dots.
     let counts = site.listener.fleet.counts_routes;
@@ -161,7 +159,7 @@ fn serving(site: &Site<'_>, matches: &[Candidate<'_>]) -> EncodedHost {
     }
     for (&(source, rule, wanted), own) in matches.iter().zip(&paths.of_matches) {
         for mut route in routes.of(source, rule, wanted) {
-            http::paths::configure_route(&mut route, port, own, !paths.of_host.is_empty());
+            http::paths::configure_route(&mut route, port, &paths.of_host, own);
             host.routes.push(count(route));
         }
         clusters.extend(rule.backends().cloned());
@@ -173,12 +171,7 @@ fn serving(site: &Site<'_>, matches: &[Candidate<'_>]) -> EncodedHost {
         }
         // A request that matches nothing is checked too: what the check adds may make it match.
         let mut not_found = route::answer("not-found", 404);
-        http::paths::configure_route(
-            &mut not_found,
-            port,
-            &Default::default(),
-            !paths.of_host.is_empty(),
-        );
+        http::paths::configure_route(&mut not_found, port, &paths.of_host, &Default::default());
         host.routes.push(not_found);
     }
     EncodedHost { shared: routes.shared, ..encode(&host, clusters) }

@@ -158,10 +158,10 @@ async fn no_generated_spelling_of_a_guarded_path_arrives_unchecked() {
     }
 
     let (mut speller, mut outcomes) = (Speller(13), BTreeMap::<_, usize>::new());
-    let (before, mut connection) = (backend.seen("").len(), get("/").connect().await.unwrap());
+    let before = backend.seen("").len();
     for number in 0..6000 {
         let path = speller.spell(GUARDED[number % GUARDED.len()]);
-        let status = connection.send(&get(&path)).await.unwrap().status;
+        let status = get(&path).send().await.status;
         assert!([400, 401].contains(&status), "{path}: {status}");
         if number < 200 {
             assert_eq!(explained_status(&rig, &path) == Some(400), status == 400, "{path}");
@@ -170,7 +170,8 @@ async fn no_generated_spelling_of_a_guarded_path_arrives_unchecked() {
     }
     assert!(outcomes[&400] > 1000 && outcomes[&401] > 1000, "{outcomes:?}");
     assert_eq!((backend.seen("").len(), envoy.rejections().await), (before, 0));
-    assert!(rig.envoy_log().contains("ambiguous_path") && !rig.envoy_log().contains("eprecated"));
+    assert!(get("/admin;a").send().await.body.starts_with("The path is ambiguous"));
+    assert!(!rig.envoy_log().contains("eprecated"));
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -313,4 +314,25 @@ async fn a_thousand_guards_beside_an_open_root_all_hold() {
         assert_eq!(rig.get(&format!("/team-{number};a/Admin")).outcome().await, "400");
         assert_eq!(rig.get(&format!("/team-{number};a/news")).outcome().await, "a");
     }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn dot_segments_are_passed_on_only_where_all_paths_are_alike() {
+    let mut rig = Rig::new();
+    rig.backend("a").await;
+    rig.write("gateway", HTTP_GATEWAY);
+    rig.write(
+        "routes",
+        "
+HTTPRoute whole: {hostnames: [whole.test], rules: [backendRefs: [{name: a, port: 80}]]}
+HTTPRoute below:
+  hostnames: [below.test]
+  rules:
+    - filters: [{type: URLRewrite, urlRewrite: {path: {type: ReplacePrefixMatch, replacePrefixMatch: /public}}}]
+      backendRefs: [{name: a, port: 80}]",
+    );
+    let _envoy = rig.run().await;
+    let request = rig.get("/..%2Fadmin");
+    assert_eq!(request.clone().host("whole.test").send().await.seen["path"], "/..%2Fadmin");
+    assert_eq!(request.host("below.test").outcome().await, "400");
 }

@@ -14,7 +14,7 @@ use crate::{
     ir::{self, FeatureType, Host, Listener, Name, Route, Traffic, Transport},
     pipeline::Model,
     resource::Key,
-    translate::{PathCheck, PathChecks, PathReason, Port, Site},
+    translate::{PathChecks, Port, Site},
 };
 
 const MOST_MISSES: usize = 12;
@@ -146,7 +146,6 @@ impl<'w> Walk<'w> {
             );
         };
         self.enter(listener);
-        let first_checks = PathCheck::before_routing(&listener.traffic);
         if let Some(chain) =
             chain.filter(|it| listener.traffic.is_stream() || listener.server_name() != *it)
         {
@@ -154,7 +153,7 @@ impl<'w> Walk<'w> {
                 "the host {host} belongs to listener {}, and the handshake chose that for {chain}",
                 listener.name
             );
-            return self.check_path(&first_checks).unwrap_or_else(|| self.answer(421, why));
+            return self.answer(421, why);
         }
         if let Some(protocol) = request.refused_upgrade() {
             return self.answer(
@@ -164,14 +163,6 @@ impl<'w> Walk<'w> {
         }
         let named = host.covering().find(|it| port.site(it).is_some()).unwrap_or(host.clone());
         let site = port.site(&named).expect("a listener's own hostname has a site");
-        // Envoy runs no filter for a request that has no route, not even one of ours.
-        let trusts_hops = listener.settings.trusted_hops > 0;
-        let has_route = listener.traffic != Traffic::Http(Vec::new())
-            || site.closed_by().is_some()
-            || site.matches().iter().any(|(.., it)| request.mismatches(it, trusts_hops).is_empty());
-        if let Some(summary) = self.check_path(first_checks.iter().filter(|_| has_route)) {
-            return summary;
-        }
         let (Traffic::Http(checks), None) = (&listener.traffic, site.closed_by()) else {
             self.note_failures(site.closed_by().map_or(&listener.source, |it| &it.source));
             return self.answer(500, "a listener for this host has checks, and is broken".into());
@@ -188,6 +179,11 @@ impl<'w> Walk<'w> {
         let position =
             matches.iter().position(|(.., it)| self.request.mismatches(it, trusts_hops).is_empty());
         let first = position.map(|at| &matches[at]);
+        let Request { method, path, query, .. } = self.request;
+        let paths = PathChecks::new(&site.listener.traffic, &matches);
+        if let Some(reason) = paths.refusal(position, method, &format!("{path}{query}")) {
+            return self.answer(400, words::path_refusal(reason));
+        }
         let is_not_found = |rule: &ir::Rule| {
             matches!(rule.shares[0].action, ir::Action::Respond { status: 404, .. })
         };
@@ -213,35 +209,7 @@ impl<'w> Walk<'w> {
         }
         self.out.rule = Some(rule.name.to_string());
         self.step("rule", Some(&route.source), format!("{}: {}", rule.name, words::wanted(wanted)));
-        let paths = PathChecks::new(&matches);
-        let checks = position
-            .iter()
-            .map(|at| &paths.of_matches[*at])
-            .flat_map(|it| paths.of_host.iter().filter(|_| it.has_those_of_host).chain(&it.own));
-        self.check_path(checks).unwrap_or_else(|| self.act(site, route, rule, wanted))
-    }
-
-    /// Returns the summary, if one of `checks` refuses the request.
-    fn check_path<'c>(
-        &mut self,
-        checks: impl IntoIterator<Item = &'c PathCheck<'c>>,
-    ) -> Option<String> {
-        let Request { method, path, query, .. } = self.request;
-        let target = format!("{path}{query}");
-        let why = match checks.into_iter().find(|it| it.refuses(method, &target))?.reason {
-            PathReason::DotSegment => "a backend may find a dot segment in the path".into(),
-            PathReason::AuthServer => {
-                "an auth server and the backend may read the path in different ways".into()
-            }
-            PathReason::Parameters => {
-                "without its parameters, the path may not match the rule".into()
-            }
-            PathReason::Guarded(source, rule) => format!(
-                "a backend may take the path for one that rule {} of {source} guards",
-                rule.name
-            ),
-        };
-        Some(self.answer(400, why))
+        self.act(site, route, rule, wanted)
     }
 
     fn stream(&mut self, site: &Site<'_>) -> String {

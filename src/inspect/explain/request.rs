@@ -7,7 +7,7 @@ use http::{HeaderName, Method, Uri};
 use crate::{
     inspect::{pb, words},
     ir::{Host, Match, PathMatch, ValueMatch, regex},
-    translate::is_header_removed,
+    translate::removed_headers,
 };
 
 pub(crate) struct Request {
@@ -128,7 +128,9 @@ impl Request {
             "x-forwarded-proto" if !trusts_hops || !self.headers.contains_key(name) => {
                 vec![self.scheme()]
             }
-            _ if self.headers.contains_key(name) && is_header_removed(name, trusts_hops) => {
+            _ if self.headers.contains_key(name)
+                && regex::is_match(removed_headers(trusts_hops), name) =>
+            {
                 Vec::new()
             }
             _ => given.collect(),

@@ -102,8 +102,12 @@ impl<'a> Target<'a> {
             sources.extend(listed.iter().map(|(_, source)| (*weight, source.clone())));
         }
         let text = members.iter().map(|(weight, it)| format!("{weight} {}\n", it.address));
-        let address =
-            format!("{}/pool-{}", first.address, names::short_hash(String::from_iter(text)));
+        let address = format!(
+            "{}{}{}",
+            first.address,
+            ir::Backend::POOL,
+            names::short_hash(String::from_iter(text))
+        );
         Some(Self {
             tls: first.tls.clone(),
             tuning: first.tuning.clone(),

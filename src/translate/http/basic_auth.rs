@@ -1,22 +1,22 @@
 //! Basic authentication.
 
 use envoy_types::pb::envoy::{
-    config::core::v3::TypedExtensionConfig,
-    extensions::filters::http::{
-        basic_auth::v3::BasicAuth,
-        header_to_metadata::v3::{
-            Config,
-            config::{KeyValuePair, Rule},
+    config::core::v3::{
+        SubstitutionFormatString, TypedExtensionConfig, substitution_format_string::Format,
+    },
+    extensions::filters::{
+        common::set_filter_state::v3::{
+            FilterStateValue,
+            filter_state_value::{Key, Value},
         },
+        http::{basic_auth::v3::BasicAuth, set_filter_state::v3::Config},
     },
 };
 
-use super::{EnvoyFeature, NAMESPACE, RouteBuilder, local_reply};
+use super::{EnvoyFeature, RouteBuilder, headers, local_reply};
 use crate::{ir, translate::wire::*};
 
 const USER_HEADER: &str = "x-chancery-user";
-/// Where the access log finds the user, in the request's metadata.
-const USER: &str = "user";
 
 impl EnvoyFeature for ir::BasicAuth {
     fn configure(&self, route: &mut RouteBuilder<'_>) {
@@ -26,28 +26,25 @@ impl EnvoyFeature for ir::BasicAuth {
             ..Default::default()
         };
         route.add_step(vec![extension("envoy.filters.http.basic_auth", &auth), keep_user()]);
-        // The router removes it, after all checks and before it adds any header.
-        route.route.request_headers_to_remove.push("authorization".into());
+        // The router removes them, after all checks and before it adds any header.
+        route
+            .route
+            .request_headers_to_remove
+            .extend(["authorization", USER_HEADER].map(String::from));
         // Envoy's own challenge has the URL as its realm.
         route.add_metadata(local_reply::CHALLENGE, &format!("Basic realm={:?}", self.realm));
     }
 }
 
-/// The filter's own metadata would be under the name of whichever step it runs in.
+/// Puts the user where the access log finds it.
 fn keep_user() -> TypedExtensionConfig {
-    let place = KeyValuePair {
-        metadata_namespace: NAMESPACE.into(),
-        key: USER.into(),
+    let format = inline(&headers::value_of(USER_HEADER)).map(Format::TextFormatSource);
+    let user = FilterStateValue {
+        key: Some(Key::ObjectKey("chancery.user".into())),
+        factory_key: "envoy.string".into(),
+        value: Some(Value::FormatString(SubstitutionFormatString { format, ..Default::default() })),
         ..Default::default()
     };
-    let rule = Rule {
-        header: USER_HEADER.into(),
-        on_header_present: Some(place),
-        remove: true,
-        ..Default::default()
-    };
-    extension(
-        "envoy.filters.http.header_to_metadata",
-        &Config { request_rules: vec![rule], ..Default::default() },
-    )
+    let config = Config { on_request_headers: vec![user], ..Default::default() };
+    extension("envoy.filters.http.set_filter_state", &config)
 }

@@ -16,7 +16,7 @@ use envoy_types::pb::{
 
 use super::{
     EnvoyFeature, Filter, RouteBuilder, Settings, Shared, body_buffer_limit, body_limit, headers,
-    route_filters, slot, switched_on,
+    predicate, route_filters, slot, switched_on,
 };
 use crate::{
     ir::{AuthProtocol, ExternalAuth, Feature, Name, Port, ValueMatch},
@@ -141,7 +141,9 @@ fn step(
     // The check's own limit does not hold for a body that arrived while an earlier filter waited:
     // the server would see its beginning, and the backend all of it.
     let limit = body_limit::limiting(auth.body_limit.into());
-    slot::running_unless_upgrade([vec![limit], filters.clone()].concat(), filters)
+    // A WebSocket has no body until it is open. Envoy removes this header from other requests.
+    let is_upgrade = predicate::header_matches("upgrade", ".+");
+    slot::running_if(is_upgrade, filters.clone(), Some([vec![limit], filters].concat()))
 }
 
 fn check(auth: &ExternalAuth, shown: Vec<HeaderValue>) -> ExtAuthz {

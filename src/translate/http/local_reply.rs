@@ -3,17 +3,15 @@
 use envoy_types::pb::envoy::{
     config::{
         accesslog::v3::{
-            AndFilter, ExtensionFilter, MetadataFilter, access_log_filter::FilterSpecifier,
-            comparison_filter::Op, extension_filter::ConfigType,
+            AndFilter, MetadataFilter, access_log_filter::FilterSpecifier, comparison_filter::Op,
         },
         core::v3::header_value_option::HeaderAppendAction::OverwriteIfExists,
     },
-    extensions::access_loggers::filters::cel::v3::ExpressionFilter,
     extensions::filters::network::http_connection_manager::v3::{LocalReplyConfig, ResponseMapper},
     r#type::matcher::v3::value_matcher::MatchPattern,
 };
 
-use super::{NAMESPACE, jwt, paths};
+use super::{NAMESPACE, jwt};
 use crate::{
     ir::ValueMatch,
     translate::{
@@ -42,22 +40,7 @@ pub(in crate::translate) fn mappers() -> LocalReplyConfig {
     let both = AndFilter {
         filters: vec![status(Op::Eq, 403), filter(FilterSpecifier::MetadataFilter(misdirected))],
     };
-    let details = format!("rbac_access_denied_matched_policy[{}]", paths::POLICY);
-    let expression = format!("response.code_details == '{details}'");
-    let ambiguous = ExtensionFilter {
-        name: "envoy.access_loggers.extension_filters.cel".into(),
-        config_type: Some(ConfigType::TypedConfig(any(&ExpressionFilter {
-            expression,
-            ..Default::default()
-        }))),
-    };
     let mappers = vec![
-        ResponseMapper {
-            filter: Some(filter(FilterSpecifier::ExtensionFilter(ambiguous))),
-            status_code: number(400),
-            body: inline("The path is ambiguous: backends may read it in more than one way"),
-            ..Default::default()
-        },
         ResponseMapper {
             filter: Some(status(Op::Eq, 401)),
             headers_to_add: vec![challenge],

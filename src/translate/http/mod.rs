@@ -129,7 +129,7 @@ fn route_filters() -> impl Iterator<Item = &'static Filter> {
 }
 
 fn all_filters() -> impl Iterator<Item = &'static Filter> {
-    [&paths::OF_TABLE].into_iter().chain(&slot::LISTENER_CHECKS).chain(route_filters())
+    paths::FIRST_FILTERS.iter().chain(&slot::LISTENER_CHECKS).chain(route_filters())
 }
 
 /// A port's name with a hash of the list of filters, for all that is made for that list.

@@ -1,96 +1,102 @@
 //! Answers 400 to the paths that [`crate::translate::paths`] refuses.
 //!
-//! These are RBAC filters and not routes, because Envoy's limit on the size of a pattern does not
-//! apply in a filter's matcher. So a guard works with a bootstrap that has not raised that limit.
+//! These are filters and not routes, because Envoy's limit on the size of a pattern does not apply
+//! in a filter's matcher. So a guard works with a bootstrap that has not raised that limit.
 
 use std::collections::BTreeMap;
 
 use envoy_types::pb::{
     envoy::{
-        config::{
-            rbac::v3::{Action, rbac::Action as Verdict},
-            route::v3::{Route, RouteConfiguration, VirtualHost},
-        },
-        extensions::filters::http::rbac::v3::{Rbac, RbacPerRoute},
+        config::route::v3::{FilterConfig, Route, VirtualHost},
+        extensions::filters::http::fault::v3::{FaultAbort, HttpFault, fault_abort::ErrorType},
+        r#type::v3::FractionalPercent,
     },
     google::protobuf::Any,
-    xds::r#type::matcher::v3::{
-        Matcher,
-        matcher::{
-            MatcherList, MatcherType,
-            matcher_list::{FieldMatcher, Predicate},
-        },
-    },
+    xds::r#type::matcher::v3::matcher::matcher_list::Predicate,
 };
 
-use super::{Filter, predicate, rbac};
+use super::{Filter, Settings, predicate, slot, switched_on};
 use crate::{
-    ir::{Listener, Port},
+    ir::{Port, Regex, ValueMatch},
     translate::{
-        paths::{MatchChecks, PathCheck},
+        paths::{DOT_SEGMENT, MatchChecks, PathCheck, PathChecks},
+        route::header_matcher,
         wire::*,
     },
 };
 
-/// The name under which these filters refuse a request.
-pub(super) const POLICY: &str = "ambiguous_path";
 /// The length to which patterns are joined, well within RE2's memory budget.
 const MAX_JOINED: usize = 64 << 10;
 
-/// It runs for every request, and before the checks of a listener.
-pub(super) const OF_TABLE: Filter = rbac::filter("table_paths");
-const OF_HOST: Filter = rbac::filter("host_paths");
-const OF_ROUTE: Filter = rbac::filter("route_paths");
+/// Most hosts need it, so the listener holds its pattern once.
+const DOT_SEGMENTS: Filter = Filter {
+    name: "dot_segments",
+    settings: Settings::Fixed(|| {
+        let pattern = ValueMatch::Regex(Regex::parse(DOT_SEGMENT).expect("it is a constant"));
+        any(&HttpFault { headers: vec![header_matcher(":path", &pattern)], ..answering() })
+    }),
+    standby: switched_on,
+};
+const OF_LISTENER: Filter = slot::slot("listener_paths");
+const OF_HOST: Filter = slot::slot("host_paths");
+const OF_ROUTE: Filter = slot::slot("route_paths");
+
+/// These come before the checks of a listener, and the others after.
+pub(super) const FIRST_FILTERS: [Filter; 2] = [DOT_SEGMENTS, OF_LISTENER];
 pub(super) const FILTERS: [Filter; 2] = [OF_HOST, OF_ROUTE];
 
-pub(in crate::translate) fn configure_table(table: &mut RouteConfiguration, port: Port) {
-    let settings = refusing(&[PathCheck::dot_segment()]);
-    table.typed_per_filter_config.insert(OF_TABLE.name(port), settings);
-}
-
-/// `host` has only routes of our own so far, which forward nothing.
+/// `host` has no route yet, but for the one that turns away what is meant for another listener.
 pub(in crate::translate) fn configure_host(
     host: &mut VirtualHost,
     port: Port,
-    checks: &[PathCheck<'_>],
+    checks: &PathChecks<'_>,
 ) {
-    if !checks.is_empty() {
-        host.typed_per_filter_config.insert(OF_HOST.name(port), refusing(checks));
-        host.routes
-            .iter_mut()
-            .for_each(|it| configure_route(it, port, &MatchChecks::default(), true));
-    }
-}
-
-pub(in crate::translate) fn configure_for_listener(host: &mut VirtualHost, listener: &Listener) {
-    if let checks @ [_, _, ..] = &PathCheck::before_routing(&listener.traffic)[..] {
-        host.typed_per_filter_config.insert(OF_TABLE.name(listener.slot.port), refusing(checks));
+    let all = [
+        (DOT_SEGMENTS, checks.refuses_dot_segments.then(switched_on)),
+        (OF_LISTENER, refusing(checks.of_listener.as_slice())),
+        (OF_HOST, refusing(&checks.of_host)),
+    ];
+    for (filter, settings) in all {
+        let Some(settings) = settings else { continue };
+        host.typed_per_filter_config.insert(filter.name(port), settings);
+        for route in &mut host.routes {
+            let off = any(&FilterConfig { disabled: true, ..Default::default() });
+            route.typed_per_filter_config.insert(filter.name(port), off);
+        }
     }
 }
 
 pub(in crate::translate) fn configure_route(
     route: &mut Route,
     port: Port,
+    of_host: &[PathCheck<'_>],
     checks: &MatchChecks<'_>,
-    host_has_checks: bool,
 ) {
     let settings = &mut route.typed_per_filter_config;
-    if host_has_checks && !checks.has_those_of_host {
-        settings.insert(OF_HOST.name(port), any(&RbacPerRoute::default()));
+    if !of_host.is_empty() && !checks.has_those_of_host {
+        settings.insert(OF_HOST.name(port), (OF_HOST.standby)());
     }
-    if !checks.own.is_empty() {
-        settings.insert(OF_ROUTE.name(port), refusing(&checks.own));
-    }
+    settings.extend(refusing(&checks.own).map(|it| (OF_ROUTE.name(port), it)));
 }
 
-fn refusing(checks: &[PathCheck<'_>]) -> Any {
+/// The fault filter is the cheapest that can answer with a status of our choice.
+fn answering() -> HttpFault {
+    let abort = FaultAbort {
+        percentage: Some(FractionalPercent { numerator: 100, ..Default::default() }),
+        error_type: Some(ErrorType::HttpStatus(400)),
+        response_body: "The path is ambiguous: backends may read it in more than one way".into(),
+    };
+    HttpFault { abort: Some(abort), ..Default::default() }
+}
+
+fn refusing(checks: &[PathCheck<'_>]) -> Option<Any> {
     let (mut joined, mut predicates) = (BTreeMap::<_, Vec<String>>::new(), Vec::new());
     for check in checks {
         let ([pattern], []) = (&check.all_of[..], &check.unless[..]) else {
             predicates.push(all_of(check.method, &check.all_of, &check.unless));
             continue;
         };
-        // One expression takes the same time for a thousand guards as for one.
+        // One expression takes the same time for a hundred guards as for one.
         let unions = joined.entry(check.method).or_default();
         match unions.last_mut().filter(|it| it.len() + pattern.len() < MAX_JOINED) {
             Some(union) => *union += &format!("|(?:{pattern})"),
@@ -100,18 +106,9 @@ fn refusing(checks: &[PathCheck<'_>]) -> Any {
     for (method, unions) in joined {
         predicates.extend(unions.into_iter().map(|it| all_of(method, &[it], &[])));
     }
-    let verdict = |name: &str, action: Verdict| {
-        on_match(name, &Action { name: name.into(), action: action.into() })
-    };
-    let matchers = predicates.into_iter().map(|predicate| FieldMatcher {
-        predicate: Some(predicate),
-        on_match: Some(verdict(POLICY, Verdict::Deny)),
-    });
-    let matcher = Matcher {
-        matcher_type: Some(MatcherType::MatcherList(MatcherList { matchers: matchers.collect() })),
-        on_no_match: Some(verdict("plain", Verdict::Allow).into()),
-    };
-    any(&RbacPerRoute { rbac: Some(Rbac { matcher: Some(matcher), ..Default::default() }) })
+    let answer = || vec![extension("envoy.filters.http.fault", &answering())];
+    (!predicates.is_empty())
+        .then(|| slot::running_if(predicate::any_of(predicates), answer(), None))
 }
 
 fn all_of(method: Option<&str>, patterns: &[String], unless: &[String]) -> Predicate {

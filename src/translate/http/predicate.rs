@@ -29,13 +29,19 @@ pub(super) fn not(other: Predicate) -> Predicate {
     Predicate { match_type: Some(MatchType::NotMatcher(other.into())) }
 }
 
-pub(super) fn all_of(mut all: Vec<Predicate>) -> Predicate {
+pub(super) fn all_of(all: Vec<Predicate>) -> Predicate {
+    joined(all, MatchType::AndMatcher)
+}
+
+pub(super) fn any_of(all: Vec<Predicate>) -> Predicate {
+    joined(all, MatchType::OrMatcher)
+}
+
+/// Envoy takes no list of one.
+fn joined(mut all: Vec<Predicate>, list: fn(PredicateList) -> MatchType) -> Predicate {
     match all.len() {
-        // Envoy takes no list of one.
         1 => all.remove(0),
-        _ => {
-            Predicate { match_type: Some(MatchType::AndMatcher(PredicateList { predicate: all })) }
-        }
+        _ => Predicate { match_type: Some(list(PredicateList { predicate: all })) },
     }
 }
 

@@ -14,11 +14,14 @@ use envoy_types::pb::{
     google::protobuf::Any,
     xds::r#type::matcher::v3::{
         Matcher,
-        matcher::{MatcherList, MatcherType, matcher_list::FieldMatcher},
+        matcher::{
+            MatcherList, MatcherType, OnMatch,
+            matcher_list::{FieldMatcher, Predicate},
+        },
     },
 };
 
-use super::{Filter, Settings, predicate};
+use super::{Filter, Settings};
 use crate::{
     ir::{MAX_CHECKS, MAX_STEPS},
     translate::wire::*,
@@ -52,28 +55,30 @@ pub(super) const fn slot(name: &'static str) -> Filter {
 
 /// The settings with which a slot runs `filters`.
 pub(super) fn running(filters: Vec<TypedExtensionConfig>) -> Any {
-    any(&CompositePerRoute { matcher: Some(always(filters)) })
+    let always = Matcher { on_no_match: Some(action(filters).into()), matcher_type: None };
+    any(&CompositePerRoute { matcher: Some(always) })
 }
 
-/// The same, with other filters for a request that opens a WebSocket.
-pub(super) fn running_unless_upgrade(
+/// The same, for the requests that meet `condition`.
+pub(super) fn running_if(
+    condition: Predicate,
     filters: Vec<TypedExtensionConfig>,
-    for_upgrades: Vec<TypedExtensionConfig>,
+    otherwise: Option<Vec<TypedExtensionConfig>>,
 ) -> Any {
-    // Envoy has removed this header from any other request.
-    let upgrade = FieldMatcher {
-        predicate: Some(predicate::header_matches("upgrade", ".+")),
-        on_match: always(for_upgrades).on_no_match.map(|it| *it),
+    let matchers =
+        vec![FieldMatcher { predicate: Some(condition), on_match: Some(action(filters)) }];
+    let matcher = Matcher {
+        matcher_type: Some(MatcherType::MatcherList(MatcherList { matchers })),
+        on_no_match: otherwise.map(|it| action(it).into()),
     };
-    let matcher_type = Some(MatcherType::MatcherList(MatcherList { matchers: vec![upgrade] }));
-    any(&CompositePerRoute { matcher: Some(Matcher { matcher_type, ..always(filters) }) })
+    any(&CompositePerRoute { matcher: Some(matcher) })
 }
 
-fn always(mut filters: Vec<TypedExtensionConfig>) -> Matcher {
+fn action(mut filters: Vec<TypedExtensionConfig>) -> OnMatch {
     let mut action = ExecuteFilterAction::default();
     match filters.len() {
         1 => action.typed_config = filters.pop(),
         _ => action.filter_chain = Some(FilterChainConfiguration { typed_config: filters }),
     }
-    Matcher { on_no_match: Some(Box::new(on_match("step", &action))), matcher_type: None }
+    on_match("step", &action)
 }

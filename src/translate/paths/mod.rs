@@ -2,8 +2,7 @@
 //!
 //! A backend gets a path as it was sent, so `/admin;a/x` does not match the rule for `/admin`, and
 //! yet Tomcat serves it as `/admin/x`. Such a path is refused if it is about to be forwarded
-//! without a guard that it would have met in its other reading. A host without guards, patterns or
-//! auth servers has only the check for dot segments.
+//! without a guard that it would have met in its other reading.
 
 mod shape;
 mod spellings;
@@ -15,6 +14,7 @@ use std::{
 };
 
 use shape::Automaton;
+pub(super) use spellings::DOT_SEGMENT;
 
 use super::site::Candidate;
 use crate::{
@@ -47,19 +47,7 @@ impl<'c> PathCheck<'c> {
         Self { method: None, all_of: vec![pattern.into()], unless: Vec::new(), reason }
     }
 
-    /// It holds for every host.
-    pub fn dot_segment() -> Self {
-        Self::new(spellings::dot_segment(), Reason::DotSegment)
-    }
-
-    /// Those that come before the checks of a listener.
-    pub fn before_routing(traffic: &Traffic) -> Vec<Self> {
-        let has_checks = matches!(traffic, Traffic::Http(checks) if !checks.is_empty());
-        let for_checks = has_checks.then(|| Self::new(spellings::AMBIGUOUS, Reason::AuthServer));
-        [Self::dot_segment()].into_iter().chain(for_checks).collect()
-    }
-
-    pub fn refuses(&self, method: &str, path_and_query: &str) -> bool {
+    fn refuses(&self, method: &str, path_and_query: &str) -> bool {
         let is_met = |pattern: &String| regex::is_match(pattern, path_and_query);
         self.method.is_none_or(|it| it == method)
             && self.all_of.iter().all(is_met)
@@ -69,6 +57,10 @@ impl<'c> PathCheck<'c> {
 
 /// The checks of one virtual host.
 pub(crate) struct PathChecks<'c> {
+    /// False if the host treats all paths alike, so that no dot segment can lead out of anything.
+    pub refuses_dot_segments: bool,
+    /// It comes before the checks of the listener.
+    pub of_listener: Option<PathCheck<'c>>,
     /// For the other spellings of its guarded paths. They are held once, whichever matches need them.
     pub of_host: Vec<PathCheck<'c>>,
     /// In the order of the matches.
@@ -84,7 +76,7 @@ pub(crate) struct MatchChecks<'c> {
 
 impl<'c> PathChecks<'c> {
     /// `matches` are in the order in which they are tried.
-    pub fn new(matches: &[Candidate<'c>]) -> Self {
+    pub fn new(traffic: &Traffic, matches: &[Candidate<'c>]) -> Self {
         let guarded = GuardedMatches::new(matches);
         // By their position: the guarded matches whose other spellings are refused, and the
         // spellings of each that have a rule of their own.
@@ -106,7 +98,7 @@ impl<'c> PathChecks<'c> {
             let outranked = at_risk.iter().filter(|it| it.position > at);
             let own = own_checks(rule, wanted, outranked.copied());
             // Every spelling of a path is under the root.
-            let others = at_risk.iter().filter(|it| it.wanted.path != PathMatch::prefix("/"));
+            let others = at_risk.iter().filter(|it| !it.wanted.path.is_any());
             let others = Vec::from_iter(others.map(|it| it.position));
             of_matches.push(MatchChecks { has_those_of_host: !others.is_empty(), own });
             protected.extend(others);
@@ -130,7 +122,40 @@ impl<'c> PathChecks<'c> {
                 reason: Reason::Guarded(&route.source, rule),
             }
         });
-        Self { of_host: of_host.collect(), of_matches }
+        let has_checks = matches!(traffic, Traffic::Http(checks) if !checks.is_empty());
+        let reads_path =
+            |it: &Feature| matches!(it, Feature::PathChange(_) | Feature::ExternalAuth(_));
+        let depends_on_path = |(_, rule, wanted): &Candidate<'_>| {
+            !wanted.path.is_any() || rule.all_features().any(reads_path)
+        };
+        Self {
+            refuses_dot_segments: has_checks || matches.iter().any(depends_on_path),
+            of_listener: has_checks
+                .then(|| PathCheck::new(spellings::AMBIGUOUS, Reason::AuthServer)),
+            of_host: of_host.collect(),
+            of_matches,
+        }
+    }
+
+    /// Why a request gets 400, if it does. `position` is that of the match that takes it.
+    pub fn refusal(
+        &self,
+        position: Option<usize>,
+        method: &str,
+        path_and_query: &str,
+    ) -> Option<Reason<'c>> {
+        // Envoy runs no filter for a request without a route. Behind a listener's checks, all have one.
+        if position.is_none() && self.of_listener.is_none() {
+            return None;
+        }
+        if self.refuses_dot_segments && regex::is_match(DOT_SEGMENT, path_and_query) {
+            return Some(Reason::DotSegment);
+        }
+        let of_match = position.iter().map(|at| &self.of_matches[*at]);
+        let of_match = of_match
+            .flat_map(|it| self.of_host.iter().filter(|_| it.has_those_of_host).chain(&it.own));
+        let mut all = self.of_listener.iter().chain(of_match);
+        all.find(|it| it.refuses(method, path_and_query)).map(|it| it.reason)
     }
 }
 

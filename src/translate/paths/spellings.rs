@@ -20,11 +20,9 @@ const BLANKS: &str = "(?:%(?:25)*(?:20|0[9a-d]))*";
 const END_MARK: &str = "%(?:25)*(?:3f|23|00)";
 const QUERY: &str = r"(?:\?\C*)?";
 
-/// A `.` or `..` that Envoy has not resolved, and a backend may.
-pub(super) fn dot_segment() -> String {
-    let dot = format!(r"(?:\.|%(?:25)*2e){BLANKS}");
-    format!(r"(?i)[^?]*{SLASH}(?:{dot}){{1,2}}(?:(?:{SLASH}|{SEMICOLON}|{END_MARK}|\?)\C*)?")
-}
+/// A `.` or `..` that Envoy has not resolved, and a backend may. It is spelt out, to stay within
+/// Envoy's default limit on the size of a pattern.
+pub(in crate::translate) const DOT_SEGMENT: &str = r"(?i)[^?]*(?:/|%(?:25)*(?:2f|5c))(?:(?:\.|%(?:25)*2e)(?:%(?:25)*(?:20|0[9a-d]))*){1,2}(?:(?:[/;?]|%(?:25)*(?:2f|5c|3b|3f|23|00))\C*)?";
 
 /// A path whose segments are not the same for every backend.
 pub(super) const AMBIGUOUS: &str = r"(?i)[^?]*(?:;|//|%(?:2f|5c|3b|3f|23|25[0-9a-f]{2}))\C*";
@@ -190,7 +188,7 @@ mod tests {
     fn the_query_is_no_part_of_the_path() {
         let written = as_written(&PathMatch::Regex(Regex::parse(r"/.*\.css").unwrap()));
         assert!(!regex::is_match(&written, "/admin?.css"));
-        assert!(!regex::is_match(&dot_segment(), "/a?next=/../b"));
+        assert!(!regex::is_match(DOT_SEGMENT, "/a?next=/../b"));
     }
 
     #[test]
