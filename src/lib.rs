@@ -15,6 +15,7 @@ mod admin;
 mod cli;
 mod inspect;
 mod ir;
+mod local_users;
 mod metrics;
 mod names;
 mod pipeline;

@@ -170,15 +170,19 @@ pub(crate) type Resources = OrdMap<Name, Arc<Resource>>;
 
 /// All that a fleet is served. Every name that a resource needs is in it.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub(crate) struct Snapshot([Resources; Type::ALL.len()]);
+pub(crate) struct Snapshot {
+    resources: [Resources; Type::ALL.len()],
+    /// The UID of its Gateway, if that is in a cluster. Only a certificate for that may read it.
+    pub owner: Option<Name>,
+}
 
 impl Snapshot {
     pub fn of(&self, kind: Type) -> &Resources {
-        &self.0[kind as usize]
+        &self.resources[kind as usize]
     }
 
     pub fn of_mut(&mut self, kind: Type) -> &mut Resources {
-        &mut self.0[kind as usize]
+        &mut self.resources[kind as usize]
     }
 
     pub fn get(&self, id: &Id) -> Option<&Arc<Resource>> {

@@ -24,7 +24,7 @@ use tonic::{Status, transport::Server};
 use crate::{
     inspect::{self, pb},
     pipeline::{Inspector, Model, View},
-    xds::{self, Ads, Caller, ServerTls},
+    xds::{self, Access, Ads, Caller},
 };
 
 /// The least time between two updates to a watcher.
@@ -38,15 +38,6 @@ pub(crate) struct Admin {
     pub stop: CancellationToken,
 }
 
-/// Who may call.
-#[derive(Clone)]
-pub(crate) enum Access {
-    /// Whoever reaches it, but for a web page that has pointed its own name at loopback.
-    Loopback,
-    Certified(Arc<ServerTls>),
-    Open,
-}
-
 impl Admin {
     pub async fn serve(
         self,
@@ -54,28 +45,28 @@ impl Admin {
         access: Access,
     ) -> Result<(), tonic::transport::Error> {
         let pages = page::routes().route("/metrics", get(metrics::scrape)).with_state(self.clone());
-        let tls = if let Access::Certified(tls) = &access { Some(tls.clone()) } else { None };
-        let routes =
-            grpc::routes(&self).merge(pages).layer(middleware::from_fn_with_state(access, guard));
-        self.run(routes, listener, tls).await
+        let routes = grpc::routes(&self)
+            .merge(pages)
+            .layer(middleware::from_fn_with_state(access.clone(), guard));
+        self.run(routes, listener, access).await
     }
 
     /// For a scraper that has no credentials.
     pub async fn serve_metrics(self, listener: TcpListener) -> Result<(), tonic::transport::Error> {
         let routes = Router::new().route("/metrics", get(metrics::scrape)).with_state(self.clone());
-        self.run(routes, listener, None).await
+        self.run(routes, listener, Access::Open).await
     }
 
     async fn run(
         &self,
         routes: Router,
         listener: TcpListener,
-        tls: Option<Arc<ServerTls>>,
+        access: Access,
     ) -> Result<(), tonic::transport::Error> {
         Server::builder()
             .accept_http1(true)
             .add_routes(routes.into())
-            .serve_with_incoming_shutdown(xds::connections(listener, tls), self.stop.cancelled())
+            .serve_with_incoming_shutdown(xds::connections(listener, access), self.stop.cancelled())
             .await
     }
 
@@ -129,10 +120,16 @@ async fn guard(State(access): State<Access>, request: Request, next: Next) -> Re
         .headers()
         .get(header::CONTENT_TYPE)
         .is_some_and(|it| it.as_bytes().starts_with(b"application/grpc"));
-    match Caller::of(request.extensions()).and_then(|caller| caller.check_admin()) {
+    let is_local = matches!(access, Access::Local(_));
+    // A scraper runs as a user of its own, and `--metrics-address` shows the same to anyone.
+    let is_open = is_local && request.uri().path() == "/metrics";
+    match Caller::of(request.extensions())
+        .and_then(|it| if is_open { Ok(()) } else { it.check_admin() })
+    {
         Err(status) if is_grpc => status.into_http(),
         Err(status) => (StatusCode::FORBIDDEN, format!("{}\n", status.message())).into_response(),
-        Ok(()) if matches!(access, Access::Loopback) && !names_this_machine(&request) => {
+        // A web page may have pointed its own name at loopback.
+        Ok(()) if is_local && !names_this_machine(&request) => {
             (StatusCode::FORBIDDEN, "on loopback, ask for localhost or an IP address\n")
                 .into_response()
         }

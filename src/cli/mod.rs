@@ -76,11 +76,7 @@ impl Controller {
         Settings {
             controller: self.controller_name.0.clone(),
             environment: environment(),
-            own_ports: [XDS_ADDRESS, ADMIN_ADDRESS]
-                .iter()
-                .flat_map(|it| it.parse::<address::HostPort>())
-                .map(|it| it.port)
-                .collect(),
+            own_addresses: [XDS_ADDRESS, ADMIN_ADDRESS].iter().flat_map(|it| it.parse()).collect(),
             ..Settings::default()
         }
     }

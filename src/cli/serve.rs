@@ -18,11 +18,15 @@ use super::{
     store::Store, supervisor::Supervisor,
 };
 use crate::{
-    admin::{Access, Admin},
+    admin::Admin,
+    local_users::LocalUsers,
     pipeline::{self, Inspector, Model, Outlets},
-    provider::{Inbox, domains, file, management},
+    provider::{
+        Inbox, domains, file,
+        management::{self, Callers},
+    },
     transform::{Implied, Registry},
-    xds::{self, ServerTls, TlsFiles},
+    xds::{self, Access, ServerTls, TlsFiles},
 };
 
 /// How long a client that will not hang up may delay the exit.
@@ -65,6 +69,9 @@ pub(super) struct Serve {
     /// Serve addresses other than loopback without credentials. xDS carries private keys
     #[arg(long, env = "CHANCERY_INSECURE", value_parser = BoolishValueParser::new())]
     insecure: bool,
+    /// A user of this machine who may call the loopback addresses, beside our own and root
+    #[arg(long, env = "CHANCERY_ALLOW_USER", value_parser = user_id, value_name = "NAME|UID", value_delimiter = ',')]
+    allow_user: Vec<u32>,
     #[command(flatten)]
     controller: Controller,
     /// What to log: a level, or a filter such as info,chancery::xds=debug
@@ -139,12 +146,16 @@ impl Serve {
         let admin_port =
             bind("--admin-address", &self.admin_address, self.insecure || tls.is_some(), risk)
                 .await?;
-        let access = match &tls {
-            _ if self.insecure => Access::Open,
-            Some(tls) if !admin_port.local_addr()?.ip().is_loopback() => {
-                Access::Certified(tls.clone())
-            }
-            _ => Access::Loopback,
+        let users = LocalUsers::with(&self.allow_user);
+        let admin_access = match &tls {
+            _ if admin_port.local_addr()?.ip().is_loopback() => Access::Local(users.clone()),
+            Some(tls) if !self.insecure => Access::Certified(tls.clone()),
+            _ => Access::Open,
+        };
+        let xds_access = match &tls {
+            Some(tls) => Access::Certified(tls.clone()),
+            None if xds_port.local_addr()?.ip().is_loopback() => Access::Local(users.clone()),
+            None => Access::Open,
         };
         let metrics_port = match &self.metrics_address {
             Some(address) => Some(bind("--metrics-address", address, true, "").await?),
@@ -160,6 +171,7 @@ impl Serve {
 
         of_files.map(|feed| file::watch(self.paths, registry.catalog(), feed)).transpose()?;
         let mut settings = self.controller.settings();
+        settings.runs_envoys = supervisor.is_some();
         settings.shared_variables.clone_from(&self.store.allow_env);
         let store = match of_store {
             Some(feed) => {
@@ -178,11 +190,10 @@ impl Serve {
         };
         let api_address = store.as_ref().map(|it| it.0.local_addr()).transpose()?;
         let others = [api_address, metrics_port.as_ref().map(TcpListener::local_addr).transpose()?];
-        settings.own_ports = [xds_address, admin_address]
-            .iter()
-            .chain(others.iter().flatten())
-            .map(|it| it.port())
-            .collect();
+        let others = others.into_iter().flatten();
+        settings.own_addresses = [xds_address, admin_address].into_iter().chain(others).collect();
+        let has_users = store.as_ref().is_some_and(|(.., users)| users.is_some());
+        settings.api_with_users = api_address.filter(|_| has_users);
         let api = api_address.map(tracing::field::display);
         tracing::info!(xds = %xds_address, admin = %admin_address, api, tls = tls.is_some(), "listening");
 
@@ -190,7 +201,8 @@ impl Serve {
         let mut servers = JoinSet::<anyhow::Result<()>>::new();
         let leader = cluster.as_ref().map(|(cluster, _)| cluster.leader.subscribe());
         servers.spawn(
-            xds::serve(xds_port, tls, outlets.ads.subscribe(), leader, stop.clone()).err_into(),
+            xds::serve(xds_port, xds_access, outlets.ads.subscribe(), leader, stop.clone())
+                .err_into(),
         );
         let (inspector, looks) = Inspector::new();
         let admin = Admin {
@@ -200,13 +212,13 @@ impl Serve {
             stop: stop.clone(),
         };
         metrics_port.map(|port| servers.spawn(admin.clone().serve_metrics(port).err_into()));
-        servers.spawn(admin.serve(admin_port, access).err_into());
-        if let Some((listener, ledger, users)) = store {
+        servers.spawn(admin.serve(admin_port, admin_access).err_into());
+        if let Some((listener, ledger, api_users)) = store {
             servers.spawn(
                 management::serve(
                     listener,
                     ledger,
-                    users,
+                    api_users.map_or(Callers::Local(users), |it| Callers::Users(it.into())),
                     outlets.outcome.subscribe(),
                     stop.clone(),
                 )
@@ -268,6 +280,13 @@ impl Serve {
         };
         Ok(Some(Arc::new(tls)))
     }
+}
+
+fn user_id(text: &str) -> anyhow::Result<u32> {
+    text.parse().or_else(|_| {
+        let user = nix::unistd::User::from_name(text)?;
+        Ok(user.context("this machine has no such user")?.uid.as_raw())
+    })
 }
 
 pub(super) async fn bind(

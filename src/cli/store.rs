@@ -21,7 +21,7 @@ pub(super) struct Store {
     /// Serve the management API, and keep its objects in sqlite:PATH or postgres://...
     #[arg(long = "store", env = "CHANCERY_STORE", hide_env_values = true, value_name = "URL")]
     pub url: Option<String>,
-    /// The key that encrypts the store [default: PATH.key or chancery-store.key, made at first]
+    /// The key that encrypts the store [required for PostgreSQL; default for SQLite: PATH.key, made at first]
     #[arg(long, env = "CHANCERY_STORE_KEY", value_name = "FILE", requires = "url")]
     store_key: Option<PathBuf>,
     /// Where to serve the management API
@@ -32,7 +32,7 @@ pub(super) struct Store {
         value_name = "HOST:PORT"
     )]
     api_address: HostPort,
-    /// The users of the management API. Without them it is open, and only on loopback
+    /// The users of the management API. Without them it is served on loopback, to our own user and root
     #[arg(long, env = "CHANCERY_API_USERS", value_name = "FILE", requires = "url")]
     api_users: Option<PathBuf>,
     /// A variable that templates from the management API or a cluster may read

@@ -20,7 +20,7 @@ pub(crate) struct Backend {
     pub protocol: Protocol,
     pub tls: Option<ClientTls>,
     pub tuning: Option<Arc<Tuning>>,
-    /// Set if it has names that a tenant controls.
+    /// Set if it has names that must not lead just anywhere.
     pub fence: Option<Arc<Fence>>,
     pub source: Provenance,
 }

@@ -7,13 +7,16 @@ use std::{
 
 use ipnet::IpNet;
 
-use super::{Name, is_local};
+use super::{LOCAL, Name, PRIVATE};
 use crate::resource::{Key, edge::IssuerRef};
 
-/// Keeps tenants from what only the platform's own machines should reach.
+/// The header in which each proxy of a platform leaves its name.
+pub(crate) const CDN_LOOP: &str = "cdn-loop";
+
+/// Keeps backends from local and private addresses, which only the operator should reach.
 #[derive(Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Fence {
-    /// The local addresses that are open after all.
+    /// The ranges that are open after all.
     pub allowed: Vec<IpNet>,
     /// The ports of Chancery's and the proxies' own services, which are closed at any address.
     pub closed_ports: Vec<u16>,
@@ -29,8 +32,14 @@ impl Fence {
         serde_json::json!([allowed, closed_ports, resolver]).to_string()
     }
 
+    /// What is barred unless it is allowed.
+    pub fn ranges() -> impl Iterator<Item = &'static IpNet> {
+        LOCAL.iter().chain(&*PRIVATE)
+    }
+
     pub fn bars_address(&self, address: IpAddr) -> bool {
-        is_local(address) && !self.allowed.iter().any(|it| it.contains(&address))
+        Self::ranges().any(|it| it.contains(&address))
+            && !self.allowed.iter().any(|it| it.contains(&address))
     }
 
     pub fn bars(&self, address: SocketAddr) -> bool {
@@ -49,6 +58,10 @@ pub(crate) struct DomainCheck {
     pub path: Name,
     /// The fence and the HTTP port of each class that verifies. With none, it has to wait.
     pub ways: Vec<(Arc<Fence>, u16)>,
+    /// Those classes' names in `CDN-Loop`. A tenant must not prove a domain by serving it here.
+    pub cdn_ids: Vec<Name>,
+    /// Whether checks go on after a proof.
+    pub is_continuous: bool,
     /// It only makes this differ, so that checks start over.
     pub attempt: Option<Name>,
 }

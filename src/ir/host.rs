@@ -72,6 +72,14 @@ pub(crate) static LOCAL: LazyLock<[IpNet; 6]> = LazyLock::new(|| {
         .map(|it| it.parse().expect("these are constants"))
 });
 
+/// The addresses that are not the Internet's: private and shared ranges, those for protocols, tests
+/// of networks and multicast, and IPv6's ways of reaching an IPv4 address.
+pub(crate) static PRIVATE: LazyLock<Vec<IpNet>> = LazyLock::new(|| {
+    let ranges = "10.0.0.0/8 172.16.0.0/12 192.168.0.0/16 100.64.0.0/10 192.0.0.0/24 198.18.0.0/15 \
+                  224.0.0.0/3 fc00::/7 fec0::/10 ff00::/8 64:ff9b::/32 2002::/16";
+    ranges.split(' ').map(|it| it.parse().expect("these are constants")).collect()
+});
+
 pub(crate) fn is_local(address: IpAddr) -> bool {
     LOCAL.iter().any(|it| it.contains(&address))
 }

@@ -85,8 +85,10 @@ impl Listener {
     /// What takes its place if Envoy refuses it. Were it simply gone, a listener with a wider
     /// hostname would take its connections, unchecked.
     pub fn closed(&self) -> Self {
-        let expects_proxy_protocol = self.settings.expects_proxy_protocol;
-        let settings = Arc::new(ListenerSettings { expects_proxy_protocol, ..Default::default() });
+        let (addresses, expects_proxy_protocol) =
+            (self.settings.addresses.clone(), self.settings.expects_proxy_protocol);
+        let settings =
+            Arc::new(ListenerSettings { addresses, expects_proxy_protocol, ..Default::default() });
         Self { tls: None, traffic: Traffic::StreamClosed, settings, ..self.clone() }
     }
 

@@ -47,6 +47,8 @@ pub(crate) enum Item {
     /// With whether the first snapshot should wait for its result.
     DomainCheck(Arc<DomainCheck>, bool),
     Certificate(Arc<CertificateOrder>),
+    /// The parameters that are in force, to be remembered under this key in case they go bad.
+    Parameters(Arc<(crate::resource::Key, crate::resource::observed::LastGoodParameters)>),
     /// What the store is to record of an object that has no status to keep it in.
     Record(Arc<(crate::resource::Key, crate::resource::edge::Record)>),
 }

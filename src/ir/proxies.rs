@@ -14,6 +14,8 @@ pub(crate) struct Proxies {
     pub namespace: Name,
     /// The name of its objects.
     pub name: Name,
+    /// That of its Gateway, to which its credentials are tied. Unset for merged Gateways.
+    pub gateway_uid: Option<Name>,
     /// Without one, whatever exists stays as it is, and nothing is made.
     pub plan: Option<Plan>,
 }

@@ -1,5 +1,7 @@
 //! The settings of a fleet, and those of each listener.
 
+use std::net::IpAddr;
+
 use super::Name;
 
 /// What holds for all listeners of a fleet.
@@ -12,9 +14,13 @@ pub(crate) struct FleetSettings {
 }
 
 /// Listeners that share a filter chain have equal settings, and those that share a socket have
-/// equal `expects_proxy_protocol`.
+/// equal `addresses` and `expects_proxy_protocol`.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub(crate) struct ListenerSettings {
+    /// What it binds, in order. Empty for all IPv4 addresses.
+    pub addresses: Vec<IpAddr>,
+    /// Set for a tenant: the name in `CDN-Loop` by which a request that has come back is known.
+    pub cdn_id: Option<Name>,
     pub access_log: AccessLog,
     pub trusted_hops: u32,
     pub expects_proxy_protocol: bool,

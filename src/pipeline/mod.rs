@@ -4,6 +4,7 @@ mod deferral;
 #[cfg(test)]
 mod golden;
 mod inspector;
+mod last_good;
 mod log;
 mod model;
 mod programmed;
@@ -40,6 +41,7 @@ use crate::{
     resource::{Name, Severity},
     snapshot::Fleets,
     status::Rows,
+    store::{Batch, Change},
     translate,
     xds::{Ads, Proxy, StandIns},
 };
@@ -81,6 +83,7 @@ pub(crate) async fn run(
         fleets: Fleets::default(),
         deferred: Deferred::default(),
         removed_guards: RemovedGuards::default(),
+        last_good_parameters: last_good::Parameters::default(),
         judge: Judge::default(),
         trials: HashMap::new(),
         wanted: Wanted::default(),
@@ -147,6 +150,7 @@ struct Pipeline {
     fleets: Fleets,
     deferred: Deferred,
     removed_guards: RemovedGuards,
+    last_good_parameters: last_good::Parameters,
     judge: Judge,
     trials: HashMap<Name, Trials>,
     wanted: Wanted,
@@ -177,14 +181,24 @@ impl Pipeline {
         let cause = update.survey.unread_guards.as_deref().filter(|_| self.survey.is_listed);
         let objects = self.deferred.filter(update.objects, cause, &self.model);
         let objects = self.removed_guards.filter(objects, &update.survey, &self.model);
-        let (written, changes) = self.model.transform(objects, Timestamp::now());
+        let written = self.apply(last_good::with_key_pairs(objects, &self.model));
         log::objects(&written, self.survey.is_listed);
         self.survey = Arc::new(update.survey);
+        if self.survey.is_listed {
+            let parameters = self.last_good_parameters.update(&self.wanted, &self.model);
+            if !parameters.is_empty() {
+                self.apply(parameters);
+            }
+        }
+    }
 
+    fn apply(&mut self, objects: Batch) -> Vec<Change> {
+        let (written, changes) = self.model.transform(objects, Timestamp::now());
         let translator = &mut self.model.translator;
         translator.apply(&changes);
         self.trials.values_mut().for_each(|trials| trials.follow(&changes, translator));
         self.wanted.apply(&changes);
+        written
     }
 
     fn start(&mut self, outlets: &Outlets) -> Arc<Ads> {

@@ -81,7 +81,7 @@ impl Judge {
             let verdict = if let Some(refusal) = refusal {
                 Verdict::Failed(refusal)
             } else if is_settled
-                || *live_ports.entry(slot.port).or_insert_with(|| hearing.is_live(slot.port))
+                || *live_ports.entry(slot.port).or_insert_with(|| hearing.is_live(listener))
             {
                 Verdict::Programmed
             } else if hearing.proxies.is_empty() && wait.is_none() {
@@ -135,8 +135,8 @@ impl Hearing<'_> {
 
     /// Whether a proxy has the port's listener, and has heard of all that it waits for. Envoy
     /// accepts a listener before it is warm, and opens the port only after the last of those.
-    fn is_live(&self, port: ir::Port) -> bool {
-        let Some(listener) = self.snapshot.get(&translate::listener_id(port)) else {
+    fn is_live(&self, listener: &ir::Listener) -> bool {
+        let Some(listener) = self.snapshot.get(&translate::listener_id(listener)) else {
             return false;
         };
         let scopes = listener.needs.iter().filter(|id| id.kind == Type::Scope);

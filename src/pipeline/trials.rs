@@ -59,7 +59,7 @@ impl Place {
 
     fn holds(self, id: &Id) -> bool {
         match self {
-            Self::Listener(port) => *id == translate::listener_id(port),
+            Self::Listener(port) => translate::is_listener_of(id, port),
             Self::Routes(port) => translate::is_shared_by_routes(id, port),
         }
     }

@@ -16,7 +16,7 @@ use tokio::sync::oneshot;
 
 use crate::{
     ir::{CertificateOrder, Changes, Item, Proxies},
-    resource::{Entry, Key, Kind, Name, Problem, edge::Record},
+    resource::{Entry, Key, Kind, Name, Problem, edge::Record, observed::LastGoodParameters},
     status::{Report, Rows},
     store::Batch,
 };
@@ -76,6 +76,7 @@ pub(crate) struct Wanted {
     /// By namespace, name and label.
     pub certificates: OrdMap<(Name, Name, Name), Arc<CertificateOrder>>,
     pub records: OrdMap<Key, Record>,
+    pub parameters: OrdMap<Key, LastGoodParameters>,
     pub checks: domains::Checks,
     /// How many of those the first snapshot should wait for.
     pub awaited: usize,
@@ -105,6 +106,7 @@ impl Wanted {
                         it,
                         step,
                     ),
+                    Item::Parameters(it) => set(&mut self.parameters, it.0.clone(), &it.1, step),
                     Item::Record(it) => set(&mut self.records, it.0.clone(), &it.1, step),
                     Item::DomainCheck(it, is_awaited) => {
                         set(&mut self.checks, it.source.clone(), it, step);
@@ -119,7 +121,7 @@ impl Wanted {
 }
 
 /// The keys whose values differ between two versions of a map.
-fn changed<'m, K: Ord, V: PartialEq>(
+pub(crate) fn changed<'m, K: Ord, V: PartialEq>(
     before: &'m OrdMap<K, V>,
     after: &'m OrdMap<K, V>,
 ) -> impl Iterator<Item = &'m K> {

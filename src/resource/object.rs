@@ -20,6 +20,8 @@ pub(crate) struct Entry {
     pub uid: Option<Name>,
     /// Whether it came through the management API.
     pub is_posted: bool,
+    /// The user who posted it, unless that was an admin.
+    pub developer: Option<Name>,
     pub origin: Origin,
     /// A hash of all that a transformer can see.
     pub digest: u128,
@@ -52,6 +54,7 @@ impl Entry {
             generation: 1,
             uid: None,
             is_posted: false,
+            developer: None,
             origin,
             digest: 0,
             spec: None,

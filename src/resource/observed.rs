@@ -2,9 +2,11 @@
 
 use std::{collections::BTreeSet, net::IpAddr};
 
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
-use super::{Key, Kind, Name, Resource};
+use super::{
+    Key, Kind, Name, Reading, Resource, chancery::GatewayParameters, envoy_gateway::EnvoyProxy,
+};
 
 macro_rules! observed {
     ($($name:ident),+) => {$(
@@ -17,7 +19,16 @@ macro_rules! observed {
 
 pub(crate) const GROUP: &str = "observed.chancery.dev";
 
-observed!(ProxyService, ProxyFailure, Releases, Findings, Stored, EmptiedNamespace);
+observed!(
+    ProxyService,
+    ProxyFailure,
+    Releases,
+    Findings,
+    Stored,
+    EmptiedNamespace,
+    LastGoodParameters,
+    LastGoodKeyPair
+);
 
 /// The addresses of the Service of this name, which is in front of a fleet.
 #[derive(Debug, Default, Deserialize)]
@@ -75,6 +86,13 @@ pub(crate) enum Miss {
     Failed(String),
 }
 
+impl Miss {
+    /// Whether it shows that the token is not there. 508 is the answer of our own proxies.
+    pub fn is_definite(&self) -> bool {
+        !matches!(self, Self::Failed(_) | Self::Status(408 | 429 | 500..=507 | 509..))
+    }
+}
+
 /// What the store has recorded of an object.
 #[derive(Debug, Deserialize)]
 pub(crate) struct Stored(pub super::edge::Record);
@@ -89,3 +107,38 @@ impl Stored {
 /// gone before the routes that they guarded.
 #[derive(Debug, Deserialize)]
 pub(crate) struct EmptiedNamespace;
+
+/// The parameters that a class or a Gateway had when they were last good.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub(crate) struct LastGoodParameters {
+    pub owner_uid: Option<Name>,
+    /// The kind, namespace and name of their object. Unset if none was named.
+    pub source: Option<[Name; 3]>,
+    /// Its `spec`, as JSON.
+    pub spec: Name,
+}
+
+impl LastGoodParameters {
+    /// A class's have no namespace.
+    pub fn key(owner: &Key) -> Key {
+        owner.with_kind(Self::KIND)
+    }
+
+    pub fn read(&self) -> Option<GatewayParameters> {
+        let Some([kind, namespace, name]) = &self.source else {
+            return Some(GatewayParameters::default());
+        };
+        let (spec, reading) = (serde_json::from_str(&self.spec).ok()?, &mut Reading::default());
+        if **kind == *EnvoyProxy::KIND.name {
+            return Some(EnvoyProxy::read(&spec, reading).ok()?.parameters());
+        }
+        let source = Some(Key::new(GatewayParameters::KIND, namespace, name));
+        let mut parameters = GatewayParameters::read(&spec, reading).ok()?;
+        parameters.apis.iter_mut().for_each(|apis| apis.source.clone_from(&source));
+        Some(GatewayParameters { source, written: Name::default(), ..parameters })
+    }
+}
+
+/// The Secret of this name as it was, before an edit left it without a usable certificate and key.
+#[derive(Debug, Deserialize)]
+pub(crate) struct LastGoodKeyPair(pub super::kubernetes::Secret);

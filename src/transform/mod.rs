@@ -26,9 +26,10 @@ mod policy;
 mod registry;
 mod route;
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, net::SocketAddr};
 
 pub use context::Context;
+pub(crate) use credentials::has_key_pair;
 pub use custom::{HttpRule, Redirect, TcpRule};
 pub(crate) use graph::Graph;
 pub use registry::Registry;
@@ -46,8 +47,12 @@ pub(crate) struct Settings {
     /// Whether a Backend in a cluster may have loopback and link-local addresses.
     pub allows_local_backends: bool,
     pub implied_gateway: Implied,
-    /// The ports that this process listens on, which no tenant may send to.
-    pub own_ports: Vec<u16>,
+    /// What this process listens on. A proxy calls as our own user, so none of it may be a backend.
+    pub own_addresses: Vec<SocketAddr>,
+    /// The one among them that asks for passwords, and that the operator may put behind a Gateway.
+    pub api_with_users: Option<SocketAddr>,
+    /// Whether all fleets' proxies are on this machine, and so share its ports.
+    pub runs_envoys: bool,
     /// The environment, which templates in files can read.
     pub environment: BTreeMap<String, String>,
     /// The variables that templates from other sources can read too.

@@ -1,4 +1,4 @@
-//! Keeps a tenant's DNS name from leading to a local address. Only the proxy knows what it resolves to.
+//! Keeps a DNS name from leading to an address that is barred. Only the proxy knows what it resolves to.
 
 use envoy_types::pb::envoy::{
     config::{
@@ -21,12 +21,18 @@ use envoy_types::pb::envoy::{
 use ipnet::IpNet;
 
 use super::wire::*;
-use crate::ir::{Fence, LOCAL};
+use crate::ir::Fence;
 
 /// They answer 403 once an endpoint is chosen, before it is connected to.
 pub(super) fn upstream_filters(fence: &Fence) -> Vec<HttpFilter> {
-    let allowed = within(&fence.allowed).map(|it| permission(Rule::NotRule(Box::new(it))));
-    let barred = Set { rules: within(&*LOCAL).into_iter().chain(allowed).collect() };
+    let is_allowed = |range: &&IpNet| fence.allowed.contains(range);
+    let ranges = Vec::from_iter(Fence::ranges().filter(|it| !is_allowed(it)).copied());
+    let exceptions = Vec::from_iter(
+        fence.allowed.iter().filter(|it| Fence::ranges().all(|range| range != *it)).copied(),
+    );
+    let allowed = within(&exceptions).map(|it| permission(Rule::NotRule(Box::new(it))));
+    let Some(ranges) = within(&ranges) else { return Vec::new() };
+    let barred = Set { rules: [ranges].into_iter().chain(allowed).collect() };
     let policy = Policy {
         permissions: vec![permission(Rule::AndRules(barred))],
         principals: vec![Principal { identifier: Some(Identifier::Any(true)) }],

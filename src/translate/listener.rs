@@ -3,7 +3,7 @@
 //! Envoy drains the connections of a chain that changes, so a chain holds only what identifies
 //! it. Routes come by RDS, certificates by SDS, and the backends of streams by ECDS.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{collections::BTreeMap, fmt::Display, net::IpAddr, sync::Arc};
 
 use envoy_types::pb::envoy::{
     config::{
@@ -11,10 +11,11 @@ use envoy_types::pb::envoy::{
         core::v3::{
             Http2ProtocolOptions, HttpProtocolOptions,
             header_value_option::HeaderAppendAction::OverwriteIfExistsOrAdd,
-            socket_address::Protocol::Tcp,
+            socket_address::Protocol,
         },
         listener::v3::{
-            Filter, FilterChain, FilterChainMatch, Listener, ListenerFilter, filter,
+            AdditionalAddress, Filter, FilterChain, FilterChainMatch, Listener, ListenerFilter,
+            filter,
             listener::{ConnectionBalanceConfig, connection_balance_config::BalanceType},
             listener_filter,
         },
@@ -72,7 +73,8 @@ pub(super) fn tcp<'l>(
     streams: impl Iterator<Item = StreamChain<'l>>,
 ) -> TcpListener {
     let (mut filter_chains, mut needs) = (Vec::new(), Vec::new());
-    let (is_tls, mut expects_proxy_protocol) = (port.transport == Transport::Tls, false);
+    // All listeners of a port agree on the settings of its socket.
+    let (is_tls, mut socket) = (port.transport == Transport::Tls, &Arc::default());
     // Without TLS nothing tells the listeners apart before a request does, so one chain serves all.
     let http: BTreeMap<_, _> =
         http.take(if is_tls { usize::MAX } else { 1 }).map(|it| (it.server_name(), it)).collect();
@@ -85,7 +87,7 @@ pub(super) fn tcp<'l>(
         needs.extend(listener.tls.iter().flat_map(tls::secrets_of));
         let tracing = &listener.settings.tracing;
         needs.extend(tracing.iter().map(|it| Id::new(Type::Cluster, it.collector.clone())));
-        expects_proxy_protocol |= listener.settings.expects_proxy_protocol;
+        socket = &listener.settings;
     }
     for StreamChain { host, listener, barred } in streams {
         let filters = stream::discovered_filters(port, host, barred.is_some());
@@ -104,10 +106,11 @@ pub(super) fn tcp<'l>(
             needs.push(Id::new(Type::Cluster, ir::Backend::nowhere().name));
         }
         needs.extend(listener.tls.iter().flat_map(tls::secrets_of));
-        expects_proxy_protocol |= listener.settings.expects_proxy_protocol;
+        socket = &listener.settings;
     }
     let first_filters = [
-        expects_proxy_protocol
+        socket
+            .expects_proxy_protocol
             .then(|| listener_filter("proxy_protocol", &ProxyProtocol::default())),
         is_tls.then(|| listener_filter("tls_inspector", &TlsInspector::default())),
     ];
@@ -117,19 +120,40 @@ pub(super) fn tcp<'l>(
         }),
         listener_filters: first_filters.into_iter().flatten().collect(),
         filter_chains,
-        ..bound(port.to_string(), port.number)
+        ..bound(name(port, &socket.addresses), &socket.addresses, port.number)
     };
     TcpListener { message, needs }
 }
 
-pub(super) fn bound(name: String, port: u16) -> Listener {
+/// Envoy cannot move a listener between one address and all, which overlap. So its name has its
+/// addresses, and it is replaced.
+pub(super) fn name(port: impl Display, addresses: &[IpAddr]) -> String {
+    addresses.iter().fold(port.to_string(), |name, it| format!("{name}@{it}"))
+}
+
+pub(super) fn on_addresses(
+    name: String,
+    addresses: &[IpAddr],
+    port: u16,
+    protocol: Protocol,
+) -> Listener {
+    let mut each = addresses.iter().map(|it| address(&it.to_string(), port, protocol));
     Listener {
         name,
-        address: address("0.0.0.0", port, Tcp),
+        address: each.next().unwrap_or_else(|| address("0.0.0.0", port, protocol)),
+        additional_addresses: each
+            .map(|address| AdditionalAddress { address, ..Default::default() })
+            .collect(),
+        ..Default::default()
+    }
+}
+
+pub(super) fn bound(name: String, addresses: &[IpAddr], port: u16) -> Listener {
+    Listener {
         // With SO_REUSEPORT, a port that another Envoy holds is accepted, and the two split its traffic.
         enable_reuse_port: flag(false),
         per_connection_buffer_limit_bytes: number(BUFFER_LIMIT),
-        ..Default::default()
+        ..on_addresses(name, addresses, port, Protocol::Tcp)
     }
 }
 

@@ -11,6 +11,7 @@
 mod access_log;
 mod assembly;
 pub(crate) mod bootstrap;
+mod cdn_loop;
 mod cluster;
 mod constraints;
 mod drain;
@@ -37,6 +38,7 @@ mod wire;
 
 use std::{
     collections::{BTreeMap, BTreeSet, HashMap},
+    net::IpAddr,
     sync::Arc,
 };
 
@@ -64,6 +66,8 @@ pub(crate) struct Translator {
     pool: Pool,
     fleets: HashMap<Name, Fleet>,
     holds: HashMap<Name, usize>,
+    /// The UIDs of the Gateways that fleets belong to, each with how many objects say so.
+    owners: HashMap<Name, (Name, usize)>,
     confidential: HashMap<Name, usize>,
     /// The fleets that have changed since the last call of `publish`.
     touched: BTreeSet<Name>,
@@ -73,7 +77,8 @@ pub(crate) struct Translator {
 #[derive(Default)]
 struct Fleet {
     ports: BTreeMap<ir::Port, Port>,
-    metrics_port: Option<u16>,
+    /// The port and the addresses on which it serves its metrics.
+    metrics: Option<(u16, Vec<IpAddr>)>,
     assembly: Assembly,
 }
 
@@ -85,13 +90,15 @@ impl Fleet {
         self.ports.retain(|_, port| !port.is_empty());
 
         let listener = self.ports.values().flat_map(Port::listeners).next();
-        let wanted = listener.and_then(|it| it.fleet.metrics_port);
-        if wanted != self.metrics_port {
-            let gone = std::mem::replace(&mut self.metrics_port, wanted).map(|port| (port, None));
-            for (port, resource) in
-                gone.into_iter().chain(wanted.map(|it| (it, Some(telemetry::metrics_listener(it)))))
-            {
-                self.assembly.put(&telemetry::metrics_id(port), resource, pool);
+        let wanted =
+            listener.and_then(|it| Some((it.fleet.metrics_port?, it.settings.addresses.clone())));
+        if wanted != self.metrics {
+            let gone = std::mem::replace(&mut self.metrics, wanted.clone());
+            for (socket, is_wanted) in [(gone, false), (wanted, true)] {
+                let Some((port, addresses)) = socket else { continue };
+                let resource = telemetry::metrics_listener(port, &addresses);
+                let id = Id::new(Type::Listener, resource.name.clone());
+                self.assembly.put(&id, is_wanted.then_some(resource), pool);
             }
         }
     }
@@ -102,6 +109,7 @@ impl Translator {
         for item in &changes.removed {
             match item {
                 Item::Hold(fleet) => self.hold(fleet, -1),
+                Item::Proxies(proxies) => self.note_owner(proxies, -1),
                 Item::Listener(listener) => self.port(&listener.slot).remove_listener(listener),
                 Item::Route(route) => self.port(&route.slot).remove_route(route),
                 Item::Confidential(text) => count(&mut self.confidential, text, -1),
@@ -111,6 +119,7 @@ impl Translator {
         for item in &changes.added {
             match item {
                 Item::Hold(fleet) => self.hold(fleet, 1),
+                Item::Proxies(proxies) => self.note_owner(proxies, 1),
                 Item::Listener(listener) => self.port(&listener.slot).add_listener(listener),
                 Item::Route(route) => self.port(&route.slot).add_route(route),
                 Item::Confidential(text) => count(&mut self.confidential, text, 1),
@@ -139,11 +148,17 @@ impl Translator {
             let published = &mut self.published.0;
             match self.fleets.get(name) {
                 _ if self.holds.contains_key(name) => {
-                    published.entry(name.clone()).or_default();
+                    // What an earlier Gateway of this name had is not for the present one's proxies.
+                    let owner = self.owners.get(name).map(|(uid, _)| uid);
+                    published
+                        .entry(name.clone())
+                        .or_default()
+                        .take_if(|it| it.owner.as_ref() != owner);
                 }
                 Some(fleet) => {
-                    published
-                        .insert(name.clone(), Some(Arc::new(fleet.assembly.snapshot().clone())));
+                    let mut snapshot = fleet.assembly.snapshot().clone();
+                    snapshot.owner = self.owners.get(name).map(|(uid, _)| uid.clone());
+                    published.insert(name.clone(), Some(Arc::new(snapshot)));
                 }
                 None => drop(published.remove(name)),
             }
@@ -219,7 +234,11 @@ impl Translator {
 
     #[cfg(test)]
     pub fn retained(&self) -> usize {
-        self.fleets.len() + self.holds.len() + self.confidential.len() + self.pool.retained()
+        self.fleets.len()
+            + self.holds.len()
+            + self.owners.len()
+            + self.confidential.len()
+            + self.pool.retained()
     }
 
     /// Each port with its fleet, in order.
@@ -269,6 +288,14 @@ impl Translator {
         fleet.ports.entry(slot.port).or_insert_with(|| Port::new(slot.port))
     }
 
+    fn note_owner(&mut self, proxies: &ir::Proxies, step: isize) {
+        let Some(uid) = &proxies.gateway_uid else { return };
+        self.touched.insert(proxies.fleet.clone());
+        let count =
+            self.owners.remove(&proxies.fleet).map_or(0, |(_, it)| it).saturating_add_signed(step);
+        self.owners.extend((count > 0).then(|| (proxies.fleet.clone(), (uid.clone(), count))));
+    }
+
     fn hold(&mut self, fleet: &Name, step: isize) {
         self.touched.insert(fleet.clone());
         count(&mut self.holds, fleet, step);
@@ -280,8 +307,13 @@ fn count(counts: &mut HashMap<Name, usize>, name: &Name, step: isize) {
     counts.extend((count > 0).then(|| (name.clone(), count)));
 }
 
-pub(crate) fn listener_id(port: ir::Port) -> Id {
-    Id::new(Type::Listener, port.to_string())
+/// Envoy's listener for the port that `listener` is on.
+pub(crate) fn listener_id(listener: &ir::Listener) -> Id {
+    Id::new(Type::Listener, listener::name(listener.slot.port, &listener.settings.addresses))
+}
+
+pub(crate) fn is_listener_of(id: &Id, port: ir::Port) -> bool {
+    id.kind == Type::Listener && id.name.split('@').next() == Some(&port.to_string())
 }
 
 /// What an earlier process must have sent under this name, if the name tells.
@@ -310,7 +342,7 @@ pub(crate) fn is_shared_by_routes(id: &Id, port: ir::Port) -> bool {
 /// The resources whose refusal keeps `listener` from being programmed.
 pub(crate) fn resources_of(listener: &ir::Listener) -> Vec<Id> {
     let Slot { port, host, .. } = &listener.slot;
-    let mut all = vec![listener_id(*port)];
+    let mut all = vec![listener_id(listener)];
     if listener.traffic.is_stream() {
         all.push(stream::filter_id(*port, host));
     } else {

@@ -45,6 +45,8 @@ pub(crate) struct Port {
     /// Every hostname that one of these covers has to be redone.
     stale: HashSet<Host>,
     listeners_changed: bool,
+    /// That of Envoy's listener, while there is one.
+    listener_id: Option<Id>,
 }
 
 impl Port {
@@ -59,6 +61,7 @@ impl Port {
             violations: BTreeMap::new(),
             stale: HashSet::default(),
             listeners_changed: false,
+            listener_id: None,
         }
     }
 
@@ -142,6 +145,11 @@ impl Port {
         let mut listener_changed = std::mem::take(&mut self.listeners_changed);
         let layout = self.listeners().find(|it| !it.traffic.is_stream()).map(|it| layout_of(it));
         let (mut shared_changed, mut changed) = (listener_changed, self.tables.arrange(layout));
+        let listener_id = self.listeners().next().map(|it| listener_id(it));
+        let replaced = std::mem::replace(&mut self.listener_id, listener_id);
+        changed.extend(
+            replaced.filter(|it| Some(it) != self.listener_id.as_ref()).map(|it| (it, None)),
+        );
         for host in self.take_stale() {
             let site = self.site(&host);
             let stream_site = site.as_ref().filter(|it| it.listener.traffic.is_stream());
@@ -176,7 +184,7 @@ impl Port {
         if listener_changed && self.id.transport != Transport::Udp {
             let (listener, violations) = self.checked_tcp_listener();
             self.note(None, violations);
-            changed.push((listener_id(self.id), listener));
+            changed.extend(self.listener_id.clone().map(|it| (it, listener)));
         }
         changed
     }
@@ -201,7 +209,8 @@ impl Port {
         match self.id.transport {
             Transport::Http => Vec::new(),
             Transport::Udp => {
-                vec![(listener_id(self.id), site.map(|it| stream::udp_listener(it, stream)))]
+                let listener = site.map(|it| stream::udp_listener(it, stream));
+                Vec::from_iter(self.listener_id.clone().map(|it| (it, listener)))
             }
             Transport::Tcp | Transport::Tls => vec![
                 (

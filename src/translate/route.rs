@@ -30,12 +30,13 @@ pub(super) struct Routes<'a> {
     pub host: &'a Host,
     /// The headers that the listener's checks have cleared of what the client sent.
     pub trusted_headers: Vec<Name>,
+    pub cdn_id: Option<&'a str>,
     pub shared: Shared,
 }
 
 impl<'a> Routes<'a> {
     pub fn new(host: &'a Host) -> Self {
-        Self { host, trusted_headers: Vec::new(), shared: Shared::default() }
+        Self { host, trusted_headers: Vec::new(), cdn_id: None, shared: Shared::default() }
     }
 
     pub fn of(&mut self, source: &ir::Route, rule: &Rule, wanted: &Match) -> Vec<Route> {
@@ -83,6 +84,7 @@ impl<'a> Routes<'a> {
             wanted: place.wanted,
             port: place.source.slot.port,
             features: &Vec::from_iter(place.rule.features_of(share)),
+            cdn_id: self.cdn_id,
             shared: &mut self.shared,
             trusted_headers: self.trusted_headers.clone(),
         };

@@ -37,7 +37,7 @@ use envoy_types::pb::{
 use ipnet::IpNet;
 use prost::{Message, Name as _};
 
-use super::{access_log, http, retry, site::Site, wire::*};
+use super::{access_log, http, listener, retry, site::Site, wire::*};
 use crate::{
     ir::{self, Addresses, Backend, Feature, Host, Name, Port, Stream},
     snapshot::{Id, Resource, Type},
@@ -158,15 +158,14 @@ pub(super) fn udp_listener(site: &Site<'_>, stream: Option<&Stream>) -> Arc<Reso
         ))),
         ..Default::default()
     };
+    let bound = &site.listener.settings.addresses;
     let listener = Listener {
-        name: port.to_string(),
-        address: address("0.0.0.0", port.number, Udp),
         listener_filters: vec![ListenerFilter {
             name: "envoy.filters.udp_listener.udp_proxy".into(),
             config_type: Some(listener_filter::ConfigType::TypedConfig(any(&proxy))),
             ..Default::default()
         }],
-        ..Default::default()
+        ..listener::on_addresses(listener::name(port, bound), bound, port.number, Udp)
     };
     let mut needs = clusters(backends);
     if addresses(stream).iter().any(|it| it.allow.is_some() || !it.deny.is_empty()) {

@@ -8,6 +8,7 @@ use envoy_types::pb::envoy::config::route::v3::{
 use prost::{Message, encoding};
 
 use super::{
+    cdn_loop,
     constraints::{self, Culprit, Violation},
     http::{self, Shared},
     paths::PathChecks,
@@ -113,7 +114,7 @@ impl EncodedHost {
     }
 }
 
-/// With no routes, but for the one that turns away what is meant for another listener.
+/// With no routes, but for those that turn away what is meant for another listener or has looped.
 fn start(site: &Site<'_>) -> VirtualHost {
     let mut host = empty(site.host);
     if site.listener.tls.is_some() {
@@ -125,6 +126,9 @@ fn start(site: &Site<'_>) -> VirtualHost {
         let elsewhere = HeaderMatcher { invert_match: true, ..here };
         misdirected.r#match.get_or_insert_default().headers.push(elsewhere);
         host.routes.push(misdirected);
+    }
+    if let Some(cdn_id) = &site.listener.settings.cdn_id {
+        cdn_loop::configure(&mut host, cdn_id);
     }
     host
 }
@@ -142,9 +146,14 @@ fn serving(site: &Site<'_>, matches: &[Candidate<'_>]) -> EncodedHost {
     let (mut host, mut routes) = (start(site), Routes::new(site.host));
     let mut clusters = Vec::from_iter(checks.iter().map(|check| check.backend.clone()));
     let (port, paths) = (site.listener.slot.port, PathChecks::new(&site.listener.traffic, matches));
+    routes.cdn_id = site.listener.settings.cdn_id.as_deref();
     if !checks.is_empty() {
-        routes.trusted_headers =
-            http::external_auth::configure_host(&mut host, checks, port, &mut routes.shared);
+        routes.trusted_headers = http::external_auth::configure_host(
+            &mut host,
+            checks,
+            site.listener,
+            &mut routes.shared,
+        );
     }
     http::paths::configure_host(&mut host, port, &paths);
     host.retry_policy = Some(retry::of_unsent_requests());

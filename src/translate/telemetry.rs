@@ -1,6 +1,6 @@
 //! Traces, and the port on which a proxy serves its statistics.
 
-use std::sync::Arc;
+use std::{net::IpAddr, sync::Arc};
 
 use envoy_types::pb::envoy::{
     config::{
@@ -31,7 +31,7 @@ use prost::Message;
 use super::{access_log, bootstrap::ADMIN_CLUSTER, http, listener, wire::*};
 use crate::{
     ir::{self, Attribute},
-    snapshot::{Id, Resource, Type},
+    snapshot::Resource,
 };
 
 pub(super) fn tracing(tracing: &ir::Tracing) -> Tracing {
@@ -103,12 +103,8 @@ fn tag(attribute: &Attribute) -> custom_tag::Type {
     Type::Value(format.into())
 }
 
-pub(super) fn metrics_id(port: u16) -> Id {
-    Id::new(Type::Listener, format!("metrics-{port}"))
-}
-
 /// It leads to one page of the admin interface, and to nothing else there.
-pub(super) fn metrics_listener(port: u16) -> Arc<Resource> {
+pub(super) fn metrics_listener(port: u16, addresses: &[IpAddr]) -> Arc<Resource> {
     let action = RouteAction {
         cluster_specifier: Some(ClusterSpecifier::Cluster(ADMIN_CLUSTER.into())),
         prefix_rewrite: "/stats/prometheus".into(),
@@ -151,7 +147,7 @@ pub(super) fn metrics_listener(port: u16) -> Arc<Resource> {
         use_remote_address: flag(true),
         ..Default::default()
     };
-    let name = metrics_id(port).name;
+    let name = listener::name(format!("metrics-{port}"), addresses);
     let listener = Listener {
         filter_chains: vec![FilterChain {
             filters: vec![listener::network_filter(&manager)],
@@ -159,7 +155,7 @@ pub(super) fn metrics_listener(port: u16) -> Arc<Resource> {
         }],
         // A proxy that drains counts only the connections of listeners that are named by their address.
         stat_prefix: "metrics".into(),
-        ..listener::bound(name.to_string(), port)
+        ..listener::bound(name.clone(), addresses, port)
     };
-    Resource::new(name, listener.encode_to_vec(), Vec::new())
+    Resource::new(name.into(), listener.encode_to_vec(), Vec::new())
 }

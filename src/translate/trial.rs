@@ -104,6 +104,7 @@ pub(super) fn trial(name: &Name, suspects: &[Suspect]) -> Arc<Resource> {
     let message = Listener {
         name: name.to_string(),
         address: Some(Address { address: Some(pipe) }),
+        additional_addresses: Vec::new(),
         bind_to_port: flag(false),
         ..message
     };

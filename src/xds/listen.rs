@@ -12,6 +12,7 @@ use std::{
     time::Duration,
 };
 
+use futures_util::future::{BoxFuture, Fuse, FusedFuture, FutureExt};
 use tokio::{
     io::{AsyncRead, AsyncWrite, ReadBuf},
     net::{TcpListener, TcpStream},
@@ -19,21 +20,42 @@ use tokio::{
 };
 use tokio_rustls::server::TlsStream;
 use tokio_stream::wrappers::ReceiverStream;
-use tokio_util::either::Either;
-use tonic::{Status, transport::server::Connected};
+use tokio_util::{either::Either, sync::CancellationToken};
+use tonic::{Code, Status, transport::server::Connected};
 use x509_parser::prelude::{FromDer, GeneralName, X509Certificate};
 
 use super::ServerTls;
+use crate::local_users::LocalUsers;
 
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
+/// How long a refusal has to reach its caller.
+const REFUSAL_WAIT: Duration = Duration::from_secs(1);
 /// The first byte of a TLS handshake.
 const HANDSHAKE: u8 = 0x16;
+
+/// Who may call an address.
+#[derive(Clone)]
+pub(crate) enum Access {
+    Open,
+    Local(LocalUsers),
+    /// Whom a client certificate names.
+    Certified(Arc<ServerTls>),
+}
 
 #[derive(Clone)]
 pub(crate) struct Caller {
     pub address: SocketAddr,
-    /// The paths of the SPIFFE IDs in its certificate. `None` if TLS is off, and it may be anyone.
-    roles: Option<Vec<String>>,
+    rights: Rights,
+    hang_up: CancellationToken,
+}
+
+#[derive(Clone)]
+enum Rights {
+    All,
+    /// With the reason.
+    None(String),
+    /// The paths of the SPIFFE IDs in its certificate.
+    Roles(Vec<String>),
 }
 
 impl Caller {
@@ -44,37 +66,69 @@ impl Caller {
     pub fn check_identified(&self) -> Result<(), Status> {
         let wanted =
             "xDS needs a client certificate with the URI spiffe://TRUST-DOMAIN/fleet/FLEET";
-        self.has(|role| role.starts_with("fleet/")).ok_or_else(|| Status::unauthenticated(wanted))
+        self.require(|role| role.starts_with("fleet/"), || Status::unauthenticated(wanted))
     }
 
     pub fn check_fleet(&self, fleet: &str) -> Result<(), Status> {
-        self.has(|role| role.strip_prefix("fleet/") == Some(fleet)).ok_or_else(|| {
-            Status::permission_denied(format!(
-                "the client certificate is not for the fleet {fleet}"
-            ))
-        })
+        let why = || format!("the client certificate is not for the fleet {fleet}");
+        self.require(
+            |role| role.strip_prefix("fleet/") == Some(fleet),
+            || Status::permission_denied(why()),
+        )
+    }
+
+    /// Requires that it is not for an earlier Gateway of the same name as that with the UID `owner`.
+    pub fn check_owner(&self, owner: Option<&str>) -> Result<(), Status> {
+        let Some(owner) = owner else { return Ok(()) };
+        let why =
+            "the client certificate is not for this Gateway's UID; its Secret has one that is";
+        self.require(
+            |role| role.strip_prefix("owner/") == Some(owner),
+            || Status::permission_denied(why),
+        )
     }
 
     pub fn check_replica(&self) -> Result<(), Status> {
-        self.has(|role| role == "replica")
-            .ok_or_else(|| Status::permission_denied("only a replica may call this"))
+        self.require(
+            |role| role == "replica",
+            || Status::permission_denied("only a replica may call this"),
+        )
     }
 
     pub fn check_admin(&self) -> Result<(), Status> {
         let wanted =
             "the admin address needs a client certificate with the URI spiffe://TRUST-DOMAIN/admin";
-        self.has(|role| role == "admin").ok_or_else(|| Status::unauthenticated(wanted))
+        self.require(|role| role == "admin", || Status::unauthenticated(wanted))
     }
 
-    fn has(&self, is_wanted: impl Fn(&str) -> bool) -> Option<()> {
-        self.roles.as_ref().is_none_or(|roles| roles.iter().any(|it| is_wanted(it))).then_some(())
+    /// Logs why its stream is refused. If that is for its credentials, the connection is closed
+    /// soon after, since a proxy shows a renewed certificate only on a new one.
+    pub(super) fn refuse(&self, status: &Status) {
+        tracing::warn!(from = %self.address, error = status.message(), "stream refused");
+        if matches!(status.code(), Code::PermissionDenied | Code::Unauthenticated) {
+            let hang_up = self.hang_up.clone();
+            tokio::spawn(tokio::time::sleep(REFUSAL_WAIT).map(move |()| hang_up.cancel()));
+        }
+    }
+
+    fn require(
+        &self,
+        is_wanted: impl Fn(&str) -> bool,
+        refusal: impl FnOnce() -> Status,
+    ) -> Result<(), Status> {
+        match &self.rights {
+            Rights::All => Ok(()),
+            Rights::None(why) => Err(Status::permission_denied(why)),
+            Rights::Roles(roles) if roles.iter().any(|it| is_wanted(it)) => Ok(()),
+            Rights::Roles(_) => Err(refusal()),
+        }
     }
 }
 
 /// Each handshake has a task of its own, so that a silent client holds up no other.
 pub(crate) fn connections(
     listener: TcpListener,
-    tls: Option<Arc<ServerTls>>,
+    access: Access,
 ) -> ReceiverStream<io::Result<Connection>> {
     let (sender, receiver) = mpsc::channel(16);
     tokio::spawn(async move {
@@ -90,9 +144,10 @@ pub(crate) fn connections(
                 tokio::time::sleep(Duration::from_millis(100)).await;
                 continue;
             };
-            let (sender, tls) = (sender.clone(), tls.clone());
+            let (sender, access) = (sender.clone(), access.clone());
             tokio::spawn(async move {
-                match tokio::time::timeout(HANDSHAKE_TIMEOUT, greet(socket, address, tls)).await {
+                match tokio::time::timeout(HANDSHAKE_TIMEOUT, greet(socket, address, access)).await
+                {
                     Ok(Ok(connection)) => drop(sender.send(Ok(connection)).await),
                     Ok(Err(error)) => tracing::warn!(from = %address, %error, "handshake failed"),
                     Err(_) => tracing::debug!(from = %address, "handshake timed out"),
@@ -103,26 +158,42 @@ pub(crate) fn connections(
     ReceiverStream::new(receiver)
 }
 
-async fn greet(
-    socket: TcpStream,
-    address: SocketAddr,
-    tls: Option<Arc<ServerTls>>,
-) -> io::Result<Connection> {
+async fn greet(socket: TcpStream, address: SocketAddr, access: Access) -> io::Result<Connection> {
     socket.set_nodelay(true)?;
-    let connection = |io, roles| Ok(Connection { io, caller: Caller { address, roles } });
-    let Some(tls) = tls else { return connection(Either::Left(socket), None) };
-    let mut first = [0];
-    socket.peek(&mut first).await?;
-    if first != [HANDSHAKE] {
-        return connection(Either::Left(socket), Some(Vec::new()));
-    }
-    let stream = tls.acceptor()?.accept(socket).await?;
-    let leaf = stream.get_ref().1.peer_certificates().and_then(<[_]>::first);
-    let roles = leaf.and_then(|leaf| roles_in(leaf)).unwrap_or_default();
-    connection(Either::Right(Box::new(stream)), Some(roles))
+    let (io, rights, lifetime) = match access {
+        Access::Open => (Either::Left(socket), Rights::All, None),
+        Access::Local(users) => {
+            let refusal = users.check(address, socket.local_addr()?).err();
+            (Either::Left(socket), refusal.map_or(Rights::All, Rights::None), None)
+        }
+        Access::Certified(_) if !starts_handshake(&socket).await? => {
+            (Either::Left(socket), Rights::Roles(Vec::new()), None)
+        }
+        Access::Certified(tls) => {
+            let stream = tls.acceptor()?.accept(socket).await?;
+            let leaf = stream.get_ref().1.peer_certificates().and_then(<[_]>::first);
+            let (roles, lifetime) = leaf.and_then(|leaf| read_certificate(leaf)).unzip();
+            (Either::Right(Box::new(stream)), Rights::Roles(roles.unwrap_or_default()), lifetime)
+        }
+    };
+    let hang_up = CancellationToken::new();
+    // A connection must not outlive its certificate.
+    let end =
+        tokio::time::timeout(lifetime.unwrap_or(Duration::MAX), hang_up.clone().cancelled_owned());
+    Ok(Connection {
+        io,
+        caller: Caller { address, rights, hang_up },
+        end: end.map(drop).boxed().fuse(),
+    })
 }
 
-fn roles_in(certificate: &[u8]) -> Option<Vec<String>> {
+async fn starts_handshake(socket: &TcpStream) -> io::Result<bool> {
+    let mut first = [0];
+    socket.peek(&mut first).await.map(|_| first == [HANDSHAKE])
+}
+
+/// Its roles, and for how long it is still valid.
+fn read_certificate(certificate: &[u8]) -> Option<(Vec<String>, Duration)> {
     let (_, certificate) = X509Certificate::from_der(certificate).ok()?;
     let names = certificate.subject_alternative_name().ok()??;
     let roles = names.value.general_names.iter().filter_map(|name| {
@@ -130,12 +201,14 @@ fn roles_in(certificate: &[u8]) -> Option<Vec<String>> {
         let (_trust_domain, path) = uri.strip_prefix("spiffe://")?.split_once('/')?;
         Some(path.to_owned())
     });
-    Some(roles.collect())
+    let left = certificate.validity().time_to_expiration().and_then(|it| it.try_into().ok());
+    Some((roles.collect(), left.unwrap_or_default()))
 }
 
 pub(crate) struct Connection {
     io: Either<TcpStream, Box<TlsStream<TcpStream>>>,
     caller: Caller,
+    end: Fuse<BoxFuture<'static, ()>>,
 }
 
 impl Connected for Connection {
@@ -152,6 +225,9 @@ impl AsyncRead for Connection {
         cx: &mut Context<'_>,
         buffer: &mut ReadBuf<'_>,
     ) -> Poll<io::Result<()>> {
+        if self.end.is_terminated() || self.end.poll_unpin(cx).is_ready() {
+            return Poll::Ready(Err(io::ErrorKind::ConnectionAborted.into()));
+        }
         Pin::new(&mut self.io).poll_read(cx, buffer)
     }
 }

@@ -30,7 +30,7 @@ use std::{
 
 use arc_swap::ArcSwap;
 use dashmap::DashMap;
-pub(crate) use listen::{Caller, connections};
+pub(crate) use listen::{Access, Caller, connections};
 pub(crate) use proxy::{Delivery, Proxy, Standing};
 pub(crate) use service::serve;
 pub(crate) use tls::{ServerTls, TlsFiles};

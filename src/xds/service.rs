@@ -25,7 +25,7 @@ use tonic::{Status, body::Body, server::NamedService, transport::Server};
 use tonic_health::{ServingStatus, server::HealthReporter};
 
 use super::{
-    Ads, ServerTls,
+    Access, Ads,
     framing::{Chunks, Requests},
     listen::{self, Caller},
     message::{DeltaDiscoveryRequest, DiscoveryRequest, Variant},
@@ -43,11 +43,12 @@ pub(super) type Gate = watch::Receiver<Option<Arc<Ads>>>;
 /// it also shares verdicts with other replicas.
 pub(crate) async fn serve(
     listener: TcpListener,
-    tls: Option<Arc<ServerTls>>,
+    access: Access,
     gate: Gate,
     leader: Option<watch::Receiver<Option<std::net::SocketAddr>>>,
     stop: CancellationToken,
 ) -> Result<(), tonic::transport::Error> {
+    let tls = if let Access::Certified(tls) = &access { Some(tls.clone()) } else { None };
     let (health, health_service) = tonic_health::server::health_reporter();
     health.set_service_status("liveness", ServingStatus::Serving).await;
     set_readiness(&health, ServingStatus::NotServing).await;
@@ -82,7 +83,7 @@ pub(crate) async fn serve(
         .add_service(health_service)
         .add_optional_service(replicas)
         .add_service(service)
-        .serve_with_incoming_shutdown(listen::connections(listener, tls), readiness)
+        .serve_with_incoming_shutdown(listen::connections(listener, access), readiness)
         .await
 }
 
@@ -123,7 +124,7 @@ impl tonic::codegen::Service<http::Request<Body>> for Service {
 impl Service {
     fn open<V: Variant>(&self, call: http::Request<Body>) -> Result<http::Response<Body>, Status> {
         let caller = Caller::of(call.extensions())?;
-        caller.check_identified()?;
+        caller.check_identified().inspect_err(|status| caller.refuse(status))?;
         let (replies, receiver) = mpsc::channel(1);
         let Self { gate, stop } = self.clone();
         tokio::spawn(async move {
@@ -134,7 +135,7 @@ impl Service {
                 () = stop.cancelled() => Ok(()),
             };
             if let Err(status) = outcome {
-                tracing::warn!(from = %caller.address, error = status.message(), "stream refused");
+                caller.refuse(&status);
                 let _gone = stop.run_until_cancelled(replies.send(Err(status))).await;
             }
         });

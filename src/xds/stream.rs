@@ -53,7 +53,7 @@ impl Stream<'_> {
                     "no such fleet has a listener; the proxy is served nothing until one does"
                 );
             }
-            let outcome = self.exchange(first, &member).await;
+            let outcome = self.exchange(first, caller, &member).await;
             tracing::info!("disconnected");
             outcome
         }
@@ -64,6 +64,7 @@ impl Stream<'_> {
     async fn exchange<V: Variant>(
         &mut self,
         first: V,
+        caller: &Caller,
         member: &Membership<'_>,
     ) -> Result<(), Status> {
         let snapshot = loop {
@@ -72,6 +73,7 @@ impl Stream<'_> {
                 None => member.stream.wake.notified().await,
             }
         };
+        caller.check_owner(snapshot.owner.as_deref())?;
         let session = Session::new(&snapshot, V::IS_DELTA, member.ads.stand_ins, Instant::now());
         let session = member.stream.session.get_or_init(|| session.into());
         handle(&mut lock(session), first)?;
@@ -80,7 +82,7 @@ impl Stream<'_> {
         loop {
             // A client that does not read is not kept up with, so it holds one round at most.
             if outbox.is_empty() {
-                (outbox, wake_at) = progress.advance(&mut lock(session), member);
+                (outbox, wake_at) = progress.advance(&mut lock(session), caller, member)?;
             }
             let verdicts = lock(session).take_verdicts();
             verdicts.into_iter().for_each(|verdicts| member.report(verdicts));
@@ -117,11 +119,13 @@ impl Progress {
     fn advance(
         &mut self,
         session: &mut Session,
+        caller: &Caller,
         member: &Membership<'_>,
-    ) -> (Vec<Response>, Option<Instant>) {
+    ) -> Result<(Vec<Response>, Option<Instant>), Status> {
         let published = member.ads.published.load();
         let latest = published.fleets.get(&member.fleet);
         if let Some(latest) = latest.filter(|it| !Arc::ptr_eq(it, &self.snapshot)) {
+            caller.check_owner(latest.owner.as_deref())?;
             session.update(&latest);
             self.behind_since =
                 self.behind_since.or((!session.is_in_step()).then_some(published.since));
@@ -131,7 +135,7 @@ impl Progress {
         if let Some(since) = self.behind_since.take_if(|_| session.is_in_step()) {
             METRICS.change_to_ack.observe(since.elapsed().as_secs_f64());
         }
-        round
+        Ok(round)
     }
 }
 

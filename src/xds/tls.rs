@@ -6,7 +6,7 @@ use arc_swap::ArcSwapOption;
 use rustls::{
     RootCertStore, ServerConfig,
     pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject},
-    server::WebPkiClientVerifier,
+    server::{NoServerSessionStorage, WebPkiClientVerifier},
 };
 use tokio_rustls::TlsAcceptor;
 use tonic::transport::{Certificate, ClientTlsConfig, Identity};
@@ -129,6 +129,8 @@ fn config([certificate, key, authority]: [Pem<'_>; 3]) -> Result<ServerConfig, T
         .with_safe_default_protocol_versions()
         .and_then(|it| it.with_client_cert_verifier(verifier).with_single_cert(chain, private))
         .map_err(certificate.blame())?;
+    // A session that is resumed has its certificate checked no more.
+    config.session_storage = Arc::new(NoServerSessionStorage {});
     config.alpn_protocols = vec![b"h2".to_vec(), b"http/1.1".to_vec()];
     Ok(config)
 }

@@ -182,7 +182,7 @@ fn every_refusal_has_its_reason() {
         ("GatewayClass theirs", "Accepted", ""),
         ("Gateway foreign", "Accepted", ""),
         ("Gateway named", "Accepted", "False UnsupportedAddress"),
-        ("Gateway fixed", "AddressesAssigned", "False NotAssigned"),
+        ("Gateway fixed", "AddressesAssigned", "True AddressesAssigned"),
         ("Gateway unset", "Accepted", "False InvalidParameters"),
         ("ListenerSet orphan", "Accepted", "False ParentNotAccepted"),
         ("HTTPRoute hostname", "Accepted", "False NoMatchingListenerHostname"),

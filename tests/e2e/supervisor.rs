@@ -14,7 +14,7 @@ fn pids(rig: &Rig, message: &str) -> Vec<u32> {
 }
 
 /// Ends the Envoys of a test that fails, which would outlive their killed Chancery.
-struct Supervised(Rig);
+pub struct Supervised(pub Rig);
 
 impl Drop for Supervised {
     fn drop(&mut self) {

@@ -645,7 +645,7 @@ spec:
       openAPIV3Schema:
         properties:
           spec:
-            description: Settings of a fleet, named by a class's or a Gateway's `parametersRef`. A field that the Gateway's parameters set replaces that of the class's.
+            description: Settings of a fleet, named by a class's or a Gateway's `parametersRef`. A field that the Gateway's parameters set replaces that of the class's, as far as `allowOverrides` says.
             properties:
               accessLog:
                 description: What the proxies log. By default, each request and connection, as JSON.
@@ -684,6 +684,20 @@ spec:
                     minItems: 0
                     type: array
                 type: object
+              allowOverrides:
+                description: Which of a class's settings its Gateways may replace. Otherwise the class's replicas, serviceType, provision, labels and annotations hold, and no Gateway can choose an image. Only a class can have it.
+                items:
+                  enum:
+                  - image
+                  - replicas
+                  - serviceType
+                  - provision
+                  - labels
+                  - annotations
+                  type: string
+                maxItems: 6
+                minItems: 0
+                type: array
               annotations:
                 additionalProperties:
                   maxLength: 4096
@@ -784,7 +798,7 @@ spec:
                 description: Hosts tenants who do not trust each other. It merges Gateways, and only a class can have it.
                 properties:
                   allowedRanges:
-                    description: Loopback and link-local addresses that tenants may reach after all.
+                    description: Private, loopback and link-local addresses that tenants may reach after all.
                     items:
                       type: string
                     maxItems: 64

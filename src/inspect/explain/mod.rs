@@ -96,6 +96,13 @@ impl<'w> Walk<'w> {
     /// This and all that it calls return the summary.
     fn connect(&mut self, port: &'w Port) -> String {
         let (number, server_name) = (port.id.number, self.request.server_name());
+        let bound = port.listeners().next().map_or(&[][..], |it| &it.settings.addresses);
+        if let Some(address) = self.request.ip_address()
+            && !bound.is_empty()
+            && !bound.iter().any(|it| *it == address || it.is_unspecified())
+        {
+            return format!("No connection: port {number} is bound only on {}", words::list(bound));
+        }
         let chain = match (port.id.transport, self.request.is_secure) {
             (Transport::Http, false) => return self.receive(port, None),
             (Transport::Http, true) => {
@@ -160,6 +167,10 @@ impl<'w> Walk<'w> {
                 403,
                 format!("it asks for an upgrade to {protocol}, and only WebSocket is served"),
             );
+        }
+        if listener.settings.cdn_id.as_ref().is_some_and(|it| request.has_passed(it)) {
+            return self
+                .answer(508, "its CDN-Loop header says that it has been here before".into());
         }
         let named = host.covering().find(|it| port.site(it).is_some()).unwrap_or(host.clone());
         let site = port.site(&named).expect("a listener's own hostname has a site");

@@ -6,7 +6,7 @@ use http::{HeaderName, Method, Uri};
 
 use crate::{
     inspect::{pb, words},
-    ir::{Host, Match, PathMatch, ValueMatch, regex},
+    ir::{CDN_LOOP, Host, Match, PathMatch, ValueMatch, regex},
     translate::removed_headers,
 };
 
@@ -90,10 +90,15 @@ impl Request {
 
     /// A client names no server that it knows by its address.
     pub(super) fn server_name(&self) -> Host {
-        match self.address.trim_matches(['[', ']']).parse::<IpAddr>() {
-            Ok(_) => Host::any(),
-            Err(_) => Host::new(&self.address.as_str().into()),
-        }
+        self.ip_address().map_or_else(|| Host::new(&self.address.as_str().into()), |_| Host::any())
+    }
+
+    pub(super) fn ip_address(&self) -> Option<IpAddr> {
+        self.address.trim_matches(['[', ']']).parse().ok()
+    }
+
+    pub(super) fn has_passed(&self, cdn_id: &str) -> bool {
+        self.headers.get(CDN_LOOP).into_iter().flatten().any(|it| it.contains(cdn_id))
     }
 
     pub(super) fn is_grpc(&self) -> bool {

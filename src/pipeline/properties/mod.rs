@@ -90,7 +90,9 @@ impl Subject {
         };
 
         let snapshot = self.fleets.get(&slot.fleet).unwrap();
-        let Some(listener) = snapshot.get(&translate::listener_id(slot.port)) else {
+        let Some(listener) = snapshot.of(Type::Listener).values().find(|it| {
+            translate::is_listener_of(&Id::new(Type::Listener, it.name.clone()), slot.port)
+        }) else {
             return Vec::new();
         };
         match slot.port.transport {

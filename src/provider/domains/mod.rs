@@ -1,4 +1,4 @@
-//! Checks Domains until they are proven, less often the longer that takes.
+//! Checks Domains until they are proven or no longer contested, less often the longer that takes.
 
 mod probe;
 
@@ -85,13 +85,15 @@ async fn verify(
         let permit = permits.acquire().await;
         let Some(findings) = probe::look(&check).await else { return };
         drop(permit);
-        is_proven.store(findings.is_proof(), Ordering::Relaxed);
+        let is_done = findings.is_proof() && !check.is_continuous;
+        is_proven.store(is_done, Ordering::Relaxed);
         if last.as_ref() != Some(&findings) {
             let entry =
                 Entry::observed(&check.source.namespace, &check.source.name, findings.clone());
             inbox.observe(entry.key.clone(), Some(entry));
         }
-        if last.insert(findings).is_proof() {
+        last = Some(findings);
+        if is_done {
             return;
         }
         sleep(pause(started.elapsed(), &check.token)).await;

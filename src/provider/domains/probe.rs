@@ -13,7 +13,7 @@ use hyper_util::rt::TokioIo;
 use tokio::{net::TcpStream, time::timeout};
 
 use crate::{
-    ir::{DomainCheck, Fence},
+    ir::{CDN_LOOP, DomainCheck, Fence},
     resource::observed::{Findings, Miss},
 };
 
@@ -101,6 +101,7 @@ async fn fetch(
     let (mut sender, connection) = hyper::client::conn::http1::handshake(socket).await?;
     let request = http::Request::get(&*check.path)
         .header("host", &*check.domain)
+        .header(CDN_LOOP, check.cdn_ids.join(", "))
         .header("user-agent", "chancery");
     let exchange = async move {
         let (head, body) =

@@ -110,20 +110,22 @@ impl Authority {
     }
 
     fn renew_own(&self, own: &mut Option<Credentials>, tls: &Tls) -> Result<(), Error> {
-        if own.as_ref().and_then(|it| self.time_to_renewal(it, "replica")).is_none() {
-            (tls.install)(own.insert(self.issue("replica", Some(&tls.server_name))?).clone());
+        if own.as_ref().and_then(|it| self.time_to_renewal(it, &["replica"])).is_none() {
+            (tls.install)(own.insert(self.issue(&["replica"], Some(&tls.server_name))?).clone());
         }
         Ok(())
     }
 
-    /// Credentials for `role`, which is `replica` or `fleet/FLEET`.
+    /// Credentials for `roles`, each of which is `replica`, `fleet/FLEET` or `owner/UID`.
     pub fn issue(
         &self,
-        role: &str,
+        roles: &[impl AsRef<str>],
         server_name: Option<&str>,
     ) -> Result<Credentials, rcgen::Error> {
         let mut params = CertificateParams::new(Vec::from_iter(server_name.map(String::from)))?;
-        params.subject_alt_names.push(SanType::URI(uri(role).try_into()?));
+        for role in roles {
+            params.subject_alt_names.push(SanType::URI(uri(role).try_into()?));
+        }
         params.distinguished_name.push(DnType::CommonName, "Chancery xDS");
         params.extended_key_usages = vec![ExtendedKeyUsagePurpose::ClientAuth];
         params.extended_key_usages.extend(server_name.map(|_| ExtendedKeyUsagePurpose::ServerAuth));
@@ -138,22 +140,30 @@ impl Authority {
         })
     }
 
-    /// How long until half their life is over. `None` if it is, or they are not good for `role`.
-    pub fn time_to_renewal(&self, credentials: &Credentials, role: &str) -> Option<Duration> {
+    /// How long until half their life is over. `None` if it is, or they are not good for `roles`.
+    pub fn time_to_renewal(
+        &self,
+        credentials: &Credentials,
+        roles: &[impl AsRef<str>],
+    ) -> Option<Duration> {
         use x509_parser::{pem::parse_x509_pem, prelude::GeneralName};
 
         let (_, pem) = parse_x509_pem(credentials.certificate.as_bytes()).ok()?;
         let (certificate, key) =
             (pem.parse_x509().ok()?, KeyPair::from_pem(&credentials.key).ok()?);
         let names = certificate.subject_alternative_name().ok()??;
+        let validity = certificate.validity();
+        let [start, end] = [validity.not_before, validity.not_after].map(|it| it.to_datetime());
         let is_good = credentials.authority == self.certificate
             && certificate.public_key().raw == key.subject_public_key_info()
-            && names.value.general_names.contains(&GeneralName::URI(&uri(role)));
-        let left = certificate.validity().not_after.to_datetime() - OffsetDateTime::now_utc();
+            && roles.iter().all(|it| names.value.general_names.contains(&GeneralName::URI(&uri(it))))
+            // The lifetime may have been shortened.
+            && end - start <= self.lifetime + BACKDATING + Duration::from_secs(1);
+        let left = end - OffsetDateTime::now_utc();
         Duration::try_from(left - self.lifetime / 2).ok().filter(|_| is_good)
     }
 }
 
-fn uri(role: &str) -> String {
-    format!("spiffe://chancery/{role}")
+fn uri(role: &impl AsRef<str>) -> String {
+    format!("spiffe://chancery/{}", role.as_ref())
 }

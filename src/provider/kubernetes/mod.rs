@@ -14,6 +14,7 @@ mod authority;
 mod certificates;
 mod discovery;
 mod lease;
+mod parameters;
 mod proxies;
 mod retained;
 mod roll;
@@ -75,13 +76,17 @@ impl Kubernetes {
         stop: CancellationToken,
     ) {
         let this = Arc::new(self);
-        let roll = Arc::new(Roll::new(feed, [discovery::NAME].into_iter().chain(proxies::WATCHES)));
+        let roll = Arc::new(Roll::new(
+            feed,
+            [discovery::NAME, parameters::SECRET].into_iter().chain(proxies::WATCHES),
+        ));
         let objects = Arc::new(Objects::new(catalog, roll.clone()));
         let (authority, is_leader) = (Sender::new(None), Sender::new(false));
         let provisioner =
             Arc::new(Provisioner::new(this.clone(), roll.clone(), authority.subscribe()));
 
         let mut tasks = tokio::task::JoinSet::new();
+        tasks.spawn(parameters::load(this.clone(), roll.clone()));
         tasks.spawn(async move { roll.time_out_relists().await });
         tasks.spawn(discovery::run(this.client.clone(), objects.clone()));
         tasks.spawn(provisioner.clone().observe());
@@ -97,6 +102,11 @@ impl Kubernetes {
         let (cluster, ticket) = (this.clone(), outcome.clone());
         tasks.spawn(lease::while_leading(is_leader.subscribe(), move || {
             certificates::run(cluster.clone(), ticket.clone())
+        }));
+
+        let (cluster, ticket) = (this.clone(), outcome.clone());
+        tasks.spawn(lease::while_leading(is_leader.subscribe(), move || {
+            parameters::keep(cluster.clone(), ticket.clone())
         }));
 
         let mut candidate = Candidate::new(&this);

@@ -1,25 +1,53 @@
 //! Who is calling.
 
-use std::{collections::HashMap, fs, net::IpAddr, path::Path, sync::Mutex};
+use std::{
+    collections::HashMap,
+    fs, io,
+    net::{IpAddr, SocketAddr},
+    path::Path,
+    sync::{Arc, Mutex},
+};
 
 use aws_lc_rs::{
     constant_time::verify_slices_are_equal,
     digest::{SHA256, digest},
 };
 use axum::{
-    extract::{Request, State},
+    extract::{ConnectInfo, Request, State, connect_info::Connected},
     http::{HeaderMap, StatusCode, header, uri::Authority},
     middleware::Next,
     response::{IntoResponse, Response},
+    serve::IncomingStream,
 };
 use base64::{Engine, prelude::BASE64_STANDARD};
 use serde::Deserialize;
+use tokio::net::TcpListener;
 
 use super::{Error, Service, reply::Failure};
 use crate::{
+    local_users::LocalUsers,
     provider::yaml,
     resource::{api::Credential, decode, field::distinct},
 };
+
+/// Who may call.
+#[derive(Clone)]
+pub(crate) enum Callers {
+    /// Each of them is an admin.
+    Local(LocalUsers),
+    Users(Arc<Users>),
+}
+
+/// The peer's address and ours.
+#[derive(Clone)]
+pub(super) struct Ends(Result<(SocketAddr, SocketAddr), io::ErrorKind>);
+
+impl Connected<IncomingStream<'_, TcpListener>> for Ends {
+    fn connect_info(stream: IncomingStream<'_, TcpListener>) -> Self {
+        let local = stream.io().set_nodelay(true).and(stream.io().local_addr());
+        Self(local.map(|it| (*stream.remote_addr(), it)).map_err(|it| it.kind()))
+    }
+}
 
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -56,6 +84,11 @@ pub(super) struct Caller {
 impl Caller {
     pub fn is_admin(&self) -> bool {
         self.roles.contains(&Role::Admin)
+    }
+
+    /// What its objects are recorded under. An admin's need no grants.
+    pub fn as_developer(&self) -> Option<String> {
+        (!self.is_admin()).then(|| self.name.clone())
     }
 
     /// Requires that it is an admin, or has `role`.
@@ -110,18 +143,29 @@ impl Users {
 
 pub(super) async fn admit(
     State(service): State<Service>,
+    ConnectInfo(ends): ConnectInfo<Ends>,
     mut request: Request,
     next: Next,
 ) -> Response {
-    let caller =
-        match (check_site(request.headers(), service.users.is_none()), service.users.clone()) {
-            (Err(why), _) => return Failure::new(StatusCode::FORBIDDEN, why).into_response(),
-            (Ok(()), None) => Some(Caller { name: "anonymous".into(), roles: vec![Role::Admin] }),
-            (Ok(()), Some(users)) => {
-                let headers = request.headers().clone();
-                tokio::task::spawn_blocking(move || users.identify(&headers)).await.ok().flatten()
-            }
-        };
+    let is_local = matches!(service.callers, Callers::Local(_));
+    let forbidden = |why: String| Failure::new(StatusCode::FORBIDDEN, why).into_response();
+    if let Err(why) = check_site(request.headers(), is_local) {
+        return forbidden(why.into());
+    }
+    let caller = match service.callers.clone() {
+        Callers::Local(users) => match ends
+            .0
+            .map_err(|it| it.to_string())
+            .and_then(|(peer, local)| users.check(peer, local))
+        {
+            Ok(()) => Some(Caller { name: "anonymous".into(), roles: vec![Role::Admin] }),
+            Err(why) => return forbidden(why),
+        },
+        Callers::Users(users) => {
+            let headers = request.headers().clone();
+            tokio::task::spawn_blocking(move || users.identify(&headers)).await.ok().flatten()
+        }
+    };
     let Some(caller) = caller else {
         let failure =
             Failure::new(StatusCode::UNAUTHORIZED, "a user's name and password are needed");

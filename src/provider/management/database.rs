@@ -1,6 +1,7 @@
 //! SQLite or PostgreSQL, as a numbered sequence of changes to sealed records.
 
 use std::{
+    collections::BTreeSet,
     fs::File,
     os::unix::fs::OpenOptionsExt,
     path::{Path, PathBuf},
@@ -17,12 +18,18 @@ use sqlx::{
     postgres::PgListener,
 };
 
-use super::{Error, vault::Vault};
+use super::{
+    Error,
+    position::{Position, Row},
+    vault::Vault,
+};
 
 /// A released one is never edited: its checksum is in every store.
 const MIGRATIONS: [(&str, &str); 1] = [("records", include_str!("migrations/1.sql"))];
 const CHANNEL: &str = "chancery";
 const CONNECT_LIMIT: Duration = Duration::from_secs(5);
+/// Calls take turns. The others are for those that were given up, and have yet to close.
+const MAX_CONNECTIONS: u32 = 8;
 /// For how many revisions a deletion is remembered.
 const MEMORY: i64 = 10_000;
 const KEY_CHECK: &str = "key";
@@ -36,13 +43,16 @@ pub(super) struct Record {
     pub created: Timestamp,
     pub updated: Timestamp,
     pub generation: i64,
+    /// Who wrote it last, unless that was an admin.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub developer: Option<String>,
 }
 
-/// What has happened since some revision.
+/// What has happened since some position.
 pub(super) struct News {
-    pub revision: i64,
-    /// Whether these are all records, so that any other is gone.
-    pub is_all: bool,
+    pub position: Position,
+    /// Whether all records were read, and differed from those that were known.
+    pub is_reread: bool,
     pub records: Vec<(Id, Option<Record>)>,
 }
 
@@ -66,13 +76,14 @@ impl Database {
                 // A replica that stalls in a write must not keep the others out for long.
                 (
                     url.into(),
-                    "chancery-store.key".into(),
+                    key.ok_or_else(|| Error::NoKey(earlier_key()))?.into(),
                     "SET idle_in_transaction_session_timeout = '15s'; SET client_min_messages = warning",
                 )
             }
             _ => return Err(Error::Scheme),
         };
-        let options = AnyPoolOptions::new().max_connections(2).acquire_timeout(CONNECT_LIMIT);
+        let options =
+            AnyPoolOptions::new().max_connections(MAX_CONNECTIONS).acquire_timeout(CONNECT_LIMIT);
         let options = options.after_connect(move |connection, _| {
             Box::pin(async move { connection.execute(setup).await.map(drop) })
         });
@@ -99,25 +110,35 @@ impl Database {
         listener.listen(CHANNEL).await.ok().map(|()| listener)
     }
 
-    pub async fn news(&self, since: i64) -> Result<News, Error> {
-        self.read(&mut *self.pool.acquire().await?, since).await
+    pub fn is_remote(&self) -> bool {
+        self.listen_url.is_some()
+    }
+
+    /// With `reads_all`, it also finds records that were put in without a new revision.
+    pub async fn news(&self, known: &Position, reads_all: bool) -> Result<News, Error> {
+        self.read(&mut *self.pool.acquire().await?, known, reads_all).await
     }
 
     /// Starts a write, once no other replica is in one. Returns what happened before it.
-    pub async fn begin(&self, since: i64) -> Result<(Transaction<'static, Any>, News), Error> {
+    pub async fn begin(
+        &self,
+        known: &Position,
+    ) -> Result<(Transaction<'static, Any>, News), Error> {
         let mut transaction = self.pool.begin().await?;
         transaction.execute("UPDATE head SET revision = revision").await?;
-        let news = self.read(&mut transaction, since).await?;
+        let news = self.read(&mut transaction, known, false).await?;
         Ok((transaction, news))
     }
 
-    /// Returns once `news` are on disk.
+    /// Returns once `records` are on disk.
     pub async fn commit(
         &self,
         mut transaction: Transaction<'static, Any>,
-        news: &News,
-    ) -> Result<(), Error> {
-        for ((kind, name), record) in &news.records {
+        known: &Position,
+        records: Vec<(Id, Option<Record>)>,
+    ) -> Result<News, Error> {
+        let (revision, mut rows) = (known.revision + 1, Vec::new());
+        for (id @ (kind, name), record) in &records {
             let text = record
                 .as_ref()
                 .map(|it| serde_json::to_string(it).expect("a record has only string keys"));
@@ -126,54 +147,104 @@ impl Database {
             let put = "INSERT INTO records VALUES ($1, $2, $3, $4)
                        ON CONFLICT (kind, name) DO UPDATE SET revision = excluded.revision, sealed = excluded.sealed";
             transaction
-                .execute(sqlx::query(put).bind(kind).bind(name).bind(news.revision).bind(sealed))
+                .execute(sqlx::query(put).bind(kind).bind(name).bind(revision).bind(&sealed))
                 .await?;
+            rows.push(Row { id: id.clone(), revision, sealed });
         }
-        transaction
-            .execute(sqlx::query("UPDATE head SET revision = $1").bind(news.revision))
-            .await?;
-        if news.revision % MEMORY == 0 {
+        transaction.execute(sqlx::query("UPDATE head SET revision = $1").bind(revision)).await?;
+        if revision % MEMORY == 0 {
             for forget in [
                 "DELETE FROM records WHERE sealed = '' AND revision <= $1",
                 "UPDATE head SET horizon = $1",
             ] {
-                transaction.execute(sqlx::query(forget).bind(news.revision - MEMORY)).await?;
+                transaction.execute(sqlx::query(forget).bind(revision - MEMORY)).await?;
             }
         }
-        if self.listen_url.is_some() {
+        if self.is_remote() {
             transaction.execute("NOTIFY chancery").await?;
         }
-        Ok(transaction.commit().await?)
+        transaction.commit().await?;
+        Ok(News { position: known.after(revision, &rows), is_reread: false, records })
     }
 
-    /// One statement, so that it sees one state.
-    async fn read(&self, connection: &mut AnyConnection, since: i64) -> Result<News, Error> {
-        let changed = "SELECT head.revision, horizon, kind, name, sealed FROM head LEFT JOIN records
-                       ON records.revision > CASE WHEN horizon > $1 OR head.revision < $1 THEN 0 ELSE $1 END";
-        type Row = (i64, i64, Option<String>, Option<String>, Option<String>);
-        let rows: Vec<Row> = sqlx::query_as(changed).bind(since).fetch_all(connection).await?;
-        let &(revision, horizon, ..) =
-            rows.first().ok_or_else(|| Error::Damaged("the head".into()))?;
-        let records = rows
-            .into_iter()
-            .filter_map(|(_, _, kind, name, sealed)| Some((kind?, name?, sealed?)))
-            .map(|(kind, name, sealed)| {
-                let label = format!("{kind}/{name}");
-                let open = || {
-                    self.vault
-                        .open(&label, &sealed)
-                        .and_then(|it| serde_json::from_slice(&it).ok())
-                        .ok_or(Error::Damaged(label.clone()))
-                };
-                Ok(((kind, name), (!sealed.is_empty()).then(open).transpose()?))
-            });
-        // A revision below ours is that of a backup that has been restored.
-        Ok(News {
-            revision,
-            is_all: horizon > since || revision < since,
-            records: records.collect::<Result<_, Error>>()?,
-        })
+    async fn read(
+        &self,
+        connection: &mut AnyConnection,
+        known: &Position,
+        reads_all: bool,
+    ) -> Result<News, Error> {
+        if !reads_all {
+            let (revision, horizon, rows) = self.rows(connection, known.newest_written()).await?;
+            if horizon <= known.revision && known.is_continued_by(&rows) {
+                let records = self.unseal(known, &rows)?;
+                return Ok(News {
+                    position: known.after(revision, &rows),
+                    is_reread: false,
+                    records,
+                });
+            }
+        }
+        let (revision, _, rows) = self.rows(connection, 0).await?;
+        let (mut records, present) =
+            (self.unseal(known, &rows)?, BTreeSet::from_iter(rows.iter().map(|it| &it.id)));
+        records.extend(
+            known.records().filter(|it| !present.contains(it)).map(|it| (it.clone(), None)),
+        );
+        let is_reread = !records.is_empty();
+        Ok(News { position: Position::default().after(revision, &rows), is_reread, records })
     }
+
+    /// The head's revision and horizon, and the rows from a revision on. It is one statement, so
+    /// that it sees one state.
+    async fn rows(
+        &self,
+        connection: &mut AnyConnection,
+        from: i64,
+    ) -> Result<(i64, i64, Vec<Row>), Error> {
+        // `pg_dump` drops indexes first and makes them last, after all rows.
+        let statement = match self.is_remote() {
+            true => "SELECT head.revision, horizon, (SELECT MAX(revision) FROM records), kind, name, records.revision, sealed
+                     FROM head LEFT JOIN records ON records.revision >= $1 WHERE to_regclass('records_by_revision') IS NOT NULL",
+            false => "SELECT head.revision, horizon, (SELECT MAX(revision) FROM records), kind, name, records.revision, sealed
+                      FROM head LEFT JOIN records ON records.revision >= $1",
+        };
+        type Joined =
+            (i64, i64, Option<i64>, Option<String>, Option<String>, Option<i64>, Option<String>);
+        let joined: Vec<Joined> =
+            sqlx::query_as(statement).bind(from).fetch_all(connection).await?;
+        let &(revision, horizon, newest, ..) = joined.first().ok_or(Error::Incomplete(
+            "it lacks the row of head, or the index records_by_revision",
+        ))?;
+        // Every commit leaves a row with its revision.
+        if newest.unwrap_or(0) != revision {
+            return Err(Error::Incomplete(
+                "the tables head and records are of different revisions",
+            ));
+        }
+        let rows = joined.into_iter().filter_map(|(.., kind, name, revision, sealed)| {
+            Some(Row { id: (kind?, name?), revision: revision?, sealed: sealed? })
+        });
+        Ok((revision, horizon, rows.collect()))
+    }
+
+    /// Those of `rows` that differ from what is `known`.
+    fn unseal(&self, known: &Position, rows: &[Row]) -> Result<Vec<(Id, Option<Record>)>, Error> {
+        let each = rows.iter().filter(|it| !known.has(it)).map(|Row { id, sealed, .. }| {
+            let label = format!("{}/{}", id.0, id.1);
+            let open = || {
+                let record =
+                    self.vault.open(&label, sealed).and_then(|it| serde_json::from_slice(&it).ok());
+                record.ok_or(Error::Damaged(label.clone()))
+            };
+            Ok((id.clone(), (!sealed.is_empty()).then(open).transpose()?))
+        });
+        each.collect()
+    }
+}
+
+fn earlier_key() -> PathBuf {
+    let name = Path::new("chancery-store.key");
+    name.canonicalize().unwrap_or(name.into())
 }
 
 /// Makes a file that only its owner can read, unless there is one. Returns its URL.

@@ -40,7 +40,7 @@ pub(super) fn observed(
 
 /// It writes only when what it wants changes, so replicas whose files differ do not take turns.
 pub(super) async fn keep(ledger: Arc<Ledger>, mut outcome: Receiver<Option<Outcome>>) {
-    let mut written = None;
+    let (mut written, mut rereads) = (None, ledger.rereads.subscribe());
     loop {
         let wanted = outcome.borrow_and_update().as_ref().map(|it| it.wanted.records.clone());
         if let Some(wanted) = wanted {
@@ -54,8 +54,10 @@ pub(super) async fn keep(ledger: Arc<Ledger>, mut outcome: Receiver<Option<Outco
             }
             written = Some(wanted);
         }
-        if outcome.changed().await.is_err() {
-            return;
+        tokio::select! {
+            changed = outcome.changed() => if changed.is_err() { return },
+            // A restore may have taken back what was written.
+            Ok(()) = rereads.changed() => written = None,
         }
     }
 }
@@ -78,7 +80,7 @@ async fn write(
     let (write, now) = (ledger.begin().await?, Timestamp::now());
     let body = |key: &Key| wanted.get(key).map(|it| json!(it));
     keys.retain(|key| write.records.get(&id(key)).map(|it| &it.body) != body(key).as_ref());
-    let record = |body| Record { body, created: now, updated: now, generation: 1 };
+    let record = |body| Record { body, created: now, updated: now, generation: 1, developer: None };
     let mut changes: Vec<_> = keys.iter().map(|key| (id(key), body(key).map(record))).collect();
     if written.is_none() {
         let known: BTreeSet<_> = wanted.keys().map(id).collect();

@@ -287,7 +287,7 @@ async fn store(write: Write<'_>, api: &Id, name: &str, key: Key) -> Result<Value
         .ok_or_else(|| Failure::invalid([format!("a user may have {QUOTA} keys for one API")]))?;
     let (created, generation) =
         write.records.get(&id).map_or((now, 1), |it| (it.created, it.generation + 1));
-    let record = Record { body: json!(key), created, updated: now, generation };
+    let record = Record { body: json!(key), created, updated: now, generation, developer: None };
     let shown = present(&id, &record, !key.is_external);
     write.commit(vec![(id, Some(record))]).await?;
     Ok(

@@ -7,13 +7,16 @@ use serde_json::json;
 use sqlx::{Any, Transaction};
 use tokio::{
     sync::{Mutex, MutexGuard, watch},
-    time::timeout,
+    time::{Instant, timeout},
 };
+
+use xxhash_rust::xxh3::xxh3_128;
 
 use super::{
     Error,
     database::{Database, Id, News, Record},
-    history, keys,
+    history, keys, parameters,
+    position::Position,
 };
 use crate::{
     provider::{Feed, Question, Survey},
@@ -25,6 +28,10 @@ use crate::{
 const POLL: Duration = Duration::from_secs(1);
 /// A connection that has died in silence must not hold the ledger for ever.
 const CALL_LIMIT: Duration = Duration::from_secs(20);
+/// How long a write waits for a database server that answers nobody.
+const WRITE_LIMIT: Duration = Duration::from_secs(4);
+/// How often to read all records, for those that were loaded without a new revision.
+const FULL_READ: Duration = Duration::from_secs(30);
 
 pub(super) type Records = OrdMap<Id, Arc<Record>>;
 
@@ -32,21 +39,28 @@ pub(crate) struct Ledger {
     database: Database,
     catalog: Catalog,
     pub(super) feed: Feed,
-    /// The revision that `records` are at. Whoever holds it may change them.
-    revision: Mutex<i64>,
+    /// Where `records` are. Whoever holds it may change them.
+    position: Mutex<Position>,
+    /// Fires whenever the database has answered.
+    answers: watch::Sender<()>,
+    /// Fires when it had to be read anew, and had changed.
+    pub(super) rereads: watch::Sender<()>,
     records: watch::Sender<Records>,
 }
 
 /// A write in progress. It sees every earlier one, of any replica. Dropped, it changes nothing.
 pub(super) struct Write<'l> {
     ledger: &'l Ledger,
-    revision: MutexGuard<'l, i64>,
+    position: MutexGuard<'l, Position>,
     transaction: Transaction<'static, Any>,
     pub records: Records,
 }
 
-async fn limited<T>(call: impl Future<Output = Result<T, Error>>) -> Result<T, Error> {
-    timeout(CALL_LIMIT, call).await.unwrap_or(Err(Error::Database(sqlx::Error::PoolTimedOut)))
+async fn limited<T>(
+    limit: Duration,
+    call: impl Future<Output = Result<T, Error>>,
+) -> Result<T, Error> {
+    timeout(limit, call).await.unwrap_or(Err(Error::Database(sqlx::Error::PoolTimedOut)))
 }
 
 impl Ledger {
@@ -59,10 +73,13 @@ impl Ledger {
             database,
             catalog,
             feed,
-            revision: Mutex::new(0),
+            position: Mutex::default(),
+            answers: watch::Sender::new(()),
+            rereads: watch::Sender::new(()),
             records: watch::Sender::default(),
         };
-        ledger.catch_up().await?;
+        ledger.catch_up(true).await?;
+        ledger.feed.add(parameters::load(&ledger.records.borrow()));
         ledger.state_trouble(None);
         Ok(Arc::new(ledger))
     }
@@ -70,11 +87,16 @@ impl Ledger {
     /// Takes over the writes of other replicas as they happen.
     pub(super) async fn follow(self: Arc<Self>) {
         let (mut listener, mut trouble) = (None, None);
+        let mut full_read = Instant::now() + FULL_READ;
         loop {
             if listener.is_none() {
                 listener = timeout(CALL_LIMIT, self.database.listen()).await.ok().flatten();
             }
-            let latest = self.catch_up().await.err().map(|it| it.in_full());
+            let reads_all = trouble.is_some() || full_read <= Instant::now();
+            let latest = self.catch_up(reads_all).await.err().map(|it| it.in_full());
+            if reads_all {
+                full_read = Instant::now() + FULL_READ;
+            }
             if std::mem::replace(&mut trouble, latest) != trouble {
                 self.state_trouble(trouble.clone());
             }
@@ -97,39 +119,52 @@ impl Ledger {
 
     /// The records, with those that another replica has just written. If the database is away or
     /// slow, they are the last that were read, which are also those that are served.
-    pub(super) async fn read(self: &Arc<Self>) -> Records {
-        let ledger = self.clone();
-        let _last_state_will_do =
-            timeout(POLL, tokio::spawn(async move { ledger.catch_up().await })).await;
+    pub(super) async fn read(&self) -> Records {
+        let _last_state_will_do = timeout(POLL, self.catch_up(false)).await;
         self.records.borrow().clone()
     }
 
-    async fn catch_up(&self) -> Result<(), Error> {
-        let mut revision = self.revision.lock().await;
-        let news = limited(self.database.news(*revision)).await?;
-        self.take(&mut revision, news);
+    async fn catch_up(&self, reads_all: bool) -> Result<(), Error> {
+        let mut position = self.position.lock().await;
+        let news = limited(CALL_LIMIT, self.database.news(&position, reads_all)).await?;
+        self.take(&mut position, news);
         Ok(())
     }
 
+    /// It waits its turn for as long as the database answers others, and then gives up for good.
     pub(super) async fn begin(&self) -> Result<Write<'_>, Error> {
-        let mut revision = self.revision.lock().await;
-        let (transaction, news) = limited(self.database.begin(*revision)).await?;
-        self.take(&mut revision, news);
-        let records = self.records.borrow().clone();
-        Ok(Write { ledger: self, revision, transaction, records })
+        let begun = async {
+            let mut position = self.position.lock().await;
+            let (transaction, news) = self.database.begin(&position).await?;
+            self.take(&mut position, news);
+            let records = self.records.borrow().clone();
+            Ok(Write { ledger: self, position, transaction, records })
+        };
+        let mut answers = self.answers.subscribe();
+        let silence =
+            async { while timeout(self.write_limit(), answers.changed()).await.is_ok() {} };
+        tokio::select! {
+            begun = begun => begun,
+            () = silence => Err(Error::Database(sqlx::Error::PoolTimedOut)),
+        }
     }
 
-    fn take(&self, revision: &mut i64, news: News) {
-        if std::mem::replace(revision, news.revision) == news.revision {
+    /// A file that is slow has not gone away.
+    fn write_limit(&self) -> Duration {
+        if self.database.is_remote() { WRITE_LIMIT } else { CALL_LIMIT }
+    }
+
+    fn take(&self, position: &mut Position, news: News) {
+        *position = news.position;
+        self.answers.send_replace(());
+        if news.records.is_empty() {
             return;
         }
+        if news.is_reread {
+            self.rereads.send_replace(());
+        }
         let (mut records, mut batch) = (self.records.borrow().clone(), Batch::new());
-        let gone = if news.is_all {
-            Vec::from_iter(records.keys().map(|id| (id.clone(), None)))
-        } else {
-            Vec::new()
-        };
-        for (id, record) in gone.into_iter().chain(news.records) {
+        for (id, record) in news.records {
             batch.extend(
                 self.key(&id)
                     .map(|key| (key, record.as_ref().and_then(|it| self.entry(&id, it).0))),
@@ -168,9 +203,12 @@ impl Ledger {
         };
         let fault = invalid.as_ref().map(|it| Arc::new(Problem::error(origin(), it.to_string())));
         (
-            entry
-                .zip(self.key(id))
-                .map(|(entry, key)| Arc::new(Entry { key, is_posted: true, fault, ..entry })),
+            entry.zip(self.key(id)).map(|(entry, key)| {
+                let developer = record.developer.as_deref();
+                let digest = entry.digest ^ developer.map_or(0, |it| xxh3_128(it.as_bytes()));
+                let developer = developer.map(Into::into);
+                Arc::new(Entry { key, is_posted: true, developer, digest, fault, ..entry })
+            }),
             invalid,
         )
     }
@@ -179,11 +217,11 @@ impl Ledger {
 impl Write<'_> {
     /// Returns once the changes are on disk, published, and with the proxies that answer in time.
     pub async fn commit(self, records: Vec<(Id, Option<Record>)>) -> Result<(), Error> {
-        let Self { ledger, mut revision, transaction, .. } = self;
-        let news = News { revision: *revision + 1, is_all: false, records };
-        limited(ledger.database.commit(transaction, &news)).await?;
-        ledger.take(&mut revision, news);
-        drop(revision);
+        let Self { ledger, mut position, transaction, .. } = self;
+        let committed = ledger.database.commit(transaction, &position, records);
+        let news = limited(ledger.write_limit(), committed).await?;
+        ledger.take(&mut position, news);
+        drop(position);
         ledger.feed.ask(Question::Delivered).await;
         Ok(())
     }

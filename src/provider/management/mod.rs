@@ -9,6 +9,7 @@
 
 mod access;
 mod collection;
+mod credentials;
 mod database;
 mod history;
 mod keys;
@@ -16,12 +17,14 @@ mod ledger;
 mod objects;
 #[cfg(test)]
 mod openapi;
+mod parameters;
+mod position;
 mod reply;
 mod vault;
 
 use std::{path::Path, sync::Arc};
 
-pub(crate) use access::Users;
+pub(crate) use access::{Callers, Users};
 use axum::{
     Router,
     extract::{DefaultBodyLimit, Request},
@@ -55,6 +58,15 @@ pub(crate) enum Error {
     Migration(#[source] sqlx::migrate::MigrateError),
     #[error("cannot use the key in {}: {cause}", file.display())]
     Key { file: std::path::PathBuf, cause: String },
+    #[error(
+        "PostgreSQL needs --store-key FILE, since its data cannot be read without that key. An \
+         earlier Chancery kept it in its working folder, as {}: keep that file safe, and name it. \
+         For a new store, make one with `openssl rand -base64 32`",
+        .0.display()
+    )]
+    NoKey(std::path::PathBuf),
+    #[error("the store is incomplete, as during a restore: {0}")]
+    Incomplete(&'static str),
     #[error("{0} in the store is damaged")]
     Damaged(String),
     #[error("cannot use the users in {}: {cause}", file.display())]
@@ -81,15 +93,14 @@ pub(crate) async fn open(
 #[derive(Clone)]
 struct Service {
     ledger: Arc<Ledger>,
-    /// Without any, everyone who can connect is an admin.
-    users: Option<Arc<Users>>,
+    callers: Callers,
     outcome: watch::Receiver<Option<Outcome>>,
 }
 
 pub(crate) async fn serve(
     listener: TcpListener,
     ledger: Arc<Ledger>,
-    users: Option<Users>,
+    callers: Callers,
     outcome: watch::Receiver<Option<Outcome>>,
     stop: CancellationToken,
 ) -> std::io::Result<()> {
@@ -97,7 +108,10 @@ pub(crate) async fn serve(
     tokio::spawn(
         stop.clone().run_until_cancelled_owned(history::keep(ledger.clone(), outcome.clone())),
     );
-    let service = Service { ledger, users: users.map(Arc::new), outcome };
+    tokio::spawn(
+        stop.clone().run_until_cancelled_owned(parameters::keep(ledger.clone(), outcome.clone())),
+    );
+    let service = Service { ledger, callers, outcome };
     let routes = Router::new()
         .route("/{collection}", get(objects::list).post(objects::create))
         .route(
@@ -121,11 +135,12 @@ pub(crate) async fn serve(
         })
         .layer(DefaultBodyLimit::max(MAX_BODY))
         .layer(middleware::from_fn(wrap));
-    let listener =
-        axum::serve::ListenerExt::tap_io(listener, |socket| drop(socket.set_nodelay(true)));
-    axum::serve(listener, router.with_state(service))
-        .with_graceful_shutdown(stop.cancelled_owned())
-        .await
+    axum::serve(
+        listener,
+        router.with_state(service).into_make_service_with_connect_info::<access::Ends>(),
+    )
+    .with_graceful_shutdown(stop.cancelled_owned())
+    .await
 }
 
 /// Gives each answer its headers. A request runs to its end even if its caller hangs up, so that

@@ -14,6 +14,7 @@ use super::{
     Service,
     access::Caller,
     collection::{Collection, SECRET, TEMPLATE},
+    credentials,
     database::{Id, Record},
     keys,
     ledger::{Records, Write, starting},
@@ -24,14 +25,6 @@ use crate::{
     resource::api::{BUILT_IN_TEMPLATES, WSO2_GROUP},
     status::{CONFLICTED, Condition, PENDING, PROGRAMMED, Truth},
 };
-
-/// The credentials that are never shown, and that an update may therefore leave out.
-const WRITE_ONLY: [&str; 4] = [
-    "/spec/upstream/auth",
-    "/spec/upstream/main/auth",
-    "/spec/upstream/sandbox/auth",
-    "/spec/provider/auth",
-];
 
 type Named = Path<(String, String)>;
 
@@ -48,6 +41,9 @@ pub(super) async fn list(
         starting(&records, collection.kind, "").map(|(id, record)| service.present(id, record));
     let mut objects = Vec::new();
     for mut object in built_in.chain(stored) {
+        if caller.require(collection.writers).is_err() {
+            credentials::hide_parameters(&mut object);
+        }
         let (spec, written) = (&object["spec"], object["spec"]["context"].clone());
         if let Some((context, version)) = spec["context"].as_str().zip(spec["version"].as_str()) {
             object["spec"]["context"] = context.replace("$version", version).into();
@@ -76,7 +72,11 @@ pub(super) async fn read(
     let (records, id) = (service.ledger.read().await, collection.id(&name));
     let object =
         records.get(&id).map(|it| service.present(&id, it)).or_else(|| built_in(collection, &name));
-    ok(object.ok_or_else(|| collection.missing(&name))?)
+    let mut object = object.ok_or_else(|| collection.missing(&name))?;
+    if caller.require(collection.writers).is_err() {
+        credentials::hide_parameters(&mut object);
+    }
+    ok(object)
 }
 
 pub(super) async fn create(
@@ -93,7 +93,17 @@ pub(super) async fn create(
     }
     let now = Timestamp::now();
     let stored = service
-        .store(write, id, Record { body, created: now, updated: now, generation: 1 })
+        .store(
+            write,
+            id,
+            Record {
+                body,
+                created: now,
+                updated: now,
+                generation: 1,
+                developer: caller.as_developer(),
+            },
+        )
         .await?;
     Ok((StatusCode::CREATED, Json(stored)))
 }
@@ -111,21 +121,10 @@ pub(super) async fn replace(
     if id.1 != name {
         return Err(Failure::invalid([format!("metadata.name: must be {name:?}, as in the path")]));
     }
-    for place in WRITE_ONLY {
-        let kept = before.body.pointer(place).and_then(|it| it.get("value"));
-        if let Some((auth, kept)) = body.pointer_mut(place).and_then(Value::as_object_mut).zip(kept)
-            && auth.get("value").is_none_or(|it| it.is_null() || it == "")
-        {
-            auth.insert("value".into(), kept.clone());
-        }
-    }
-    ok(service
-        .store(
-            write,
-            id,
-            Record { body, updated: Timestamp::now(), generation: before.generation + 1, ..before },
-        )
-        .await?)
+    credentials::keep(&mut body, &before, &caller)?;
+    let (updated, developer) = (Timestamp::now(), caller.as_developer());
+    let record = Record { body, updated, generation: before.generation + 1, developer, ..before };
+    ok(service.store(write, id, record).await?)
 }
 
 pub(super) async fn delete(
@@ -268,9 +267,7 @@ impl Service {
     /// An object as it was sent, without its credentials, and with its status.
     fn present(&self, id: &Id, record: &Record) -> Value {
         let mut object = record.body.clone();
-        for place in WRITE_ONLY {
-            object.pointer_mut(place).and_then(|it| it.as_object_mut()?.remove("value"));
-        }
+        credentials::hide_write_only(&mut object);
         let row = self
             .ledger
             .key(id)

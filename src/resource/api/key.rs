@@ -101,6 +101,9 @@ pub(crate) struct ManagedSecret {
     #[serde(rename = "description")]
     _description: Option<String>,
     pub value: Credential,
+    /// The developers of the management API whose APIs may use it. An admin's may use any.
+    #[serde(default)]
+    pub granted_to: List<Text<1, 253>, 0, 256>,
 }
 
 impl Resource for ManagedSecret {

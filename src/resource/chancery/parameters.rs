@@ -3,15 +3,16 @@
 use std::collections::BTreeMap;
 
 use serde::Deserialize;
+use serde_json::Value;
 
 use super::Jwks;
 use crate::resource::{
-    Descriptor, Key, Kind, Name, Resource, address::Url, edge::Edge, field::*,
-    gateway_api::LocalRef, with_crd,
+    Descriptor, Invalid, Key, Kind, Name, Reading, Resource, address::Url, decode, edge::Edge,
+    field::*, gateway_api::LocalRef, with_crd,
 };
 
 /// Settings of a fleet, named by a class's or a Gateway's `parametersRef`. A field that the
-/// Gateway's parameters set replaces that of the class's.
+/// Gateway's parameters set replaces that of the class's, as far as `allowOverrides` says.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(remote = "Self", rename_all = "camelCase", deny_unknown_fields)]
@@ -34,6 +35,9 @@ pub(crate) struct GatewayParameters {
     pub labels: Option<BTreeMap<LabelKey, LabelValue>>,
     /// Annotations for all of the fleet's objects.
     pub annotations: Option<BTreeMap<LabelKey, Text<0, 4096>>>,
+    /// Which of a class's settings its Gateways may replace. Otherwise the class's replicas, serviceType, provision, labels and annotations hold, and no Gateway can choose an image. Only a class can have it.
+    #[serde(default)]
+    pub allow_overrides: List<Override, 0, 6>,
     /// What the proxies log. By default, each request and connection, as JSON.
     pub access_log: Option<AccessLog>,
     /// The proxies' statistics.
@@ -50,6 +54,12 @@ pub(crate) struct GatewayParameters {
     /// The object that the class's settings come from.
     #[serde(skip)]
     pub source: Option<Key>,
+    /// The `spec` that these were read from, as JSON. Only the object itself has it.
+    #[serde(skip)]
+    pub written: Name,
+    /// Set if these stand in for parameters that are missing or invalid: why.
+    #[serde(skip)]
+    pub fault: Option<String>,
 }
 checked!(GatewayParameters);
 
@@ -57,6 +67,10 @@ impl Resource for GatewayParameters {
     const KIND: Kind = Kind::new(super::GROUP, "GatewayParameters");
     const VERSIONS: &'static [&'static str] = super::VERSIONS;
     const DESCRIPTOR: Descriptor = with_crd!(Self, "gatewayparameters", Other, Conditions);
+
+    fn read(spec: &Value, _: &mut Reading) -> Result<Self, Invalid> {
+        Ok(Self { written: spec.to_string().into(), ..decode(&["spec"], spec)? })
+    }
 }
 
 impl GatewayParameters {
@@ -93,9 +107,24 @@ impl GatewayParameters {
             apis: self.apis.or(base.apis),
             service: self.service.or(base.service),
             edge: base.edge,
+            allow_overrides: base.allow_overrides,
             source: base.source,
+            written: Name::default(),
+            fault: self.fault.or(base.fault),
         }
     }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[serde(rename_all = "camelCase")]
+pub(crate) enum Override {
+    Image,
+    Replicas,
+    ServiceType,
+    Provision,
+    Labels,
+    Annotations,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]

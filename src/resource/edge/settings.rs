@@ -2,7 +2,9 @@
 
 use serde::Deserialize;
 
+use crate::names;
 use crate::resource::{
+    Name,
     address::{NameServer, Network},
     field::*,
     gateway_api::SecretRef,
@@ -27,7 +29,7 @@ pub(crate) struct Edge {
     pub https_port: Port,
     /// The DNS server for tenants' endpoints and domains, as ADDRESS or ADDRESS:PORT. The default is the system's.
     pub resolver: Option<NameServer>,
-    /// Loopback and link-local addresses that tenants may reach after all.
+    /// Private, loopback and link-local addresses that tenants may reach after all.
     #[serde(default)]
     pub allowed_ranges: List<Network, 0, 64>,
     /// Whether a custom hostname needs a verified Domain. The default is true.
@@ -46,6 +48,11 @@ impl Edge {
     fn check(&self) -> Result<(), String> {
         require(self.domain.len() <= 189, || "domain must have at most 189 characters")?;
         require(self.http_port != self.https_port, || "httpPort and httpsPort must differ")
+    }
+
+    /// The platform's name in the `CDN-Loop` header of RFC 8586.
+    pub fn cdn_id(&self) -> Name {
+        format!("chancery-{}", names::short_hash(self.domain.as_bytes())).into()
     }
 
     pub fn verifies(&self) -> bool {

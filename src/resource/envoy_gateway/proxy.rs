@@ -6,7 +6,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use crate::resource::{
-    Descriptor, Invalid, Kind, Reading, Resource,
+    Descriptor, Invalid, Kind, Name, Reading, Resource,
     chancery::{GatewayParameters, ServiceSettings, ServiceType},
     decode,
     field::*,
@@ -33,6 +33,9 @@ pub(crate) struct EnvoyProxy {
     /// Every other field. Its status names them.
     #[serde(skip)]
     pub unsupported: Vec<String>,
+    /// Its `spec`, as JSON.
+    #[serde(skip)]
+    pub written: Name,
 }
 
 #[derive(Debug, Default, Deserialize)]
@@ -56,7 +59,7 @@ impl Resource for EnvoyProxy {
         let service = SERVICE[1..].iter().fold(spec, |parent, name| &parent[name]);
         proxy.service = decode::<Option<_>>(&SERVICE, service)?.unwrap_or_default();
         unread(spec, "", &mut proxy.unsupported);
-        Ok(proxy)
+        Ok(Self { written: spec.to_string().into(), ..proxy })
     }
 }
 

@@ -72,7 +72,8 @@ impl Resource for Gateway {
 
     fn filed_under(gateway: Object<'_, Self>) -> Vec<Key> {
         let is_default = gateway.spec.default_scope == DefaultScope::All;
-        let keys = [gateway.spec.class()].into_iter().chain(is_default.then(Self::defaults));
+        let keys =
+            [gateway.spec.class(), Self::all()].into_iter().chain(is_default.then(Self::defaults));
         keys.chain(crate::resource::edge::label_keys(gateway.entry)).collect()
     }
 
@@ -104,6 +105,11 @@ impl Resource for Gateway {
 }
 
 impl Gateway {
+    /// The key under which every Gateway is filed.
+    pub fn all() -> Key {
+        Key::cluster_scoped(Self::KIND, &"all".into())
+    }
+
     pub fn class(&self) -> Key {
         Key::cluster_scoped(GatewayClass::KIND, &self.gateway_class_name.0)
     }

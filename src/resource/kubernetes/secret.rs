@@ -11,9 +11,9 @@ use crate::resource::{Body, Descriptor, Kind, Resource, field::foreign};
 /// Leaves out the Secrets that are known to be of no use to a gateway.
 const USEFUL_SECRETS: &str = "type!=helm.sh/release.v1,type!=kubernetes.io/service-account-token,\
     type!=kubernetes.io/dockerconfigjson,type!=kubernetes.io/dockercfg,type!=bootstrap.kubernetes.io/token,\
-    type!=chancery.dev/proxy,type!=chancery.dev/authority";
+    type!=chancery.dev/proxy,type!=chancery.dev/authority,type!=chancery.dev/parameters";
 
-#[derive(Deserialize)]
+#[derive(Clone, Deserialize)]
 #[serde(try_from = "SecretFields")]
 pub(crate) struct Secret(pub BTreeMap<String, Vec<u8>>);
 

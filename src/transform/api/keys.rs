@@ -4,7 +4,7 @@ use super::{ignored, template};
 use crate::{
     ir::KeyValue,
     resource::{
-        Key, Object,
+        Entry, Object,
         api::{ApiKey, Credential},
         field::require,
     },
@@ -13,9 +13,11 @@ use crate::{
 };
 
 /// Those that work now.
-pub(super) fn valid(cx: &mut Context<'_>, api: &Key) -> Vec<KeyValue> {
+pub(super) fn valid(cx: &mut Context<'_>, api: &Entry) -> Vec<KeyValue> {
     // An invalid edit may have been meant to end a key, so there is no last good version.
-    let keys = cx.filed::<ApiKey>(api).into_iter().filter(|it| it.entry.fault.is_none());
+    let keys = cx.filed::<ApiKey>(&api.key).into_iter().filter(|it| it.entry.fault.is_none());
+    // A posted key is for the posted API, and not for a file's that has taken its name.
+    let keys = keys.filter(|it| api.is_posted || !it.entry.is_posted);
     keys.filter_map(|key| value(cx, key).ok().flatten()).collect()
 }
 

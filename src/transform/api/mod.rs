@@ -66,7 +66,13 @@ pub(super) struct Builder<'b, 'r, 'a> {
     notes: Vec<String>,
 }
 
-impl Builder<'_, '_, '_> {
+impl<'a> Builder<'_, '_, 'a> {
+    /// The parameters that `settings` are from. The last good ones may be those of no object.
+    fn author_of_settings(&mut self) -> Option<&'a Entry> {
+        let source = self.settings?.source.as_ref()?;
+        Some(self.resolver.cx.entry(source).unwrap_or(self.api))
+    }
+
     /// Notes what is wrong with a field, and returns nothing.
     fn fault<T>(&mut self, field: &str, cause: impl std::fmt::Display) -> Option<T> {
         let fault = Refusal::new("UnsupportedValue", format!("{field}: {cause}"));

@@ -146,7 +146,7 @@ impl Builder<'_, '_, '_> {
         let chain = match name {
             "api-key-auth" => {
                 let (params, keys): (ApiKeyAuth, _) =
-                    (used.read()?, keys::valid(self.resolver.cx, &self.api.key));
+                    (used.read()?, keys::valid(self.resolver.cx, self.api));
                 Chain::of(api_key::resolve(
                     self.resolver.cx,
                     params.key.as_ref(),
@@ -240,11 +240,7 @@ impl Builder<'_, '_, '_> {
                 jwks: &it.jwks,
             })
             .collect();
-        let author = settings
-            .source
-            .as_ref()
-            .and_then(|key| self.resolver.cx.entry(key))
-            .filter(|_| !issuers.is_empty());
+        let author = self.author_of_settings().filter(|_| !issuers.is_empty());
         let author = author.ok_or_else(|| format!("there are no {hint}"))?;
 
         let older = params.required_claims.iter().map(|(claim, value)| {

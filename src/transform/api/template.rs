@@ -202,8 +202,16 @@ impl Expander<'_, '_> {
         let key = Key::new(ManagedSecret::KIND, &self.author.key.namespace, name);
         match self.cx.entry(&key) {
             Some(entry) => {
-                let secret = self.cx.get::<ManagedSecret>(&key)?;
-                require_current(entry).map(|()| secret.spec().value.0.to_string())
+                let secret = self.cx.get::<ManagedSecret>(&key)?.spec();
+                require_current(entry)?;
+                if let Some(developer) = &self.author.developer {
+                    require(secret.granted_to.iter().any(|it| it.0 == *developer), || {
+                        format!(
+                            "the secret {name:?} is not granted to {developer}: an admin must add them to its spec.grantedTo"
+                        )
+                    })?;
+                }
+                Ok(secret.value.0.to_string())
             }
             None => self.entry_of_secret(name, "value"),
         }

@@ -81,7 +81,7 @@ impl Lower for WebSubApi {
 
 fn hub(builder: &mut Builder<'_, '_, '_>) -> Option<Upstream> {
     let settings = builder.settings?;
-    let author = settings.source.as_ref().and_then(|key| builder.resolver.cx.entry(key));
+    let author = builder.author_of_settings();
     let Some((url, author)) = settings.web_sub_hub.as_ref().zip(author) else {
         return builder.fault("spec", "the Gateway's parameters name no apis.webSubHub");
     };

@@ -25,7 +25,8 @@ pub(super) enum Source {
     Fixed(SocketAddr),
 }
 
-/// Emits a backend's endpoints. The answer never differs, so a change in them redoes no route.
+/// Emits a backend's endpoints, but for Chancery's own addresses. The answer is one of those, so
+/// any other change redoes no route.
 #[derive(PartialEq, Eq, Hash)]
 pub(super) struct Published {
     pub name: Name,
@@ -33,12 +34,20 @@ pub(super) struct Published {
 }
 
 impl Query for Published {
-    type Answer = ();
+    type Answer = Option<SocketAddr>;
 
-    fn answer(&self, cx: &mut Context<'_>) {
-        let groups = self.sources.iter().map(|(weight, source)| (*weight, source.endpoints(cx)));
+    fn answer(&self, cx: &mut Context<'_>) -> Option<SocketAddr> {
+        let (settings, mut own) = (cx.settings(), Vec::new());
+        let groups = self.sources.iter().map(|(weight, source)| {
+            let mut endpoints = source.endpoints(cx);
+            own.extend(
+                endpoints.extract_if(.., |it| super::local::is_own(settings, it.address, true)),
+            );
+            (*weight, endpoints)
+        });
         let endpoints = Endpoints { name: self.name.clone(), groups: groups.collect() };
         cx.emit(Item::Endpoints(Arc::new(endpoints)));
+        own.first().map(|it| it.address)
     }
 }
 

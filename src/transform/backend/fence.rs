@@ -48,7 +48,7 @@ impl Resolver<'_, '_> {
         };
         barred.map_or(Ok(()), |address| {
             let message =
-                format!("{address} is loopback or link-local, or on a port of the platform's own");
+                format!("{address} is loopback or link-local, private, or on a port of the platform's own; only the class's edge.allowedRanges opens a range");
             Err(Refusal::new("RefNotPermitted", message))
         })
     }

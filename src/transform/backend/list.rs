@@ -1,9 +1,9 @@
 //! Backends that are lists of addresses.
 
+use super::local;
 use crate::{
-    ir,
     resource::{
-        Entry, Key, Object, Resource,
+        Key, Object, Resource,
         chancery::{Backend, Endpoint},
         envoy_gateway,
     },
@@ -18,29 +18,13 @@ pub(super) fn address_list<'a>(cx: &mut Context<'a>, key: &Key) -> Result<&'a Ba
         _ => cx.get::<envoy_gateway::Backend>(key).map(|it| (it.entry, &it.spec().0)),
     };
     let (entry, backend) = found.map_err(super::not_found)?;
-    let local = backend.endpoints.iter().find_map(|endpoint| match endpoint {
-        Endpoint::Ip { address, .. } => ir::is_local(*address).then(|| address.to_string()),
-        Endpoint::Fqdn { hostname, .. } => ir::may_be_local(hostname).then(|| hostname.to_string()),
-    });
-    refuse_local(cx, entry, local).map(|()| backend)
-}
-
-/// In a cluster, whoever writes a backend must not reach what only the proxy's machine should.
-pub(super) fn refuse_local(
-    cx: &Context<'_>,
-    backend: &Entry,
-    local: Option<String>,
-) -> Result<(), Refusal> {
-    match local.filter(|_| backend.is_in_cluster() && !cx.settings().allows_local_backends) {
-        Some(address) => {
-            let key = &backend.key;
-            let message = format!(
-                "{address} in {key} is loopback or link-local, which needs --allow-local-backends"
-            );
-            Err(Refusal::new("RefNotPermitted", message))
+    for endpoint in backend.endpoints.iter() {
+        match endpoint {
+            Endpoint::Ip { address, .. } => local::check_host(cx, entry, &address.to_string())?,
+            Endpoint::Fqdn { hostname, .. } => local::check_host(cx, entry, hostname)?,
         }
-        None => Ok(()),
     }
+    Ok(backend)
 }
 
 pub(in crate::transform) struct Backends;

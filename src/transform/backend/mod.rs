@@ -3,6 +3,7 @@
 mod endpoints;
 mod fence;
 mod list;
+mod local;
 mod policies;
 mod slice;
 mod tls;
@@ -156,15 +157,17 @@ impl<'r, 'a> Resolver<'r, 'a> {
     }
 
     pub fn emit(&mut self, target: Target<'_>) -> Name {
-        let (discovery, sources) = match target.place {
-            Place::Listed(sources) => (Discovery::Endpoints, Some(sources)),
-            Place::Dns(hosts) => (Discovery::Dns(hosts), None),
+        let (fence, discovery, sources) = match target.place {
+            Place::Listed(sources) => (None, Discovery::Endpoints, Some(sources)),
+            Place::Dns(hosts) => (self.fence_for(&hosts), Discovery::Dns(hosts), None),
         };
         let backend = ir::Backend::new(&target.address, discovery, target.protocol, target.tls)
             .tuned(target.tuning)
-            .fenced(self.fence.clone().filter(|_| sources.is_none()));
-        if let Some(sources) = sources {
-            self.cx.ask(Published { name: backend.name.clone(), sources });
+            .fenced(fence);
+        let published =
+            sources.map(|sources| self.cx.ask(Published { name: backend.name.clone(), sources }));
+        if let Some(address) = published.and_then(|it| *it) {
+            self.note(local::own_address(address));
         }
         let name = backend.name.clone();
         self.cx.emit(Item::Backend(Arc::new(ir::Backend { source: target.source, ..backend })));
@@ -192,7 +195,8 @@ impl<'r, 'a> Resolver<'r, 'a> {
             Usage::Grpc => Protocol::Http2,
             Usage::Decrypted | Usage::Tcp | Usage::Udp => Protocol::Plain,
         };
-        self.check_fence(&target).map(|()| target)
+        self.check_fence(&target)?;
+        self.check_not_own(&target).map(|()| target)
     }
 
     fn service(&mut self, key: &Key, number: u16, usage: Usage) -> Result<Target<'a>, Refusal> {
@@ -263,8 +267,9 @@ impl<'r, 'a> Resolver<'r, 'a> {
         let object = self.cx.get::<XBackend>(key).map_err(not_found)?;
         let backend = object.spec();
         self.used.push(key.clone());
-        let local = backend.external_hostname.iter().find(|it| ir::may_be_local(&it.hostname));
-        list::refuse_local(self.cx, object.entry, local.map(|it| it.hostname.to_string()))?;
+        if let Some(external) = &backend.external_hostname {
+            local::check_host(self.cx, object.entry, &external.hostname)?;
+        }
         let port = backend.port.number.ok_or_else(|| not_found(format!("{key} has no port")))?.0;
         let place = match &backend.external_hostname {
             Some(external) => Place::Dns(vec![(external.hostname.0.clone(), port)]),

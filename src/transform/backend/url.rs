@@ -2,9 +2,9 @@
 
 use std::{sync::Arc, time::Duration};
 
-use super::{Place, Resolver, Source, Target, list};
+use super::{Place, Resolver, Source, Target, local};
 use crate::{
-    ir::{self, ClientTls, Host, Identity, Protocol, Tuning},
+    ir::{ClientTls, Host, Identity, Protocol, Tuning},
     resource::{Entry, Name, address::Url, chancery::ApiSettings},
     status::Refusal,
     transform::credentials,
@@ -41,8 +41,8 @@ impl Resolver<'_, '_> {
     /// Emits the backend for a URL that `author` has given.
     pub fn url(&mut self, url: &Url, author: &Entry, approach: Approach) -> Result<Name, Refusal> {
         if self.fence.is_none() {
-            let is_local = url.address().map_or_else(|| ir::may_be_local(&url.host), ir::is_local);
-            list::refuse_local(self.cx, author, is_local.then(|| url.host.to_string()))?;
+            let host = url.address().map_or(url.host.to_string(), |it| it.to_string());
+            local::check_host(self.cx, author, &host)?;
         }
         let place = match url.address() {
             Some(address) => Place::Listed(vec![(1, Source::Fixed((address, url.port).into()))]),
@@ -78,6 +78,7 @@ impl Resolver<'_, '_> {
         if approach.is_side_call {
             self.check_side_call(&target)?;
         }
-        self.check_fence(&target).map(|()| self.emit(target))
+        self.check_fence(&target)?;
+        self.check_not_own(&target).map(|()| self.emit(target))
     }
 }

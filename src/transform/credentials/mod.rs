@@ -12,6 +12,7 @@ use crate::{
         Key, Name, Resource,
         gateway_api::{Reference, SecretRef},
         kubernetes::{ClusterTrustBundle, ConfigMap, Secret},
+        observed::LastGoodKeyPair,
     },
     status::Refusal,
 };
@@ -20,6 +21,8 @@ use crate::{
 pub(super) struct Certificate {
     pub name: Name,
     pub hosts: Vec<Host>,
+    /// Set if it is the last good pair of its Secret: what is wrong with the present one.
+    pub fault: Option<String>,
 }
 
 /// Resolves a certificate with its key. `reason` is the one to give if it is unusable.
@@ -41,13 +44,49 @@ pub(super) fn key_pair(cx: &mut Context<'_>, secret: &Key) -> Result<Certificate
     Result::clone(&cx.ask(KeyPair(secret.clone())))
 }
 
+/// What is wrong with the Secret of the certificate `name`, if its last good pair stands in for it.
+pub(super) fn fault(cx: &mut Context<'_>, name: &str) -> Option<String> {
+    let (namespace, name) = name.split_once('/')?;
+    key_pair(cx, &Key::new(Secret::KIND, &namespace.into(), &name.into())).ok()?.fault
+}
+
 /// When the certificate in a Secret is valid. Unlike its name, this changes with each rotation.
 pub(super) fn validity(
     cx: &mut Context<'_>,
     secret: &Key,
 ) -> Result<std::ops::Range<jiff::Timestamp>, String> {
-    let chain = cx.get::<Secret>(secret)?.spec().0.get("tls.crt");
+    let chain = served_pair(cx, secret)?.0.0.get("tls.crt");
     chain.and_then(|it| ir::validity(it)).ok_or_else(|| format!("{secret} has no certificate"))
+}
+
+pub(crate) fn has_key_pair(secret: &Secret) -> bool {
+    read_pair(secret).is_ok()
+}
+
+/// The chain, the key, and the DNS names that they are for.
+fn read_pair(secret: &Secret) -> Result<(&[u8], &[u8], Vec<Host>), String> {
+    let (chain, key) = secret
+        .0
+        .get("tls.crt")
+        .zip(secret.0.get("tls.key"))
+        .ok_or("it needs both tls.crt and tls.key")?;
+    Ok((chain, key, pem::check_key_pair(chain, key)?))
+}
+
+/// The Secret, or else its last good version and what is wrong with the present one.
+fn served_pair<'a>(
+    cx: &mut Context<'a>,
+    key: &Key,
+) -> Result<(&'a Secret, Option<String>), String> {
+    let secret = cx.get::<Secret>(key)?.spec();
+    let last_good = cx.get::<LastGoodKeyPair>(&key.with_kind(LastGoodKeyPair::KIND)).ok();
+    Ok(match last_good.and_then(|it| Some((it, read_pair(secret).err()?))) {
+        Some((last_good, why)) => (
+            &last_good.spec().0,
+            Some(format!("{key}: {why}; its last good certificate is still served")),
+        ),
+        None => (secret, None),
+    })
 }
 
 #[derive(PartialEq, Eq, Hash)]
@@ -57,19 +96,16 @@ impl Query for KeyPair {
     type Answer = Result<Certificate, String>;
 
     fn answer(&self, cx: &mut Context<'_>) -> Self::Answer {
-        let secret = cx.get::<Secret>(&self.0)?.spec();
-        let (Some(chain), Some(key)) = (secret.0.get("tls.crt"), secret.0.get("tls.key")) else {
-            return Err(format!("{} needs both tls.crt and tls.key", self.0));
-        };
-        let hosts = pem::check_key_pair(chain, key).map_err(|why| format!("{}: {why}", self.0))?;
+        let (secret, fault) = served_pair(cx, &self.0)?;
+        let (chain, key, hosts) = read_pair(secret).map_err(|why| format!("{}: {why}", self.0))?;
         let name: Name = self.0.path().into();
         cx.emit(Item::Secret(Arc::new(ir::Secret {
             name: name.clone(),
-            certificates: chain.clone(),
+            certificates: chain.into(),
             revocations: Vec::new(),
-            key: Some(ir::PrivateKey(key.clone())),
+            key: Some(ir::PrivateKey(key.into())),
         })));
-        Ok(Certificate { name, hosts })
+        Ok(Certificate { name, hosts, fault })
     }
 }
 

@@ -1,9 +1,10 @@
 //! Which tenant has which custom hostname.
 
-use std::collections::{BTreeSet, HashMap, hash_map::Entry::*};
+use std::collections::{BTreeMap, BTreeSet, HashMap, hash_map::Entry::*};
 
-use super::{keep, recorded};
+use super::{domain, keep, recorded};
 use crate::{
+    ir::Host,
     resource::{
         Entry, Name,
         edge::{HOSTNAMES_CLAIMED, Record},
@@ -13,6 +14,9 @@ use crate::{
 };
 
 pub(in crate::transform) const IN_USE: &str = "HostnameInUse";
+
+/// Each hostname with the namespaces that want it, the one with the best claim first.
+pub(in crate::transform) type Contested = BTreeMap<Host, Vec<Name>>;
 
 /// A listener's wish for a custom hostname that is verified.
 #[derive(Clone, Copy, PartialEq)]
@@ -32,11 +36,24 @@ impl Candidate {
 
 /// Gives each hostname to one namespace, on all ports, and on each port to one of its listeners.
 /// `listeners` come from the most senior.
-pub(in crate::transform) fn settle(listeners: &mut [&mut Candidate]) {
+pub(in crate::transform) fn settle(
+    cx: &mut Context<'_>,
+    listeners: &mut [&mut Candidate],
+) -> Contested {
     let mut claimants: Vec<_> =
         listeners.iter_mut().filter_map(|it| Some((it.held()?, it))).collect();
     claimants.sort_by_key(|(claim, _)| !claim.is_recorded);
-    let (mut tenants, mut holders) = (HashMap::new(), HashMap::new());
+    let mut contested = Contested::new();
+    for (_, listener) in &claimants {
+        let tenants = contested.entry(listener.host.clone()).or_default();
+        let namespace = &listener.owner.namespace;
+        tenants.extend((!tenants.contains(namespace)).then(|| namespace.clone()));
+    }
+    contested.retain(|_, tenants| tenants.len() > 1);
+    let winners = contested
+        .iter()
+        .map(|(host, tenants)| (host.clone(), domain::rightful(cx, host, tenants).clone()));
+    let (mut tenants, mut holders) = (HashMap::<_, _>::from_iter(winners), HashMap::new());
     for (_, listener) in claimants {
         let (host, namespace) = (listener.host.clone(), &listener.owner.namespace);
         // Who the other tenant is, is none of this one's business.
@@ -55,6 +72,7 @@ pub(in crate::transform) fn settle(listeners: &mut [&mut Candidate]) {
         listener.outcome = Err(Refusal::new(IN_USE, message));
         listener.unresolved.clear();
     }
+    contested
 }
 
 /// The hostnames that `listeners` hold.

@@ -6,30 +6,98 @@ use serde_json::json;
 
 use super::{FindPlatforms, keep, recorded};
 use crate::{
-    ir::{DomainCheck, Item},
+    ir::{DomainCheck, Host, Item},
     names,
     resource::{
-        Name, Object, Resource,
+        Key, Name, Object, Resource,
         edge::{Domain, Record, is_qualified},
         observed::{Findings, Miss},
     },
     status::*,
-    transform::{Context, Transformer},
+    transform::{Context, Transformer, context::Query, gateway::Fleet},
 };
 
 const WAITING: &str = "PendingVerification";
 
 /// Whether a verified Domain in `namespace` is for `hostname`, or for a parent of it.
 pub(super) fn covers(cx: &mut Context<'_>, namespace: &Name, hostname: &str) -> bool {
+    !verified_for(cx, namespace, hostname).is_empty()
+}
+
+fn verified_for<'a>(
+    cx: &mut Context<'a>,
+    namespace: &Name,
+    hostname: &str,
+) -> Vec<Object<'a, Domain>> {
     let parents = hostname.match_indices('.').map(|(at, _)| &hostname[at + 1..]);
-    [hostname].into_iter().chain(parents).filter(|name| is_ownable(name)).any(|name| {
-        cx.filed::<Domain>(&Domain::named(namespace, &name.into())).into_iter().any(|domain| {
-            // In a cluster only the record counts, which all replicas see alike.
-            let is_proven = !domain.entry.is_in_cluster()
-                && findings(cx, domain).is_some_and(Findings::is_proof);
-            domain.entry.sound && (is_proven || is_recorded(cx, domain))
-        })
-    })
+    let names = [hostname].into_iter().chain(parents).filter(|name| is_ownable(name));
+    let mut all = Vec::from_iter(
+        names.flat_map(|name| cx.filed::<Domain>(&Domain::named(namespace, &name.into()))),
+    );
+    all.retain(|&domain| {
+        // In a cluster only the record counts, which all replicas see alike.
+        let is_proven = !domain.entry.is_in_cluster()
+            && findings(cx, domain, domain.key()).is_some_and(Findings::is_proof);
+        domain.entry.sound && (is_proven || is_recorded(cx, domain))
+    });
+    all
+}
+
+/// Which of the `tenants` that want `host` gets it. The first does, unless the domain has changed
+/// hands: another's proof stands, and its own is known to be gone.
+pub(super) fn rightful<'t>(cx: &mut Context<'_>, host: &Host, tenants: &'t [Name]) -> &'t Name {
+    let mut rechecks = |namespace| {
+        let domains = verified_for(cx, namespace, host.as_str());
+        Vec::from_iter(domains.into_iter().map(|it| findings(cx, it, &recheck_key(it))))
+    };
+    let of_holder = rechecks(&tenants[0]);
+    let displaces = |rival: &Findings| {
+        let is_absent = |found: &Result<(), Miss>| found.as_ref().is_err_and(Miss::is_definite);
+        // A lookup that failed shows nothing. But a TXT record outweighs a server that is down.
+        let is_gone = |it: &Findings| {
+            is_absent(&it.dns) && (is_absent(&it.http) || (it.http.is_err() && rival.dns.is_ok()))
+        };
+        rival.is_proof() && of_holder.iter().all(|it| it.is_some_and(is_gone))
+    };
+    let rival = tenants[1..].iter().find(|it| rechecks(it).into_iter().flatten().any(displaces));
+    rival.unwrap_or(&tenants[0])
+}
+
+/// What the findings for a contested Domain are kept under, apart from those that verified it.
+fn recheck_key(domain: Object<'_, Domain>) -> Key {
+    Key::new(Domain::KIND, domain.namespace(), &format!("{}/contested", domain.key().name).into())
+}
+
+/// Those of all platforms. Domains are redone only when they change.
+#[derive(PartialEq, Eq, Hash)]
+struct FindContested;
+
+impl Query for FindContested {
+    type Answer = Vec<(Host, Vec<Name>)>;
+
+    fn answer(&self, cx: &mut Context<'_>) -> Self::Answer {
+        let platforms = cx.ask(FindPlatforms);
+        let verifying = platforms.all.iter().filter(|it| it.edge.verifies());
+        verifying.flat_map(|it| Fleet::of_class(cx, &it.class).contested.clone()).collect()
+    }
+}
+
+/// Has a verified Domain checked again, for as long as another tenant wants one of its hostnames.
+fn recheck(cx: &mut Context<'_>, domain: Object<'_, Domain>) {
+    let name = &domain.spec().domain_name.0;
+    let (contested, below) = (cx.ask(FindContested), format!(".{name}"));
+    let own = Vec::from_iter(contested.iter().filter(|(host, tenants)| {
+        (host.as_str() == &**name || host.as_str().ends_with(&below))
+            && tenants.contains(domain.namespace())
+    }));
+    if !own.is_empty() {
+        let check = check(cx, domain);
+        // A further rival has it checked at once.
+        let attempt = Some(format!("{own:?} {:?}", check.attempt).into());
+        let check =
+            DomainCheck { source: recheck_key(domain), is_continuous: true, attempt, ..check };
+        cx.emit(Item::DomainCheck(Arc::new(check), false));
+    }
 }
 
 /// A public suffix, such as `co.uk`, has many owners under it.
@@ -47,8 +115,12 @@ fn token(cx: &Context<'_>, domain: Object<'_, Domain>) -> Name {
     names::domain_token(controller, &domain.key().path(), uid, &domain.spec().domain_name).into()
 }
 
-fn findings<'a>(cx: &mut Context<'a>, domain: Object<'_, Domain>) -> Option<&'a Findings> {
-    let found = cx.get::<Findings>(&domain.key().with_kind(Findings::KIND));
+fn findings<'a>(
+    cx: &mut Context<'a>,
+    domain: Object<'_, Domain>,
+    check: &Key,
+) -> Option<&'a Findings> {
+    let found = cx.get::<Findings>(&check.with_kind(Findings::KIND));
     found.ok().map(Object::spec).filter(|it| it.token == token(cx, domain))
 }
 
@@ -86,16 +158,16 @@ impl Transformer for Domains {
         if is_recorded(cx, domain) || verify(cx, domain) {
             cx.report.status.conditions.push(Condition::unless(VERIFIED, None));
             keep(cx, domain.entry, Record { verified: Some(name.clone()), ..Record::default() });
+            recheck(cx, domain);
         }
     }
 }
 
-/// Has the domain checked. Returns whether it is proven, or else says how it can be.
-fn verify(cx: &mut Context<'_>, domain: Object<'_, Domain>) -> bool {
+fn check(cx: &mut Context<'_>, domain: Object<'_, Domain>) -> DomainCheck {
     let (name, token, platforms) =
         (&domain.spec().domain_name.0, token(cx, domain), cx.ask(FindPlatforms));
     let verifying = platforms.all.iter().filter(|it| it.edge.verifies());
-    let check = Arc::new(DomainCheck {
+    DomainCheck {
         source: domain.key().clone(),
         domain: name.clone(),
         record: format!("_chancery-challenge.{name}").into(),
@@ -103,9 +175,16 @@ fn verify(cx: &mut Context<'_>, domain: Object<'_, Domain>) -> bool {
         path: names::domain_token_path(&token).into(),
         token,
         ways: verifying.map(|it| (it.fence.clone(), it.edge.challenge_port.0)).collect(),
+        cdn_ids: platforms.all.iter().map(|it| it.edge.cdn_id()).collect(),
+        is_continuous: false,
         attempt: domain.spec().desired_verification_refresh_attempt.as_ref().map(|it| it.0.clone()),
-    });
-    let found = findings(cx, domain);
+    }
+}
+
+/// Has the domain checked. Returns whether it is proven, or else says how it can be.
+fn verify(cx: &mut Context<'_>, domain: Object<'_, Domain>) -> bool {
+    let (name, check) = (&domain.spec().domain_name.0, Arc::new(check(cx, domain)));
+    let found = findings(cx, domain, domain.key());
     // Without a record, a restart would drop its hostnames until they are verified again.
     let is_awaited = found.is_none() && !check.ways.is_empty() && !domain.entry.is_in_cluster();
     cx.emit(Item::DomainCheck(check.clone(), is_awaited));
@@ -152,7 +231,8 @@ fn finding(kind: &'static str, place: &str, found: Option<&Result<(), Miss>>) ->
         Miss::Status(status) => ("UnexpectedResponse", format!("answers with {status}")),
         Miss::Barred => (
             "AddressNotAllowed",
-            "leads to a loopback or link-local address, or a port of the platform's".into(),
+            "leads to a loopback, link-local or private address, or a port of the platform's"
+                .into(),
         ),
         Miss::Failed(cause) => ("InternalError", format!("cannot be read: {cause}")),
     };

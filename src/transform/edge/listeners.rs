@@ -218,7 +218,7 @@ pub(in crate::transform) fn family(
         })
     });
     let fence = Some(&tenancy.platform.fence);
-    let settings = &Arc::new(listener_settings(&parameters, None));
+    let settings = &Arc::new(listener_settings(&parameters, Vec::new(), None));
     let inherited = Inherited {
         gateway: proxy.key(),
         frontend: None,
@@ -232,7 +232,7 @@ pub(in crate::transform) fn family(
         members,
         client_certificate: Ok(None),
         parameters,
-        has_unheeded_parameters: false,
+        overruled: None,
         used: Vec::new(),
         tenancy: Some(tenancy),
     })

@@ -87,8 +87,10 @@ impl Platform {
         let (edge, source) = (*parameters.edge.clone()?, parameters.source.clone()?);
         let fence = Fence {
             allowed: edge.allowed_ranges.iter().map(|it| it.0).collect(),
-            closed_ports: [&cx.settings().own_ports[..], &[ir::PROBE_PORT, ENVOY_ADMIN_PORT]]
-                .concat(),
+            closed_ports: (cx.settings().own_addresses.iter().map(|it| it.port()))
+                .chain([ir::PROBE_PORT, ENVOY_ADMIN_PORT])
+                .chain(parameters.metrics.and_then(|it| it.port).map(|it| it.0))
+                .collect(),
             resolver: edge.resolver.map(|it| it.0),
         };
         Some(Self { class: class.clone(), source, parameters, edge, fence: Arc::new(fence) })

@@ -1,6 +1,6 @@
 //! The addresses that a Gateway asks for, and those that it has.
 
-use std::net::IpAddr;
+use std::{collections::BTreeSet, net::IpAddr};
 
 use super::proxies::Front;
 use crate::{
@@ -74,6 +74,28 @@ pub(super) fn entrances(
     entrances
 }
 
+/// The addresses that the listeners of a Gateway outside a cluster bind. Empty for all.
+pub(super) fn bound(wanted: &[api::Address]) -> Result<Vec<IpAddr>, Refusal> {
+    let each = wanted.iter().map(|it| match it.value.parse::<IpAddr>() {
+        Ok(address) if &*it.kind == "IPAddress" => Ok(Some(address.to_canonical())),
+        // Any will do.
+        Err(_) if &*it.kind == "IPAddress" && it.routability.is_empty() => Ok(None),
+        _ => {
+            let message = format!(
+                "spec.addresses: outside Kubernetes, listeners cannot bind {}; give an IP address of the proxy, or none for all",
+                describe(it)
+            );
+            Err(Refusal::new("UnsupportedAddress", message))
+        }
+    });
+    let all = each.filter_map(Result::transpose).collect::<Result<BTreeSet<_>, _>>()?;
+    // A port cannot be bound on one address beside all of its family.
+    let is_covered = |it: &IpAddr| {
+        all.iter().any(|any| any.is_unspecified() && any != it && any.is_ipv4() == it.is_ipv4())
+    };
+    Ok(all.iter().copied().filter(|it| !is_covered(it)).collect())
+}
+
 /// States a Gateway's addresses. Returns why it cannot be programmed with them.
 pub(super) fn report(
     cx: &mut Context<'_>,
@@ -82,11 +104,9 @@ pub(super) fn report(
 ) -> Option<Refusal> {
     let (offered, mut causes) = match front {
         None => {
-            let why = Refusal::new(
-                "NotAssigned",
-                "No address is assigned: listeners bind all IPv4 addresses of the proxy",
-            );
-            let condition = Condition::unless(ADDRESSES_ASSIGNED, Some(&why));
+            let bound = bound(wanted).unwrap_or_default().into_iter();
+            cx.report.status.addresses = bound.map(|it| address(&it.to_string(), "")).collect();
+            let condition = Condition::unless(ADDRESSES_ASSIGNED, None);
             cx.report.status.conditions.extend((!wanted.is_empty()).then_some(condition));
             return None;
         }

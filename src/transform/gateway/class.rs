@@ -1,12 +1,12 @@
-//! Whose a class is, and what its parameters say.
+//! Whose a class is.
 
-use super::features;
+use super::{features, parameters};
 use crate::{
     resource::{
         Key, Name, Object,
         chancery::GatewayParameters,
         envoy_gateway::EnvoyProxy,
-        gateway_api::{Gateway, GatewayClass, Reference},
+        gateway_api::{Gateway, GatewayClass},
         observed::Releases,
     },
     status::*,
@@ -52,46 +52,16 @@ impl Query for FindClass {
         if cx.entry(&self.0).is_none() {
             return Class::Undefined;
         }
-        let class = match cx.get::<GatewayClass>(&self.0) {
-            Ok(class) => class.spec(),
-            Err(message) => return Class::Ours(Err(invalid_parameters(message))),
+        let (entry, class) = match cx.get::<GatewayClass>(&self.0) {
+            Ok(class) => (class.entry, class.spec()),
+            Err(message) => return Class::Ours(Err(parameters::invalid(message))),
         };
         if class.controller_name.0 != cx.settings().controller {
             return Class::Foreign(class.controller_name.0.clone());
         }
         let reference = class.parameters_ref.as_ref().map(|it| it.reference());
-        Class::Ours(parameters(cx, reference, &"default".into()).map(Box::new))
+        Class::Ours(parameters::of(cx, entry, reference, |_| Ok(())).map(Box::new))
     }
-}
-
-pub(super) fn parameters(
-    cx: &mut Context<'_>,
-    reference: Option<Reference<'_>>,
-    home: &Name,
-) -> Result<GatewayParameters, Refusal> {
-    let Some(reference) = reference else { return Ok(GatewayParameters::default()) };
-    let parameters = if let Some(key) = reference.key::<GatewayParameters>(home) {
-        cx.get::<GatewayParameters>(&key).map(|it| {
-            let mut parameters =
-                GatewayParameters { source: Some(key.clone()), ..it.spec().clone() };
-            parameters.apis.iter_mut().for_each(|apis| apis.source = Some(key.clone()));
-            parameters
-        })
-    } else if let Some(key) = reference.key::<EnvoyProxy>(home) {
-        cx.get::<EnvoyProxy>(&key).and_then(|proxy| {
-            // Only a cluster has a Service.
-            let exposure =
-                if proxy.entry.is_in_cluster() { proxy.spec().check_exposure() } else { Ok(()) };
-            exposure.map(|()| proxy.spec().parameters()).map_err(|cause| format!("{key}: {cause}"))
-        })
-    } else {
-        Err(format!("parameters are a GatewayParameters, not a {}", reference.full_kind()))
-    };
-    parameters.map_err(invalid_parameters)
-}
-
-pub(super) fn invalid_parameters(message: String) -> Refusal {
-    Refusal::new("InvalidParameters", message)
 }
 
 pub(super) fn leave_alone(report: &mut Report, controller: &str) {
@@ -110,8 +80,10 @@ impl Transformer for Classes {
             Class::Foreign(controller) => leave_alone(&mut cx.report, controller),
             Class::Ours(parameters) => {
                 let releases = cx.get::<Releases>(&Releases::key()).ok().map(Object::spec);
+                let fault = parameters.as_ref().ok().and_then(|it| it.fault.clone());
+                let refusal = parameters.clone().err().or(fault.map(parameters::invalid));
                 let status = &mut cx.report.status;
-                status.conditions.push(Condition::unless(ACCEPTED, parameters.as_ref().err()));
+                status.conditions.push(Condition::unless(ACCEPTED, refusal.as_ref()));
                 status.conditions.extend(releases.map(supported_version));
                 status.supported_features = features::supported(class.entry.is_in_cluster());
                 if class.entry.is_in_cluster()

@@ -3,15 +3,14 @@
 use std::sync::Arc;
 
 use super::{
-    class::{self, Class},
-    conflict,
+    addresses, conflict,
     listener::{self, Candidate, Inherited},
-    settings, telemetry,
+    parameters, settings, telemetry,
 };
 use crate::{
     ir,
     resource::{
-        Key, Name, Object, Resource,
+        Key, Name, Resource,
         chancery::GatewayParameters,
         edge::HttpProxy,
         gateway_api::{Gateway, Listener, ListenerSet},
@@ -34,8 +33,8 @@ pub(in crate::transform) struct Family {
     pub client_certificate: ClientCertificate,
     /// Those of the fleet, with what a merged Gateway may set for its own listeners.
     pub parameters: GatewayParameters,
-    /// Whether a merged Gateway's own parameters set anything else.
-    pub has_unheeded_parameters: bool,
+    /// What the Gateway asks for that only its class can set, in a sentence.
+    pub overruled: Option<String>,
     /// The policies and backends that its tracing uses.
     pub used: Vec<Key>,
     /// Set in a class that hosts tenants.
@@ -103,8 +102,8 @@ impl Query for FindFamily {
             )
             .transpose();
         let frontend = spec.tls.frontend.as_ref();
-        let parameters = parameters(cx, gateway);
-        let has_unheeded_parameters = parameters.as_ref().is_ok_and(|(_, it)| *it);
+        let parameters = parameters::of_gateway(cx, gateway);
+        let overruled = parameters.as_ref().ok().and_then(|(_, it)| it.clone());
         let parameters = parameters.map(|(it, _)| it);
         let platform = parameters
             .as_ref()
@@ -118,8 +117,15 @@ impl Query for FindFamily {
         } else {
             telemetry::tracing(cx, gateway.entry)
         };
+        // In a cluster the addresses are those of a Service, and a tenant's is its hostname.
+        let binds = !gateway.entry.is_in_cluster() && tenancy.is_none();
+        let bound = addresses::bound(if binds { &spec.addresses } else { &[] });
+        let unbindable = bound.clone().err();
         let settings = &Arc::new(
-            parameters.as_ref().map(|it| settings::of_listeners(it, tracing)).unwrap_or_default(),
+            parameters
+                .as_ref()
+                .map(|it| settings::of_listeners(it, bound.unwrap_or_default(), tracing))
+                .unwrap_or_default(),
         );
         let inherited = Inherited {
             gateway: key,
@@ -133,7 +139,7 @@ impl Query for FindFamily {
                 listeners.iter().map(|it| listener::examine(cx, key, it.into(), inherited)),
             )
         };
-        let refusal = parameters.clone().err().or(check_addresses(spec).err());
+        let refusal = parameters.clone().err().or(check_addresses(spec).err()).or(unbindable);
         let for_sets = refusal
             .as_ref()
             .map(|_| Refusal::new("ParentNotAccepted", format!("{key} is not accepted")));
@@ -161,7 +167,7 @@ impl Query for FindFamily {
             members,
             client_certificate,
             parameters: parameters.unwrap_or_default(),
-            has_unheeded_parameters,
+            overruled,
             used,
             tenancy,
         };
@@ -185,34 +191,6 @@ fn member(
         }
     }
     Member { key: key.clone(), refusal, listeners }
-}
-
-/// Returns also whether a merged Gateway sets what only its class can.
-fn parameters(
-    cx: &mut Context<'_>,
-    gateway: Object<'_, Gateway>,
-) -> Result<(GatewayParameters, bool), Refusal> {
-    let spec = gateway.spec();
-    let of_class = match Class::of(cx, gateway) {
-        Class::Ours(parameters) => *parameters.map_err(|refusal| refusal.at(spec.class()))?,
-        Class::Foreign(_) | Class::Undefined => GatewayParameters::default(),
-    };
-    let reference = spec.infrastructure.parameters_ref.as_ref().map(|it| it.reference());
-    if of_class.edge.is_some() {
-        return Ok((of_class, reference.is_some()));
-    }
-    let mut own = class::parameters(cx, reference, gateway.namespace())?;
-    if of_class.merges() {
-        let (access_log, client_address) = (own.access_log.take(), own.client_address.take());
-        let is_unheeded = GatewayParameters { source: None, ..own } != GatewayParameters::default();
-        let for_listeners = GatewayParameters { access_log, client_address, ..Default::default() };
-        return Ok((for_listeners.over(of_class), is_unheeded));
-    }
-    if own.merges() {
-        let message = "mergeGateways and edge can be switched on only by the parameters of a class";
-        return Err(class::invalid_parameters(message.into()));
-    }
-    Ok((own.over(of_class), false))
 }
 
 fn check_addresses(spec: &Gateway) -> Result<(), Refusal> {

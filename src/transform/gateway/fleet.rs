@@ -8,7 +8,7 @@ use super::{
     family::{Family, FindFamily, Member},
     listener::Candidate,
     proxies::{self, Front},
-    settings,
+    settings, udp,
     unserved::{self, FindUnexamined},
 };
 use crate::{
@@ -31,6 +31,8 @@ pub(in crate::transform) struct Fleet {
     families: BTreeMap<Key, Family>,
     /// By their Gateway. See [`FindUnexamined`].
     unexamined: BTreeMap<Key, Vec<Candidate>>,
+    /// The hostnames that several tenants want, each with those tenants.
+    pub contested: claims::Contested,
     /// Unset outside a cluster.
     pub front: Option<Front>,
 }
@@ -149,8 +151,9 @@ impl Query for FindFleet {
         let mut listeners: Vec<_> =
             families.iter_mut().flat_map(|(_, it)| it.listeners_mut()).collect();
         settings::keep_metrics_port(shared, &mut listeners);
-        claims::settle(&mut listeners);
+        let contested = claims::settle(cx, &mut listeners);
         conflict::settle_by_rank(listeners.iter_mut().map(|listener| &mut **listener));
+        udp::yield_ports(cx, &mut listeners);
         conflict::mark_overlaps(&mut listeners);
         let unexamined = gateways
             .iter()
@@ -168,7 +171,13 @@ impl Query for FindFleet {
                 .for_each(|listener| cx.emit(Item::Listener(Arc::new(listener))));
         }
         let families = families.into_iter().collect();
-        Fleet { front: proxies::plan(cx, &self.0, &families), name, families, unexamined }
+        Fleet {
+            front: proxies::plan(cx, &self.0, &families),
+            name,
+            families,
+            unexamined,
+            contested,
+        }
     }
 }
 

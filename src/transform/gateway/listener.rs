@@ -204,7 +204,9 @@ impl Check<'_, '_> {
                 .as_ref()
                 .err()
                 .map(|it| Refusal::new("InvalidCertificateRef", &it.message));
-            self.unresolved.extend(unusable);
+            let fault = provided.as_ref().ok().and_then(|it| credentials::fault(self.cx, it));
+            self.unresolved
+                .extend(unusable.or(fault.map(|it| Refusal::new("InvalidCertificateRef", it))));
             let clients = self.client_validation()?;
             served.tls = Some(ServerTls { certificates: vec![provided?], clients, shared: None });
             return Ok(served);
@@ -234,6 +236,9 @@ impl Check<'_, '_> {
             {
                 Ok(certificate) if names.contains(&certificate.name) => {}
                 Ok(certificate) => {
+                    self.unresolved.extend(
+                        certificate.fault.map(|it| Refusal::new("InvalidCertificateRef", it)),
+                    );
                     names.push(certificate.name);
                     hosts.extend(certificate.hosts);
                 }

@@ -15,11 +15,13 @@ mod family;
 mod features;
 mod fleet;
 mod listener;
+mod parameters;
 mod parent;
 mod proxies;
 mod report;
 mod settings;
 mod telemetry;
+mod udp;
 mod unserved;
 
 pub(super) use class::{Class, Classes, EnvoyProxies, Parameters};

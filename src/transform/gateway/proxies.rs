@@ -45,20 +45,24 @@ impl Front {
 }
 
 /// The proxies of a Gateway that stands alone, or of a class that merges, with no plan yet.
-fn unplanned(cx: &Context<'_>, root: &Key) -> Proxies {
+fn unplanned(cx: &mut Context<'_>, root: &Key) -> Proxies {
     let name = names::proxies(&root.name, &root.path());
+    let gateway_uid =
+        cx.entry(root).filter(|_| root.kind == Gateway::KIND).and_then(|it| it.uid.clone());
     let namespace =
         if root.namespace.is_empty() { &cx.settings().namespace } else { &root.namespace };
     Proxies {
         fleet: root.path().into(),
         namespace: namespace.clone(),
         name: name.into(),
+        gateway_uid,
         plan: None,
     }
 }
 
 pub(super) fn keep(cx: &mut Context<'_>, root: &Key) {
-    cx.emit(Item::Proxies(Arc::new(unplanned(cx, root))));
+    let proxies = unplanned(cx, root);
+    cx.emit(Item::Proxies(Arc::new(proxies)));
 }
 
 /// Emits the proxies of `root`, if that is in a cluster.
@@ -94,8 +98,7 @@ pub(super) fn plan(
         None => Front::Unmanaged,
     };
 
-    let own = gateway.map(|it| &it.infrastructure);
-    let labels = parameters.labels.iter().chain(own.map(|it| &it.labels)).flatten();
+    let labels = parameters.labels.iter().flatten();
     let mut labels: BTreeMap<_, _> =
         labels.map(|(key, value)| (key.0.clone(), value.0.clone())).collect();
     let class = gateway.map_or(root.clone(), Gateway::class);
@@ -107,7 +110,7 @@ pub(super) fn plan(
             value.map(|value| (format!("gateway.networking.k8s.io/{label}").into(), value)),
         );
     }
-    let annotations = parameters.annotations.iter().chain(own.map(|it| &it.annotations)).flatten();
+    let annotations = parameters.annotations.iter().flatten();
     let annotations = annotations.map(|(key, value)| (key.0.clone(), value.0.clone())).collect();
 
     let plan = Plan { owner: root.clone(), owner_uid, labels, annotations, workload };

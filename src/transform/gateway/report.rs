@@ -7,20 +7,22 @@ use super::{
     family::{Family, Member},
     fleet::{Fleet, Home},
     listener::Candidate,
-    parent,
+    parameters, parent,
     proxies::Front,
 };
 use crate::{
     resource::{
-        Entry, Name, Object,
+        Entry, Name, Object, Resource,
         gateway_api::{Gateway, ListenerSet},
     },
     status::*,
     transform::{
-        Context, Transformer, api,
+        Context, Transformer, api, credentials,
         edge::{Tenancy, claims, listeners::UNVERIFIED},
     },
 };
+
+pub(super) const PORT_UNAVAILABLE: &str = "PortUnavailable";
 
 pub(in crate::transform) struct Gateways;
 
@@ -29,13 +31,16 @@ impl Transformer for Gateways {
 
     fn transform(&self, gateway: Object<'_, Gateway>, cx: &mut Context<'_>) {
         report(cx, gateway.entry, |cx, fleet, family| {
+            let shown = family.client_certificate.as_ref().ok().and_then(Option::as_ref);
+            let fault = shown.and_then(|it| credentials::fault(cx, it));
+            let fault = fault.map(|it| Refusal::new("InvalidClientCertificateRef", it));
             let (spec, status) = (gateway.spec(), &mut cx.report.status);
             let (own, sets) = (&family.members[0], &family.members[1..]);
             status.attached_listener_sets = Some(sets.iter().filter(|set| set.serves()).count());
             let unresolved = own.listeners.iter().filter(|it| !it.unresolved.is_empty());
             let of_listeners =
                 naming("ListenersNotResolved", "with unresolved references", unresolved);
-            let refusal = family.client_certificate.clone().err().or(of_listeners);
+            let refusal = family.client_certificate.clone().err().or(fault).or(of_listeners);
             status.conditions.push(Condition::unless(RESOLVED_REFS, refusal.as_ref()));
             if spec.tls.frontend.as_ref().is_some_and(|tls| tls.allows_insecure_fallback()) {
                 let why = Refusal::new("ConfigurationChanged", "Clients need no valid certificate");
@@ -92,10 +97,10 @@ fn infrastructure(cx: &mut Context<'_>, spec: &Gateway, fleet: &Fleet, family: &
 
     let own = &spec.infrastructure;
     let has_own = !own.labels.is_empty() || !own.annotations.is_empty();
-    let unheeded = (family.parameters.merges() && (family.has_unheeded_parameters || (has_own && fleet.front.is_some()))).then(|| {
-        let message = "spec.infrastructure has no effect on the proxies, which are shared and follow the class's parameters";
-        Refusal::new("UnsupportedValue", message)
-    });
+    let is_shared = family.parameters.merges() && has_own && fleet.front.is_some();
+    let unheeded =
+        family.overruled.clone().or_else(|| is_shared.then(|| parameters::SHARED.into()));
+    let unheeded = unheeded.map(|it| Refusal::new("UnsupportedValue", it));
     let failure = failure.map(|words| Refusal::new(PROVISIONING_FAILED, words));
     let flaws: Vec<_> = failure.into_iter().chain(unheeded).chain(unassigned).collect();
     conditions.extend(Refusal::join(&flaws).map(|why| Condition::raised(PARTIALLY_INVALID, &why)));
@@ -138,7 +143,12 @@ pub(in crate::transform) fn report(
             };
             match &member.refusal {
                 Some(refusal) => refuse(status, refusal),
-                None => status.conditions.push(accepted(family, member)),
+                None => status.conditions.push(match &family.parameters.fault {
+                    Some(why) if object.key.kind == Gateway::KIND => {
+                        Condition::unless(ACCEPTED, Some(&parameters::invalid(why.clone())))
+                    }
+                    _ => accepted(family, member),
+                }),
             }
             status.listeners =
                 member.listeners.iter().map(|it| listener(it, &fleet.name)).collect();
@@ -189,11 +199,9 @@ fn listener(listener: &Candidate, fleet: &Name) -> ListenerStatus {
     ];
     conditions.extend(listener.overlap.iter().map(|it| Condition::raised(OVERLAPPING_TLS, it)));
     conditions.extend(listener.overruled.iter().map(|it| Condition::raised(PARTIALLY_INVALID, it)));
-    let telling = listener
-        .outcome
-        .as_ref()
-        .err()
-        .filter(|it| conflict.is_some() || it.is_wait() || it.reason == UNVERIFIED);
+    let telling = listener.outcome.as_ref().err().filter(|it| {
+        conflict.is_some() || it.is_wait() || [UNVERIFIED, PORT_UNAVAILABLE].contains(&it.reason)
+    });
     let reason = telling.map_or("Invalid", |it| it.reason);
     ListenerStatus {
         name: listener.name.clone(),

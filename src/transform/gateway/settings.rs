@@ -1,6 +1,8 @@
 //! The settings of a fleet and of each listener, and whose count where listeners share a filter
 //! chain or a socket.
 
+use std::net::IpAddr;
+
 use super::listener::Candidate;
 use crate::{
     ir::{AccessLog, FleetSettings, ListenerSettings, Logged, Tracing, Transport},
@@ -22,6 +24,7 @@ pub(super) fn of_fleet(parameters: &GatewayParameters) -> FleetSettings {
 
 pub(in crate::transform) fn of_listeners(
     parameters: &GatewayParameters,
+    addresses: Vec<IpAddr>,
     tracing: Option<Tracing>,
 ) -> ListenerSettings {
     let log = parameters.access_log.clone().unwrap_or_default();
@@ -29,6 +32,8 @@ pub(in crate::transform) fn of_listeners(
     let names =
         |list: &[PlainHeaderName]| list.iter().map(|it| it.to_ascii_lowercase().into()).collect();
     ListenerSettings {
+        addresses,
+        cdn_id: parameters.edge.as_ref().map(|it| it.cdn_id()),
         access_log: AccessLog {
             logged: match log.level {
                 LogLevel::All => Logged::All,
@@ -51,7 +56,7 @@ pub(super) fn keep_metrics_port(fleet: FleetSettings, listeners: &mut [&mut Cand
         if let Some(port) = port.filter(|port| Some(port.number) == fleet.metrics_port) {
             let message =
                 format!("port {} is the metrics.port of the GatewayParameters", port.number);
-            listener.outcome = Err(Refusal::new("PortUnavailable", message));
+            listener.outcome = Err(Refusal::new(super::report::PORT_UNAVAILABLE, message));
         }
     }
 }
@@ -59,8 +64,8 @@ pub(super) fn keep_metrics_port(fleet: FleetSettings, listeners: &mut [&mut Cand
 /// Has `listener` take from the oldest listener of its port what the two cannot have apart. All
 /// plain HTTP listeners of a port share one filter chain; the others share only the socket.
 ///
-/// Fails if it would then find clients' addresses in another way, since address rules and rate
-/// limits go by those.
+/// Fails if it would then bind other addresses, or find clients' addresses in another way, since
+/// address rules and rate limits go by those.
 pub(super) fn share(
     listener: &mut Candidate,
     oldest: &ListenerSettings,
@@ -69,6 +74,10 @@ pub(super) fn share(
     let (own, number) = (&listener.settings, listener.number);
     let transport = listener.port().map(|it| it.transport);
     let shares_chain = transport == Some(Transport::Http);
+    if own.addresses != oldest.addresses {
+        let message = format!("{name} shares port {number}, and has other spec.addresses");
+        return Err(Refusal::new("SettingsConflict", message));
+    }
     if (own.expects_proxy_protocol != oldest.expects_proxy_protocol
         && transport != Some(Transport::Udp))
         || (shares_chain && own.trusted_hops != oldest.trusted_hops)

@@ -28,6 +28,8 @@ pub(in crate::translate) struct RouteBuilder<'b> {
     pub route: &'b mut Route,
     pub wanted: &'b Match,
     pub port: Port,
+    /// That of its listener.
+    pub cdn_id: Option<&'b str>,
     /// All features of the route.
     pub features: &'b [&'b Feature],
     pub shared: &'b mut Shared,

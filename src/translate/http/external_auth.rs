@@ -19,7 +19,7 @@ use super::{
     predicate, route_filters, slot, switched_on,
 };
 use crate::{
-    ir::{AuthProtocol, ExternalAuth, Feature, Name, Port, ValueMatch},
+    ir::{AuthProtocol, CDN_LOOP, ExternalAuth, Feature, Listener, Name, ValueMatch},
     translate::{retry, wire::*},
 };
 
@@ -60,7 +60,7 @@ fn lookalikes(users: &[&[Feature]]) -> Any {
 impl EnvoyFeature for ExternalAuth {
     fn configure(&self, route: &mut RouteBuilder<'_>) {
         let to_remove = &mut route.route.request_headers_to_remove;
-        let step = step(self, false, &mut route.trusted_headers, to_remove);
+        let step = step(self, false, route.cdn_id, &mut route.trusted_headers, to_remove);
         route.set_next_step(step);
         if self.body_limit > 0 {
             route.hold_body(self.body_limit);
@@ -77,16 +77,22 @@ impl EnvoyFeature for ExternalAuth {
 pub(in crate::translate) fn configure_host(
     host: &mut VirtualHost,
     checks: &[ExternalAuth],
-    port: Port,
+    listener: &Listener,
     shared: &mut Shared,
 ) -> Vec<Name> {
+    let (port, cdn_id) = (listener.slot.port, listener.settings.cdn_id.as_deref());
     // A check can change which route a request takes, after Envoy has chosen the filters by the
     // first. So all are switched on, or the second route's would be skipped.
     let settings = &mut host.typed_per_filter_config;
     settings.extend(route_filters().map(|it| (it.name(port), (it.standby)())));
     let mut trusted = Vec::new();
+    // A request that has looped must not start a further check.
+    for route in host.routes.iter_mut().filter(|_| cdn_id.is_some()) {
+        let slots = slot::LISTENER_CHECKS.iter().take(checks.len());
+        route.typed_per_filter_config.extend(slots.map(|it| (it.name(port), (it.standby)())));
+    }
     for (slot, check) in slot::LISTENER_CHECKS.iter().zip(checks) {
-        let step = step(check, true, &mut trusted, &mut host.request_headers_to_remove);
+        let step = step(check, true, cdn_id, &mut trusted, &mut host.request_headers_to_remove);
         settings.insert(slot.name(port), step);
         if settable(check).is_none() {
             settings.insert(LOOKALIKES.name(port), switched_on());
@@ -111,6 +117,7 @@ fn settable(auth: &ExternalAuth) -> Option<&[Name]> {
 fn step(
     auth: &ExternalAuth,
     changes_route: bool,
+    cdn_id: Option<&str>,
     trusted: &mut Vec<Name>,
     to_remove: &mut Vec<String>,
 ) -> Any {
@@ -132,6 +139,12 @@ fn step(
         mutations.push(headers::remove_all_spellings(name));
         trusted.push(name.clone());
     }
+    // A tenant's server may be the fleet itself.
+    shown.extend(cdn_id.map(|it| HeaderValue {
+        key: CDN_LOOP.into(),
+        value: it.into(),
+        ..Default::default()
+    }));
     let check = ExtAuthz { clear_route_cache: changes_route, ..check(auth, shown) };
     let removal = (!mutations.is_empty()).then(|| headers::mutating(mutations));
     let filters = Vec::from_iter(removal.into_iter().chain([extension(NAME, &check)]));

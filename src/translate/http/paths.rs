@@ -45,7 +45,7 @@ const OF_ROUTE: Filter = slot::slot("route_paths");
 pub(super) const FIRST_FILTERS: [Filter; 2] = [DOT_SEGMENTS, OF_LISTENER];
 pub(super) const FILTERS: [Filter; 2] = [OF_HOST, OF_ROUTE];
 
-/// `host` has no route yet, but for the one that turns away what is meant for another listener.
+/// `host` has only routes of our own so far, which forward nothing.
 pub(in crate::translate) fn configure_host(
     host: &mut VirtualHost,
     port: Port,

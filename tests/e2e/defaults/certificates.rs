@@ -62,3 +62,38 @@ async fn no_session_is_resumed_where_clients_show_certificates() {
         assert_eq!(envoy.stat("^listener.*ssl.session_reused$").await > 0, is_resumed);
     }
 }
+
+#[tokio::test(flavor = "multi_thread")]
+async fn the_last_good_pair_is_served_while_a_renewal_does_not_match_its_key() {
+    let (mut rig, authority) = (Rig::new(), Authority::new());
+    site(&rig, &authority, "").await;
+    let envoy = rig.run().await;
+    let request = get(&rig, authority.client(None));
+    let shown = async || request.connect().await.unwrap().certificate.unwrap();
+    let (first, renewed) = (shown().await, authority.issue(&["a.test"]));
+    let load = Load::start(request.clone()).await;
+    let resolved = || {
+        let report = rig.status();
+        let listener = report.listener("Gateway gw", "https");
+        assert!(listener.is_programmed());
+        format!("{}: {}", listener.is("ResolvedRefs"), listener.message("ResolvedRefs"))
+    };
+    eventually!(rig.status().object("Gateway gw").is_programmed());
+
+    rig.secret("cert", &Identity { key: authority.issue(&["a.test"]).key, ..renewed.clone() });
+    eventually!(
+        resolved().starts_with("False InvalidCertificateRef")
+            && resolved().contains("is not the key")
+    );
+    assert!(resolved().contains("last good certificate") && shown().await == first);
+    rig.secret("cert", &Identity { key: String::new(), ..renewed.clone() });
+    eventually!(resolved().contains("no PEM private key"));
+    assert_eq!(shown().await, first);
+
+    rig.secret("cert", &renewed);
+    eventually!(shown().await == renewed.der() && resolved().starts_with("True"));
+    load.assert_no_failure().await;
+    assert_eq!(envoy.rejections().await, 0);
+    rig.remove("secret-cert");
+    eventually!(request.outcome().await == "closed");
+}

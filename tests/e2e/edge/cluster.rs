@@ -94,6 +94,11 @@ Challenge al/forged: {type: HTTP-01, dnsName: shop.test, token: forged, key: for
     let writes = cluster.front.writes().split_off(before);
     assert!(writes.iter().all(|it| it.contains("zz-last")), "{writes:?}");
     cluster.delete("GatewayParameters platform/edge").await;
+    eventually!(cluster.is("GatewayClass edge", "Accepted").await == "False InvalidParameters");
+    assert_eq!(cluster.is(key, "Programmed").await, "True Programmed");
+    platform.rig.kill();
+    cluster.delete("Secret chancery/chancery-parameters").await;
+    platform.rig.start().await;
     eventually!(cluster.is(key, "Accepted").await == "False ParentNotAccepted");
     assert_eq!(platform.https("shop.test").outcome().await, "origin");
     apply(&platform, &platform.manifests(&format!("{OPEN}, issuerRef: {{name: acme}}"))).await;

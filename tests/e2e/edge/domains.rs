@@ -92,3 +92,54 @@ async fn an_http_token_proves_a_domain_and_the_store_remembers_it() {
     platform.rig.remove("domain");
     eventually!(platform.http("shop.test").outcome().await == "404");
 }
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_hostname_follows_its_domain_to_a_new_owner() {
+    let mut platform = Platform::new(&format!("{OPEN}, challengePort: $http")).await;
+    let (former, new) = (Backend::http("former", None).await, Backend::http("new", None).await);
+    let (record, shop) = ("_chancery-challenge.shop.test", "www.shop.test");
+    let tenant = |name: &str, domain: &str, origin: &Backend| {
+        format!("Domain {name}/shop: {{domainName: {domain}}}\n")
+            + &proxy(
+                &format!("{name}/shop"),
+                &origin.url(),
+                &format!("hostnames: [shop.test, {shop}], {}", created(2020)),
+            )
+    };
+    platform.rig.write("ann", &tenant("ann", "shop.test", &former));
+    platform.rig.write("bob", &tenant("bob", shop, &new));
+    let _envoy = platform.run().await;
+    let (of_ann, of_bob) =
+        (token(&platform, "Domain ann/shop").await, token(&platform, "Domain bob/shop").await);
+    platform.dns.text(record, &of_ann);
+    eventually!(platform.http(shop).outcome().await == "former");
+
+    // Two more rounds of checks, the first of which may have begun before.
+    let recheck = async || {
+        for _ in 0..3 {
+            let before = platform.dns.asked(record);
+            eventually!(platform.dns.asked(record) > before);
+        }
+    };
+    let prove_bob = || platform.dns.text("_chancery-challenge.www.shop.test", &of_bob);
+    prove_bob();
+    eventually!(platform.rig.status().object("Domain bob/shop").is("Verified") == "True Verified");
+    recheck().await;
+    assert_eq!(platform.http(shop).outcome().await, "former", "both proofs stand");
+
+    platform.dns.fail(record);
+    recheck().await;
+    assert_eq!(platform.http(shop).outcome().await, "former", "a lookup has failed");
+
+    // The former owner still has the hostname here, and serves its token on it.
+    former.fix(Some((200, of_ann.clone())));
+    platform.dns.clear();
+    platform.dns.address("shop.test", "127.0.0.1");
+    prove_bob();
+    eventually!(platform.http(shop).outcome().await == "new");
+    assert_eq!(
+        platform.rig.status().hostname("HTTPProxy ann/shop", shop).is("Available"),
+        "False InUse"
+    );
+    assert_eq!(platform.http("shop.test").send().await.body, of_ann);
+}

@@ -124,3 +124,74 @@ async fn a_domain_does_not_lead_chancery_to_a_local_address() {
     );
     assert!(server.accept().is_err());
 }
+
+#[tokio::test(flavor = "multi_thread")]
+async fn private_ranges_are_closed_unless_they_are_allowed() {
+    let mut platform = Platform::new(OPEN).await;
+    let origins =
+        ["10.0.0.1", "172.31.0.1", "192.168.0.1", "100.64.0.1", "[fd00::1]", "[64:ff9b::a00:1]"];
+    let proxies = origins
+        .iter()
+        .zip(0..)
+        .map(|(it, at)| proxy(&format!("ann/p{at}"), &format!("http://{it}"), ""));
+    platform.rig.write("proxies", &String::from_iter(proxies));
+    platform.rig.write("named", &proxy("ann/named", "http://inside.test", ""));
+    platform.dns.address("inside.test", "10.0.0.1");
+    let resolved = |platform: &Platform| {
+        let report = platform.rig.check();
+        Vec::from_iter(
+            (0..origins.len())
+                .map(|at| report.object(&format!("HTTPProxy ann/p{at}")).is("ResolvedRefs")),
+        )
+    };
+    assert_eq!(resolved(&platform), ["False RefNotPermitted"; 6]);
+    let envoy = platform.run().await;
+    assert_eq!(platform.http(&platform.hostname("HTTPProxy ann/p0").await).outcome().await, "500");
+    assert_eq!(
+        platform.http(&platform.hostname("HTTPProxy ann/named").await).outcome().await,
+        "403"
+    );
+    assert_eq!(envoy.stat("inside.*upstream_cx_total").await, 0);
+
+    drop(envoy);
+    platform.rig.write("platform", &platform.manifests("allowedRanges: [10.0.0.0/24]"));
+    assert_eq!(resolved(&platform)[..2], ["True ResolvedRefs", "False RefNotPermitted"]);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn an_origin_that_leads_back_to_the_fleet_gets_508() {
+    let (mut platform, origin) =
+        (Platform::new(TRUSTING).await, Backend::http("origin", None).await);
+    let hiding = "{type: RequestHeaderModifier, requestHeaderModifier: {remove: [cdn-loop]}}";
+    platform.dns.address("loop.test", "127.0.0.1");
+    platform.rig.write(
+        "proxies",
+        &format!(
+            "HTTPProxy ann/loop: {{hostnames: [loop.test], rules: [{{filters: [{hiding}], backends: [endpoint: 'http://loop.test:$http']}}]}}
+Backend ann/fleet: {{endpoints: [ip: {{address: 127.0.0.1, port: $http}}]}}
+Gateway ann/checked:
+  gatewayClassName: edge
+  listeners:
+    - name: own
+      protocol: HTTP
+      port: $http
+      hostname: checked.test
+      filters:
+        requests:
+          - {{type: ExternalAuth, externalAuth: {{protocol: HTTP, backendRef: {{group: chancery.dev, kind: Backend, name: fleet}}, http: {{}}}}}}
+{}",
+            proxy("ann/shop", &origin.url(), "hostnames: [shop.test]")
+        ),
+    );
+    let envoy = platform.run().await;
+    assert_eq!(platform.http("loop.test").outcome().await, "508");
+    assert_ne!(platform.http("checked.test").outcome().await, "404");
+    assert_eq!(envoy.stat(r"^http\.http-\d+\.downstream_rq_total").await, 4);
+
+    let reply = platform.http("shop.test").header("cdn-loop", "other.example").send().await;
+    let seen = reply.seen_header("cdn-loop").unwrap();
+    assert!(seen.starts_with("other.example,chancery-"), "{seen}");
+    let url = format!("shop.test:{}", platform.rig.port("http"));
+    let mut explain = platform.rig.ask(&["explain", &url, "-H", &format!("cdn-loop: {seen}")]);
+    assert_eq!(Report::of(&mut explain).list["status"], 508);
+}

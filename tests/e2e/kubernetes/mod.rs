@@ -2,6 +2,7 @@
 
 mod addresses;
 mod apis;
+mod defaults;
 mod guards;
 mod proxies;
 mod replicas;
@@ -32,6 +33,16 @@ fn route(name: &str, backend: &str) -> String {
     format!(
         "HTTPRoute {name}: {{rules: [{{matches: [path: {{value: /{name}}}],
            backendRefs: [{{group: chancery.dev, kind: Backend, name: {backend}}}]}}]}}\n"
+    )
+}
+
+/// The class `chancery`, with these fields in its parameters.
+fn class_with(fields: &str) -> String {
+    format!(
+        "GatewayParameters chancery/class: {{{fields}}}
+GatewayClass chancery:
+  controllerName: chancery.dev/gateway
+  parametersRef: {{group: chancery.dev, kind: GatewayParameters, namespace: chancery, name: class}}\n"
     )
 }
 

@@ -102,6 +102,7 @@ async fn objects_follow_their_gateway_and_are_repaired() {
     };
     let parameters = "GatewayParameters own: {replicas: 3, image: 'envoy:1', serviceType: NodePort, resources: {limits: {cpu: 2}}}";
     cluster.apply(&rig, parameters).await;
+    cluster.apply(&rig, &class_with("allowOverrides: [image]")).await;
     cluster.apply(&rig, &gateway("team: shop")).await;
     let (service, deployment) =
         (cluster.one("Service", "gw").await, cluster.one("Deployment", "gw").await);

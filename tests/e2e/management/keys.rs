@@ -77,3 +77,29 @@ async fn a_key_works_from_its_issue_until_it_is_replaced_revoked_or_expired() {
     expect(201, call(&rig, "POST /rest-apis", &api)).await;
     eventually!(outcome(&last).await == "401");
 }
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_key_is_revoked_after_a_restart_without_the_gateways_parameters() {
+    let (mut rig, backend) = (rig(None), Backend::http("a", None).await);
+    let class = "GatewayClass chancery: {controllerName: chancery.dev/gateway, parametersRef: {group: chancery.dev, kind: GatewayParameters, name: fleet}}";
+    rig.write("class", class);
+    rig.write("parameters", "GatewayParameters fleet: {routeScopes: 4}");
+    let _envoy = run(&mut rig).await;
+    let (api, key) =
+        (rest_api("shop", &backend.url(), json!([{ "name": "api-key-auth" }])), "k".repeat(40));
+    expect(201, call(&rig, "POST /rest-apis", &api)).await;
+    expect(
+        201,
+        call(&rig, "POST /rest-apis/shop/api-keys", &json!({ "name": "ann", "apiKey": key })),
+    )
+    .await;
+    let request = rig.get("/shop").header("api-key", &key);
+    eventually!(request.outcome().await == "a" && rig.log().contains("recorded the last good"));
+
+    rig.kill();
+    rig.remove("parameters");
+    rig.start().await;
+    assert_eq!(rig.status().object("Gateway default").is("Accepted"), "False InvalidParameters");
+    expect(200, call(&rig, "DELETE /rest-apis/shop/api-keys/ann", &Value::Null)).await;
+    eventually!(request.outcome().await == "401");
+}

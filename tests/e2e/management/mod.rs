@@ -1,8 +1,10 @@
 //! `serve --store`.
 
 mod access;
+mod developers;
 mod keys;
 mod objects;
+mod restores;
 mod store;
 
 use serde_json::{Value, json};

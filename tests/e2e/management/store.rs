@@ -7,7 +7,7 @@ use sqlx::{Connection, Executor};
 use super::*;
 use crate::rig::{postgres::Postgres, xds};
 
-fn on_postgres(postgres: &Postgres, key: &std::path::Path) -> Rig {
+pub fn on_postgres(postgres: &Postgres, key: &std::path::Path) -> Rig {
     let mut rig = rig(Some(&postgres.url()));
     std::fs::write(key, [7; 32]).unwrap();
     rig.flags.push(format!("--store-key={}", key.display()));

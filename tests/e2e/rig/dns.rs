@@ -20,6 +20,8 @@ pub struct Dns {
 struct State {
     records: Vec<(String, u8, Vec<u8>)>,
     asked: Vec<String>,
+    /// The names for which it answers SERVFAIL.
+    failing: Vec<String>,
 }
 
 impl Dns {
@@ -47,7 +49,13 @@ impl Dns {
     }
 
     pub fn clear(&self) {
-        self.state.lock().unwrap().records.clear();
+        let mut state = self.state.lock().unwrap();
+        state.records.clear();
+        state.failing.clear();
+    }
+
+    pub fn fail(&self, name: &str) {
+        self.state.lock().unwrap().failing.push(name.into());
     }
 
     /// How many questions it has had about names with `part` in them.
@@ -65,7 +73,9 @@ impl Dns {
         let (name, kind, mut state) = (labels.join("."), query[at + 2], self.state.lock().unwrap());
         let found: Vec<_> =
             state.records.iter().filter(|it| it.0 == name && it.1 == kind).collect();
-        let header = [query[0], query[1], 0x85, 0x80, 0, 1, 0, found.len() as u8, 0, 0, 0, 0];
+        let code = if state.failing.contains(&name) { 2 } else { 0 };
+        let header =
+            [query[0], query[1], 0x85, 0x80 | code, 0, 1, 0, found.len() as u8, 0, 0, 0, 0];
         let mut reply = [&header, &query[12..at + 5]].concat();
         for (_, kind, data) in found {
             reply.extend([0xc0, 12, 0, *kind, 0, 1, 0, 0, 0, 60, 0, data.len() as u8]);

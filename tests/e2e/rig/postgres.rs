@@ -48,10 +48,34 @@ impl Postgres {
         }
     }
 
-    fn command(&self, program: &str) -> Command {
+    /// What `pg_dump --clean` prints.
+    pub fn dump(&self, flags: &[&str]) -> String {
+        let output =
+            program("pg_dump").arg("--clean").args(flags).arg(self.url()).output().unwrap();
+        assert!(output.status.success(), "{}", stderr(&output));
+        // Without the lines that bracket it, a dump can be run in parts.
+        let text = stdout(&output);
+        let lines = text
+            .lines()
+            .filter(|it| !it.starts_with(r"\restrict") && !it.starts_with(r"\unrestrict"));
+        lines.map(|it| format!("{it}\n")).collect()
+    }
+
+    pub fn psql(&self, script: &str) {
+        let file = self.folder.path().join("script.sql");
+        std::fs::write(&file, script).unwrap();
+        let output = program("psql")
+            .args(["-v", "ON_ERROR_STOP=1", "-f"])
+            .arg(file)
+            .arg(self.url())
+            .output()
+            .unwrap();
+        assert!(output.status.success(), "{}", stderr(&output));
+    }
+
+    fn command(&self, name: &str) -> Command {
         const NOBODY: u32 = 65534;
-        let mut command =
-            Command::new(tool("postgres").canonicalize().unwrap().with_file_name(program));
+        let mut command = program(name);
         // It refuses to run as root.
         if rustix::process::getuid().is_root() {
             chown(&self.folder, Some(NOBODY), Some(NOBODY)).unwrap();
@@ -60,6 +84,10 @@ impl Postgres {
         command.current_dir(&self.folder).args(["-D", "data"]);
         command
     }
+}
+
+fn program(name: &str) -> Command {
+    Command::new(tool("postgres").canonicalize().unwrap().with_file_name(name))
 }
 
 impl Drop for Postgres {

@@ -2,7 +2,10 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use kube::api::{DeleteParams, Patch, PatchParams, Preconditions};
+use kube::{
+    api::{DeleteParams, ListParams, Patch, PatchParams, Preconditions},
+    core::Status,
+};
 use serde_json::{Value, json};
 use tokio::time::Instant;
 
@@ -11,7 +14,7 @@ use super::{
     manifests::{self, Manifests},
 };
 use crate::{
-    ir::Proxies,
+    ir::{Plan, Proxies},
     provider::kubernetes::{
         Credentials, MANAGER,
         watch::{self, Seen},
@@ -36,7 +39,7 @@ impl Provisioner {
             let secret = live.get(&(Part::Secret, place.1.clone())).cloned();
             let held =
                 secret.as_ref().and_then(|it| manifests::read_credentials(&it.field("data")));
-            let (credentials, renewal) = self.credentials(&proxies.fleet, held);
+            let (credentials, renewal) = self.credentials(proxies, held);
             match &proxies.plan {
                 Some(plan) => {
                     for (part, object) in (Manifests { cluster: &self.cluster, proxies, plan })
@@ -46,6 +49,21 @@ impl Provisioner {
                             part,
                             object["metadata"]["name"].as_str().unwrap_or_default().into(),
                         ));
+                        if before.is_none() {
+                            match self.check_free(part, &place.0, &object, plan).await {
+                                Ok(()) => {}
+                                Err(error) if part == Part::Service => {
+                                    failures.push(error);
+                                    continue;
+                                }
+                                // The pods must not run with someone else's account or Secret.
+                                Err(error) => {
+                                    failures.push(error);
+                                    live.clear();
+                                    break;
+                                }
+                            }
+                        }
                         let surplus = before
                             .as_ref()
                             .filter(|_| part == Part::Service)
@@ -106,17 +124,40 @@ impl Provisioner {
     /// Those that are `held` while they are good, or else new ones; and when to look again.
     fn credentials(
         &self,
-        fleet: &str,
+        proxies: &Proxies,
         held: Option<Credentials>,
     ) -> (Option<Credentials>, Option<Instant>) {
         let Some(authority) = self.authority.borrow().clone() else { return (None, None) };
-        let role = format!("fleet/{fleet}");
-        let good = held.filter(|it| authority.time_to_renewal(it, &role).is_some());
+        let owner = proxies.gateway_uid.iter().map(|uid| format!("owner/{uid}"));
+        let roles = Vec::from_iter([format!("fleet/{}", proxies.fleet)].into_iter().chain(owner));
+        let good = held.filter(|it| authority.time_to_renewal(it, &roles).is_some());
         let credentials =
-            good.unwrap_or_else(|| authority.issue(&role, None).expect("a fleet's name is ASCII"));
+            good.unwrap_or_else(|| authority.issue(&roles, None).expect("a fleet's name is ASCII"));
         let renewal =
-            Instant::now() + authority.time_to_renewal(&credentials, &role).unwrap_or_default();
+            Instant::now() + authority.time_to_renewal(&credentials, &roles).unwrap_or_default();
         (Some(credentials), Some(renewal))
+    }
+
+    /// Requires that no object of someone else's has the name of `wanted`. To apply would take it over.
+    async fn check_free(
+        &self,
+        part: Part,
+        namespace: &str,
+        wanted: &Value,
+        plan: &Plan,
+    ) -> kube::Result<()> {
+        let (name, resource) =
+            (wanted["metadata"]["name"].as_str().unwrap_or_default(), part.resource());
+        let by_name = ListParams::default().fields(&format!("metadata.name={name}"));
+        let found = watch::api(&self.cluster.client, &resource, namespace).list(&by_name).await?;
+        if found.items.iter().all(|it| manifests::is_ours(it, plan)) {
+            return Ok(());
+        }
+        let message = format!(
+            "the {} {namespace}/{name} exists, and is not Chancery's: rename or delete it",
+            resource.kind
+        );
+        Err(kube::Error::Api(Status::failure(&message, "AlreadyExists").with_code(403).boxed()))
     }
 
     async fn apply(&self, part: Part, namespace: &str, object: &Value) -> kube::Result<()> {

@@ -1,13 +1,13 @@
 //! The objects that run a fleet's proxies.
 
 use base64::{Engine, prelude::BASE64_STANDARD};
-use serde_json::{Map, Value, json};
+use serde_json::{Map, Value, json, value::RawValue};
 
 use super::{CONTROLLER_LABEL, PROXIES_LABEL, Part};
 use crate::{
     ir::{Entrance, PROBE_PORT, Plan, Proxies, Reach, Transport, Workload},
     names,
-    provider::kubernetes::{Credentials, Kubernetes, MANAGER, MOUNT},
+    provider::kubernetes::{Credentials, Kubernetes, MANAGER, MOUNT, watch::Seen},
 };
 
 /// A hash of what was applied. It shows that a field is no longer wanted, which no comparison does.
@@ -20,6 +20,16 @@ pub(super) struct Manifests<'m> {
     pub cluster: &'m Kubernetes,
     pub proxies: &'m Proxies,
     pub plan: &'m Plan,
+}
+
+/// Whether we made `object`, although the watch on our label does not show it.
+pub(super) fn is_ours(object: &Seen, plan: &Plan) -> bool {
+    let has = |text: &Option<Box<RawValue>>, part: &str| {
+        text.as_ref().is_some_and(|it| it.get().contains(part))
+    };
+    has(&object.metadata.annotations, APPLIED)
+        || (has(&object.metadata.owner_references, &plan.owner_uid)
+            && object.metadata.labels.contains_key(PROXIES_LABEL))
 }
 
 /// A Secret's `data` for some credentials.
