@@ -9,7 +9,7 @@ use jiff::Timestamp;
 use super::{EnvoyFeature, RouteBuilder, headers};
 use crate::{ir::ApiKey, translate::wire::*};
 
-/// It holds the second in which the client's key expires, and then whether that is still to come.
+/// It holds the time at which the client's key expires, and then whether that is still to come.
 const EXPIRY_HEADER: &str = "x-chancery-key-expiry";
 const VALID: &str = "valid";
 
@@ -17,7 +17,7 @@ impl EnvoyFeature for ApiKey {
     fn configure(&self, route: &mut RouteBuilder<'_>) {
         let credentials = self.keys.iter().map(|it| Credential {
             key: it.value.to_string(),
-            client: it.expires.unwrap_or(Timestamp::MAX).as_second().to_string(),
+            client: it.expires.unwrap_or(Timestamp::MAX).to_string(),
         });
         if self.keys.iter().all(|it| it.expires.is_none()) {
             return route.add_step(vec![check(&self.header, credentials.collect(), None)]);
@@ -26,7 +26,7 @@ impl EnvoyFeature for ApiKey {
         // no times, so a second one takes the verdict for its key, and answers with the same 401.
         let client = Forwarding { header: EXPIRY_HEADER.into(), hide_credentials: false };
         let verdict = format!(
-            "%CEL(int(request.time) < int(request.headers['{EXPIRY_HEADER}']) ? '{VALID}' : 'expired')%"
+            "%CEL(request.time < timestamp(request.headers['{EXPIRY_HEADER}']) ? '{VALID}' : 'expired')%"
         );
         route.add_step(vec![
             headers::mutating(vec![headers::remove(EXPIRY_HEADER)]),
