@@ -63,14 +63,20 @@ pub(crate) fn has_key_pair(secret: &Secret) -> bool {
     read_pair(secret).is_ok()
 }
 
-/// The chain, the key, and the DNS names that they are for.
-fn read_pair(secret: &Secret) -> Result<(&[u8], &[u8], Vec<Host>), String> {
+/// A chain and a key that belong together, and the DNS names that they are for.
+struct CheckedPair<'a> {
+    chain: &'a [u8],
+    key: &'a [u8],
+    hosts: Vec<Host>,
+}
+
+fn read_pair(secret: &Secret) -> Result<CheckedPair<'_>, String> {
     let (chain, key) = secret
         .0
         .get("tls.crt")
         .zip(secret.0.get("tls.key"))
         .ok_or("it needs both tls.crt and tls.key")?;
-    Ok((chain, key, pem::check_key_pair(chain, key)?))
+    Ok(CheckedPair { chain, key, hosts: pem::check_key_pair(chain, key)? })
 }
 
 /// The Secret, or else its last good version and what is wrong with the present one.
@@ -97,7 +103,8 @@ impl Query for KeyPair {
 
     fn answer(&self, cx: &mut Context<'_>) -> Self::Answer {
         let (secret, fault) = served_pair(cx, &self.0)?;
-        let (chain, key, hosts) = read_pair(secret).map_err(|why| format!("{}: {why}", self.0))?;
+        let CheckedPair { chain, key, hosts } =
+            read_pair(secret).map_err(|why| format!("{}: {why}", self.0))?;
         let name: Name = self.0.path().into();
         cx.emit(Item::Secret(Arc::new(ir::Secret {
             name: name.clone(),

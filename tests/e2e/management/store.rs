@@ -215,3 +215,30 @@ async fn a_store_of_a_newer_schema_or_another_key_is_refused_untouched() {
     assert!(refusal().contains("schema version 99"));
     assert!(std::fs::read(&file).unwrap() == before);
 }
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_store_of_format_1_opens_whole() {
+    let mut rig = rig(None);
+    std::fs::create_dir_all(rig.scratch("data")).unwrap();
+    let key = "whEDcmM3dREIrPKQ+X7v31pKj7DDv/fAYGbEpsobOgM=";
+    std::fs::write(rig.scratch("data/a store.db.key"), key).unwrap();
+    let options = sqlx::sqlite::SqliteConnectOptions::new()
+        .filename(rig.scratch("data/a store.db"))
+        .create_if_missing(true);
+    let mut database = sqlx::SqliteConnection::connect_with(&options).await.unwrap();
+    database.execute(include_str!("format-1.sql")).await.unwrap();
+    database.close().await.unwrap();
+
+    let _envoy = run(&mut rig).await;
+    for path in ["/rest-apis/shop", "/llm-providers/vendor", "/llm-proxies/app"] {
+        eventually!(read(&rig, path).await["status"]["state"] == "deployed");
+    }
+    assert_eq!(read(&rig, "/secrets/vendor").await["spec"]["value"], "of-vendor");
+    expect(404, call(&rig, "GET /rest-apis/gone", &Value::Null)).await;
+    // The API was stored before secrets had grants, and keeps the one that it names.
+    let reply = rig.get("/shop").header("api-key", &"k".repeat(40)).send().await;
+    assert_eq!((reply.status, reply.body.as_str()), (200, "of-vendor"));
+    assert_eq!(rig.get("/shop").send().await.status, 401);
+    expect(201, call(&rig, "POST /rest-apis", &rest_api("gone", "http://127.0.0.1:1", json!([]))))
+        .await;
+}
