@@ -336,3 +336,113 @@ HTTPRoute below:
     assert_eq!(request.clone().host("whole.test").send().await.seen["path"], "/..%2Fadmin");
     assert_eq!(request.host("below.test").outcome().await, "400");
 }
+
+/// Serves each host's `open` and `guarded` matches, and requires an outcome of each request.
+async fn check_hosts(routes: &[(&str, &str, &str)], requests: &[(&str, &str)]) {
+    let mut rig = Rig::new();
+    rig.backend("a").await;
+    let key =
+        "{type: ExtensionRef, extensionRef: {group: chancery.dev, kind: TrafficPolicy, name: key}}";
+    let routes = routes.iter().enumerate().map(|(index, (host, open, guarded))| {
+        let rules = [(open, ""), (guarded, key)].into_iter().filter(|it| !it.0.is_empty());
+        let rules = rules.map(|(matches, filter)| {
+            format!("{{matches: [{matches}], filters: [{filter}], backendRefs: [{{name: a, port: 80}}]}},")
+        });
+        format!("HTTPRoute r{index}: {{hostnames: [{host}], rules: [{}]}}\n", String::from_iter(rules))
+    });
+    let policy = "Secret keys: {stringData: {ann: key}}\nTrafficPolicy key: {apiKey: {secretRefs: [name: keys]}}";
+    rig.write("all", &format!("{HTTP_GATEWAY}\n{policy}\n{}", String::from_iter(routes)));
+    let envoy = rig.run().await;
+    assert_eq!((rig.check().code, envoy.rejections().await), (0, 0));
+    for (url, outcome) in requests {
+        let (host, path) = url.split_at(url.find('/').unwrap());
+        assert_eq!(rig.get(path).host(host).outcome().await, *outcome, "{url}");
+        let mut explain = rig.ask(&["explain", &format!("{host}:{}{path}", rig.port("http"))]);
+        assert_eq!(Report::of(&mut explain).list["status"] == 400, *outcome == "400", "{url}");
+    }
+}
+
+const ROOT: &str = "path: {value: /}";
+
+fn pattern(text: &str) -> String {
+    format!("path: {{type: RegularExpression, value: '{text}'}},")
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_rule_that_differs_by_case_opens_only_what_it_takes() {
+    let guarded = "path: {value: /admin}, path: {value: /docs}, path: {value: /Docs/drafts}";
+    let open = "path: {value: /}, {path: {value: /Docs}, headers: [{name: x-a, value: b}]}";
+    check_hosts(
+        &[
+            ("a.test", open, guarded),
+            ("", "path: {value: /Admin}", ""),
+            ("b.test", "path: {value: /}, path: {value: /Docs}", guarded),
+        ],
+        &[
+            ("a.test/Admin/x", "400"),
+            ("a.test/Docs/x", "400"),
+            ("other.test/Admin/x", "a"),
+            ("b.test/Docs/x", "a"),
+            ("b.test/DOCS/x", "400"),
+            ("b.test/Docs/drafts;a", "400"),
+        ],
+    )
+    .await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn large_patterns_are_guarded_and_refuse_no_other_path() {
+    let many = String::from_iter((0..32).map(|it| pattern(&format!("/t{it}/[^/]{{1,1000}}"))));
+    let longest = pattern(&format!("/{}z", "[^a]/".repeat(200)));
+    check_hosts(
+        &[
+            ("a.test", ROOT, &many),
+            ("b.test", ROOT, &pattern(r"/.{1,500}\.pdf")),
+            ("c.test", ROOT, &longest),
+        ],
+        &[
+            ("a.test/t31/x", "401"),
+            ("a.test/t31;a/x", "400"),
+            ("a.test/t31/x/y", "a"),
+            ("b.test/a/b.pdf", "401"),
+            ("b.test/a/b.PDF", "400"),
+            ("b.test/index.html", "a"),
+            ("c.test/index.html", "a"),
+        ],
+    )
+    .await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn nothing_that_a_backend_drops_decides_whether_a_pattern_is_met() {
+    let slashes = pattern("/admin/.*") + &pattern("/users/[0-9]+/") + &pattern("/files/.+");
+    let wildcards = pattern("/files/.+") + &pattern("/[^/]+/health");
+    check_hosts(
+        &[
+            ("a.test", ROOT, &slashes),
+            ("b.test", &wildcards, ROOT),
+            ("c.test", &pattern(r"/.*\.css"), ""),
+        ],
+        &[
+            ("a.test/admin/", "401"),
+            ("a.test/admin", "400"),
+            ("a.test/admin;a?b", "400"),
+            ("a.test/users/7", "400"),
+            ("a.test/users", "a"),
+            ("a.test/admins", "a"),
+            ("a.test/files/", "a"),
+            ("b.test/files/", "401"),
+            ("b.test/files/;a", "400"),
+            ("b.test/files//", "400"),
+            ("b.test/files/%3F", "400"),
+            ("b.test/%20/health", "400"),
+            ("b.test/a%20b/health", "a"),
+            ("b.test/files/a/b", "a"),
+            ("c.test/secret%3B.css", "400"),
+            ("c.test/secret%3f.css", "400"),
+            ("c.test/secret%2523.css", "400"),
+            ("c.test/site.css?a=%3F", "a"),
+        ],
+    )
+    .await;
+}

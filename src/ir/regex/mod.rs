@@ -113,6 +113,11 @@ impl Regex {
         pattern
     }
 
+    /// An estimate of the instructions that RE2 compiles `pattern` to. Unset if it is invalid.
+    pub fn size(pattern: &str) -> Option<u64> {
+        Parser { rest: pattern.as_bytes(), groups: 0 }.alternatives(0).ok().map(|it| it.size)
+    }
+
     /// How many of its groups capture.
     pub fn groups(&self) -> usize {
         let mut parser = Parser { rest: self.0.as_bytes(), groups: 0 };

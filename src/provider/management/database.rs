@@ -12,7 +12,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use sqlx::{
-    Any, AnyConnection, AnyPool, Executor, SqlSafeStr, Transaction,
+    Any, AnyConnection, AnyPool, AssertSqlSafe, Executor, SqlSafeStr, Transaction,
     any::AnyPoolOptions,
     migrate::{MigrateError, Migration, MigrationType, Migrator},
     postgres::PgListener,
@@ -33,6 +33,8 @@ const MAX_CONNECTIONS: u32 = 8;
 /// For how many revisions a deletion is remembered.
 const MEMORY: i64 = 10_000;
 const KEY_CHECK: &str = "key";
+/// The first half of the advisory lock that each running replica holds. The second is for its schema.
+const REPLICA_LOCK: i32 = i32::from_be_bytes(*b"chcy");
 
 /// A kind, and a name within it.
 pub(super) type Id = (String, String);
@@ -82,25 +84,22 @@ impl Database {
             }
             _ => return Err(Error::Scheme),
         };
-        let options =
-            AnyPoolOptions::new().max_connections(MAX_CONNECTIONS).acquire_timeout(CONNECT_LIMIT);
-        let options = options.after_connect(move |connection, _| {
-            Box::pin(async move { connection.execute(setup).await.map(drop) })
-        });
-        let (pool, is_sqlite) = (options.connect(&url).await?, url.starts_with("sqlite"));
-
-        let migrations = MIGRATIONS.into_iter().zip(1..).map(|((name, sql), version)| {
-            Migration::new(version, name.into(), MigrationType::Simple, sql.into_sql_str(), false)
-        });
-        Migrator::with_migrations(migrations.collect()).run(&pool).await.map_err(|error| {
-            match error {
-                MigrateError::VersionMissing(version) => Error::Newer(version),
-                other => Error::Migration(other),
-            }
-        })?;
-        if is_sqlite {
-            pool.execute("PRAGMA journal_mode = WAL").await?;
+        let is_sqlite = url.starts_with("sqlite");
+        let starting = connect(&url, setup.into()).await?;
+        if !is_sqlite {
+            require_no_restore(&starting).await?;
         }
+        migrate(&starting).await?;
+        let pool = if is_sqlite {
+            starting.execute("PRAGMA journal_mode = WAL").await?;
+            starting
+        } else {
+            let lock = format!(
+                "SELECT pg_advisory_lock_shared({REPLICA_LOCK}, hashtext(current_setting('search_path')))"
+            );
+            starting.close().await;
+            connect(&url, format!("{setup}; {lock}")).await?
+        };
         let vault = unlock(&pool, key.unwrap_or(&usual_key), key.is_none()).await?;
         Ok(Self { pool, vault, listen_url: (!is_sqlite).then_some(url) })
     }
@@ -201,10 +200,12 @@ impl Database {
         connection: &mut AnyConnection,
         from: i64,
     ) -> Result<(i64, i64, Vec<Row>), Error> {
-        // `pg_dump` drops indexes first and makes them last, after all rows.
+        // `pg_dump` drops indexes first and makes them last, after all rows. A dump that is loaded
+        // into a store which was made meanwhile adds a second row to `head`.
         let statement = match self.is_remote() {
             true => "SELECT head.revision, horizon, (SELECT MAX(revision) FROM records), kind, name, records.revision, sealed
-                     FROM head LEFT JOIN records ON records.revision >= $1 WHERE to_regclass('records_by_revision') IS NOT NULL",
+                     FROM (SELECT * FROM head ORDER BY revision DESC LIMIT 1) head
+                     LEFT JOIN records ON records.revision >= $1 WHERE to_regclass('records_by_revision') IS NOT NULL",
             false => "SELECT head.revision, horizon, (SELECT MAX(revision) FROM records), kind, name, records.revision, sealed
                       FROM head LEFT JOIN records ON records.revision >= $1",
         };
@@ -240,6 +241,47 @@ impl Database {
         });
         each.collect()
     }
+}
+
+/// Each connection first runs `setup`, which holds no user's text.
+async fn connect(url: &str, setup: String) -> sqlx::Result<AnyPool> {
+    let options =
+        AnyPoolOptions::new().max_connections(MAX_CONNECTIONS).acquire_timeout(CONNECT_LIMIT);
+    let options = options.after_connect(move |connection, _| {
+        let setup = AssertSqlSafe(setup.clone());
+        Box::pin(async move { connection.execute(setup).await.map(drop) })
+    });
+    options.connect(url).await
+}
+
+/// Tables that are missing under a running replica are being restored. Were they made anew, all
+/// replicas would take the empty store for the truth.
+async fn require_no_restore(pool: &AnyPool) -> Result<(), Error> {
+    let ask = async |statement| sqlx::query_scalar::<_, bool>(statement).fetch_one(pool).await;
+    let has_replicas = format!(
+        "SELECT EXISTS (SELECT FROM pg_locks JOIN pg_database ON pg_database.oid = database
+         WHERE datname = current_database() AND locktype = 'advisory'
+         AND classid = {REPLICA_LOCK} AND objid = hashtext(current_setting('search_path'))::oid)"
+    );
+    // In this order, since a replica takes the lock only once the tables are made.
+    if ask(AssertSqlSafe(has_replicas).into_sql_str()).await?
+        && ask("SELECT to_regclass('records_by_revision') IS NULL".into_sql_str()).await?
+    {
+        return Err(Error::Incomplete(
+            "other replicas are running on it, and its tables are missing; to begin with an empty store, stop them first",
+        ));
+    }
+    Ok(())
+}
+
+async fn migrate(pool: &AnyPool) -> Result<(), Error> {
+    let migrations = MIGRATIONS.into_iter().zip(1..).map(|((name, sql), version)| {
+        Migration::new(version, name.into(), MigrationType::Simple, sql.into_sql_str(), false)
+    });
+    Migrator::with_migrations(migrations.collect()).run(pool).await.map_err(|error| match error {
+        MigrateError::VersionMissing(version) => Error::Newer(version),
+        other => Error::Migration(other),
+    })
 }
 
 fn earlier_key() -> PathBuf {

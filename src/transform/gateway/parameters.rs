@@ -1,13 +1,18 @@
 //! The parameters of a class or a Gateway: finding them, and which of the two has the say.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
+
+use ipnet::IpNet;
 
 use super::class::Class;
 use crate::{
     ir::Item,
     resource::{
-        Entry, Key, Object,
-        chancery::{GatewayParameters, Override, ServiceType},
+        Entry, Key, Name, Object,
+        chancery::{GatewayParameters, Override, ServiceSettings, ServiceType},
         envoy_gateway::EnvoyProxy,
         field::{Flag, LabelKey, require},
         gateway_api::{Gateway, Reference},
@@ -145,9 +150,17 @@ fn take_overruled(
         own.service_type = None;
         fields.push("serviceType");
     }
-    if holds(Override::ServiceType) && differs(&own.service, &class.service) {
-        own.service = None;
-        fields.push("the envoyService (as serviceType)");
+    if let (true, Some(service), Some(of_class)) =
+        (holds(Override::ServiceType), &mut own.service, &class.service)
+    {
+        let asked = service.clone();
+        if !restrict(service, of_class) {
+            own.service_type = Some(ServiceType::ClusterIP);
+        }
+        let is_granted = asked.annotations.iter().all(|(key, it)| service.annotations[key] == *it)
+            && !differs(&asked.load_balancer_class, &service.load_balancer_class)
+            && asked.source_ranges.iter().all(|it| service.source_ranges.contains(it));
+        fields.extend((!is_granted).then_some("the envoyService (as serviceType)"));
     }
     if holds(Override::Provision) && !class.provisions() && own.provision == Some(Flag(true)) {
         own.provision = None;
@@ -158,15 +171,41 @@ fn take_overruled(
     if merge(&mut own.labels, &infrastructure.labels, &class.labels, holds(Override::Labels)) {
         fields.push("labels");
     }
-    if merge(
+    let mut is_overruled = merge(
         &mut own.annotations,
         &infrastructure.annotations,
         &class.annotations,
         holds(Override::Annotations),
-    ) {
+    );
+    if let Some(service) = own.service.as_mut().filter(|_| holds(Override::Annotations)) {
+        for (key, value) in class.annotations.iter().flatten() {
+            is_overruled |= service.annotations.remove(&key.0).is_some_and(|it| it != value.0);
+        }
+    }
+    if is_overruled {
         fields.push("annotations");
     }
     fields
+}
+
+/// Puts the class's settings over `own`, and leaves the source ranges that both admit. Returns false
+/// if there are none, since an empty list would admit everyone.
+fn restrict(own: &mut ServiceSettings, class: &ServiceSettings) -> bool {
+    own.annotations.extend(class.annotations.clone());
+    own.load_balancer_class = class.load_balancer_class.clone().or(own.load_balancer_class.take());
+    if own.source_ranges.is_empty() || class.source_ranges.is_empty() {
+        own.source_ranges.extend(class.source_ranges.clone());
+        return true;
+    }
+    let is_within = |range: &Name, others: &[Name]| {
+        let parse = |it: &Name| it.trim().parse::<IpNet>().ok();
+        let mut others = others.iter().filter_map(parse);
+        parse(range).is_some_and(|range| others.any(|it| it.contains(&range)))
+    };
+    let ours = own.source_ranges.iter().filter(|it| is_within(it, &class.source_ranges));
+    let theirs = class.source_ranges.iter().filter(|it| is_within(it, &own.source_ranges));
+    own.source_ranges = Vec::from_iter(BTreeSet::from_iter(ours.chain(theirs).cloned()));
+    !own.source_ranges.is_empty()
 }
 
 /// Makes `own` all that the fleet's objects get. Returns whether the class has overruled a value.

@@ -25,8 +25,8 @@ use crate::{
     },
 };
 
-/// The length to which patterns are joined, well within RE2's memory budget.
-const MAX_JOINED: usize = 64 << 10;
+/// The [`Regex::size`] to which patterns are joined, well within RE2's memory budget.
+const MAX_JOINED: u64 = 80_000;
 
 /// Most hosts need it, so the listener holds its pattern once.
 const DOT_SEGMENTS: Filter = Filter {
@@ -90,7 +90,7 @@ fn answering() -> HttpFault {
 }
 
 fn refusing(checks: &[PathCheck<'_>]) -> Option<Any> {
-    let (mut joined, mut predicates) = (BTreeMap::<_, Vec<String>>::new(), Vec::new());
+    let (mut joined, mut predicates) = (BTreeMap::<_, Vec<(String, u64)>>::new(), Vec::new());
     for check in checks {
         let ([pattern], []) = (&check.all_of[..], &check.unless[..]) else {
             predicates.push(all_of(check.method, &check.all_of, &check.unless));
@@ -98,13 +98,17 @@ fn refusing(checks: &[PathCheck<'_>]) -> Option<Any> {
         };
         // One expression takes the same time for a hundred guards as for one.
         let unions = joined.entry(check.method).or_default();
-        match unions.last_mut().filter(|it| it.len() + pattern.len() < MAX_JOINED) {
-            Some(union) => *union += &format!("|(?:{pattern})"),
-            None => unions.push(format!("(?:{pattern})")),
+        let size = Regex::size(pattern).unwrap_or(MAX_JOINED);
+        match unions.last_mut().filter(|(_, total)| total + size < MAX_JOINED) {
+            Some((union, total)) => {
+                *union += &format!("|(?:{pattern})");
+                *total += size;
+            }
+            None => unions.push((format!("(?:{pattern})"), size)),
         }
     }
     for (method, unions) in joined {
-        predicates.extend(unions.into_iter().map(|it| all_of(method, &[it], &[])));
+        predicates.extend(unions.into_iter().map(|(it, _)| all_of(method, &[it], &[])));
     }
     let answer = || vec![extension("envoy.filters.http.fault", &answering())];
     (!predicates.is_empty())

@@ -78,9 +78,8 @@ impl<'c> PathChecks<'c> {
     /// `matches` are in the order in which they are tried.
     pub fn new(traffic: &Traffic, matches: &[Candidate<'c>]) -> Self {
         let guarded = GuardedMatches::new(matches);
-        // By their position: the guarded matches whose other spellings are refused, and the
-        // spellings of each that have a rule of their own.
-        let (mut protected, mut exceptions) = (BTreeSet::new(), BTreeMap::<_, Vec<_>>::new());
+        // The positions of the guarded matches whose other spellings the host refuses.
+        let mut protected = BTreeSet::new();
         let mut of_matches = Vec::new();
         for (at, &(_, rule, wanted)) in matches.iter().enumerate() {
             let forwards = rule.shares.iter().any(|it| matches!(it.action, Action::Forward(_)));
@@ -92,36 +91,22 @@ impl<'c> PathChecks<'c> {
             let (told_apart, at_risk): (Vec<_>, Vec<_>) =
                 (guarded.at_risk_from(rule, wanted).into_iter())
                     .partition(|it| it.differs_only_by_case_from(wanted));
-            for it in told_apart {
-                exceptions.entry(it.position).or_default().push(&wanted.path);
-            }
             let outranked = at_risk.iter().filter(|it| it.position > at);
-            let own = own_checks(rule, wanted, outranked.copied());
+            let mut own = own_checks(rule, wanted, outranked.copied());
             // Every spelling of a path is under the root.
             let others = at_risk.iter().filter(|it| !it.wanted.path.is_any());
-            let others = Vec::from_iter(others.map(|it| it.position));
+            let mut others = Vec::from_iter(others.map(|it| it.position));
+            // The host's checks may have one for the match that it is told apart from.
+            if !told_apart.is_empty() {
+                own.extend(others.drain(..).map(|it| other_spellings(matches[it], false)));
+            }
             of_matches.push(MatchChecks { has_those_of_host: !others.is_empty(), own });
             protected.extend(others);
         }
 
         let first_checked = of_matches.iter().position(|it| it.has_those_of_host);
-        let of_host = protected.into_iter().map(|at| {
-            let (route, rule, wanted) = matches[at];
-            // If it takes all of its paths before a match with these checks is tried, they never
-            // see one, and its pattern can join others in a single expression.
-            let takes_all = first_checked > Some(at)
-                && wanted.headers.is_empty()
-                && wanted.query.is_empty()
-                && wanted.grpc.is_none();
-            let others = exceptions.remove(&at).into_iter().flatten();
-            let unless = (!takes_all).then_some(&wanted.path).into_iter().chain(others);
-            PathCheck {
-                method: wanted.method,
-                all_of: vec![spellings::in_any_spelling(&wanted.path)],
-                unless: unless.map(spellings::as_written).collect(),
-                reason: Reason::Guarded(&route.source, rule),
-            }
-        });
+        let of_host =
+            protected.into_iter().map(|at| other_spellings(matches[at], first_checked > Some(at)));
         let has_checks = matches!(traffic, Traffic::Http(checks) if !checks.is_empty());
         let reads_path =
             |it: &Feature| matches!(it, Feature::PathChange(_) | Feature::ExternalAuth(_));
@@ -156,6 +141,26 @@ impl<'c> PathChecks<'c> {
             .flat_map(|it| self.of_host.iter().filter(|_| it.has_those_of_host).chain(&it.own));
         let mut all = self.of_listener.iter().chain(of_match);
         all.find(|it| it.refuses(method, path_and_query)).map(|it| it.reason)
+    }
+}
+
+/// Refuses the paths that a backend may take for those of a guarded match. It `is_tried_first` if
+/// it comes before each match that has the check.
+fn other_spellings<'c>(
+    (route, rule, wanted): Candidate<'c>,
+    is_tried_first: bool,
+) -> PathCheck<'c> {
+    // If it takes all of its paths, the check never sees one, and its pattern can join others in
+    // a single expression.
+    let takes_all = is_tried_first
+        && wanted.headers.is_empty()
+        && wanted.query.is_empty()
+        && wanted.grpc.is_none();
+    PathCheck {
+        method: wanted.method,
+        all_of: vec![spellings::in_any_spelling(&wanted.path)],
+        unless: Vec::from_iter((!takes_all).then(|| spellings::as_written(&wanted.path))),
+        reason: Reason::Guarded(&route.source, rule),
     }
 }
 

@@ -34,7 +34,11 @@ pub(super) fn beginning(wanted: &PathMatch) -> String {
 /// `tree` without a final `.*`, which a path meets however a backend reads it.
 pub(super) fn without_open_end(tree: &Hir) -> Hir {
     match tree.kind() {
-        HirKind::Repetition(it) if it.max.is_none() && takes_any_character(&it.sub) => Hir::empty(),
+        HirKind::Repetition(it)
+            if (it.min, it.max) == (0, None) && takes_any_character(&it.sub) =>
+        {
+            Hir::empty()
+        }
         HirKind::Repetition(it) if it.max == Some(1) => {
             Hir::repetition(Repetition { sub: without_open_end(&it.sub).into(), ..it.clone() })
         }

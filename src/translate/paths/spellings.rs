@@ -8,7 +8,7 @@
 use std::collections::BTreeMap;
 
 use percent_encoding::percent_decode;
-use regex_syntax::hir::{Class, Hir, HirKind, Look};
+use regex_syntax::hir::{Class, Hir, HirKind, Look, Repetition};
 
 use crate::ir::{PathMatch, Regex, regex};
 
@@ -25,9 +25,14 @@ const QUERY: &str = r"(?:\?\C*)?";
 pub(in crate::translate) const DOT_SEGMENT: &str = r"(?i)[^?]*(?:/|%(?:25)*(?:2f|5c))(?:(?:\.|%(?:25)*2e)(?:%(?:25)*(?:20|0[9a-d]))*){1,2}(?:(?:[/;?]|%(?:25)*(?:2f|5c|3b|3f|23|00))\C*)?";
 
 /// A path whose segments are not the same for every backend.
-pub(super) const AMBIGUOUS: &str = r"(?i)[^?]*(?:;|//|%(?:2f|5c|3b|3f|23|25[0-9a-f]{2}))\C*";
+pub(super) const AMBIGUOUS: &str =
+    r"(?i)[^?]*(?:(?:;|//|%(?:2f|5c|3b|3f|23|25[0-9a-f]{2}))\C*|/(?:%(?:20|0[9a-d]))+(?:[/?]\C*)?)";
 
-pub(super) const WITH_PARAMETERS: &str = r"[^?]*;\C*";
+/// A path of which a backend may drop the parameters, or what it takes for a query or a fragment.
+pub(super) const WITH_PARAMETERS: &str = r"(?i)[^?]*(?:;|%(?:25)*(?:3b|3f|23))\C*";
+
+/// The [`Regex::size`] up to which RE2 compiles a pattern of ours, with room to spare.
+const MAX_SIZE: u64 = 300_000;
 
 /// The paths that `wanted` matches, as a tree in which each character stands for a byte.
 pub(super) fn tree(wanted: &PathMatch) -> Hir {
@@ -63,7 +68,25 @@ pub(super) fn in_any_spelling(wanted: &PathMatch) -> String {
         // It grows tenfold, which may take it past what RE2 compiles.
         PathMatch::Regex(regex) => Some(of_tree(&tree(wanted)))
             .filter(|it| Regex::parse(it).is_ok())
+            .or_else(|| Some(of_tree(&without_counts(&tree(wanted)))))
+            .filter(|it| Regex::size(it).is_some_and(|it| it <= MAX_SIZE))
             .unwrap_or_else(|| of_tree(&widened(regex.as_str()))),
+    }
+}
+
+/// `tree` with `*` or `+` in place of each counted repeat.
+fn without_counts(tree: &Hir) -> Hir {
+    let all = |parts: &[Hir]| Vec::from_iter(parts.iter().map(without_counts));
+    match tree.kind() {
+        HirKind::Repetition(it) => Hir::repetition(Repetition {
+            min: it.min.min(1),
+            max: it.max.filter(|it| *it <= 1),
+            ..it.with(without_counts(&it.sub))
+        }),
+        HirKind::Capture(group) => without_counts(&group.sub),
+        HirKind::Concat(parts) => Hir::concat(all(parts)),
+        HirKind::Alternation(choices) => Hir::alternation(all(choices)),
+        _ => tree.clone(),
     }
 }
 
@@ -89,7 +112,16 @@ fn print(tree: &Hir, reading: Reading) -> String {
         (HirKind::Look(Look::End | Look::EndLF), _) => format!("{QUERY}$"),
         (HirKind::Look(Look::WordAsciiNegate), _) => r"\B".into(),
         (HirKind::Look(_), _) => r"\b".into(),
-        (HirKind::Literal(text), Reading::Any) => literal(&bytes(&text.0)),
+        (HirKind::Literal(text), Reading::Any) => match &bytes(&text.0)[..] {
+            // If nothing has to follow, this may be the final slash, which a client can leave out.
+            [start @ .., b'/'] => format!(
+                r"{}(?:{}|{}(?:(?:{END_MARK}|\?)\C*)?$)",
+                literal(start),
+                separator(),
+                end_of_segment()
+            ),
+            text => literal(text),
+        },
         (HirKind::Literal(text), _) => bytes(&text.0).iter().map(|it| plain(&[*it])).collect(),
         (HirKind::Class(class), Reading::Any) => one_of(&members(class)),
         (HirKind::Class(class), _) => plain(&members(class)),
@@ -192,9 +224,11 @@ mod tests {
     }
 
     #[test]
-    fn a_pattern_that_would_grow_too_large_stands_for_its_beginning() {
-        let wanted = Regex::parse(&format!("/a/{}", "[a-z/]{1000}".repeat(3))).unwrap();
-        let any = in_any_spelling(&PathMatch::Regex(wanted));
-        assert!(Regex::parse(&any).is_ok() && regex::is_match(&any, "/A;x/b"));
+    fn a_pattern_that_would_grow_too_large_loses_its_counts_and_then_its_end() {
+        let any = |it: String| in_any_spelling(&PathMatch::Regex(Regex::parse(&it).unwrap()));
+        let counted = any(format!(r"/a/{}\.pdf", "[a-z/]{1000}".repeat(3)));
+        assert!(regex::is_match(&counted, "/A;x/bcd.pdf") && !regex::is_match(&counted, "/a/bcd"));
+        let long = any(format!("/a/{}", "[a-z/]".repeat(5000)));
+        assert!(Regex::parse(&long).is_ok() && regex::is_match(&long, "/A;x/b"));
     }
 }

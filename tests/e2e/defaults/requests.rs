@@ -36,12 +36,17 @@ async fn forwarding_headers_are_believed_only_from_a_trusted_hop() {
         "forwarded",
         "true-client-ip",
         "x-client-ip",
-        "x_forwarded_for",
-        "proxy",
-        "x-forwarded_host",
+        "client-ip",
+        "x-cluster-client-ip",
+        "forwarded-for",
+        "x-original-forwarded-for",
+        "x-original-host",
+        "x-scheme",
+        "x-script-name",
     ];
     let believed = Vec::from_iter(believed.iter().map(String::as_str).chain(others));
-    let all = believed.iter().chain(&["x-original-url", "x-rewrite-url", "x-tenant"]);
+    let never = ["x-original-url", "x-rewrite-url", "x_forwarded_for", "x-forwarded_host", "proxy"];
+    let all = believed.iter().chain(&never).chain(&["x-tenant"]);
     let forged = all.fold(rig.get("/"), |request, name| request.header(name, "forged"));
     let arrived = async || {
         let reply = forged.send().await;
@@ -66,7 +71,7 @@ async fn forwarding_headers_are_believed_only_from_a_trusted_hop() {
     rig.write("parameters", "GatewayParameters fleet: {clientAddress: {trustedHops: 1}}");
     eventually!(rig.get("/").header("x-real-ip", "forged").outcome().await == "500");
     eventually!(arrived().await.len() == believed.len() + 1);
-    assert!(!arrived().await.iter().any(|it| it.ends_with("-url")));
+    assert!(!arrived().await.iter().any(|it| never.contains(&it.as_str())));
 }
 
 /// Sends `size` bytes in small chunks, with no Content-Length.

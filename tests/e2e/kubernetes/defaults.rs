@@ -59,6 +59,63 @@ async fn what_the_class_sets_holds_unless_it_allows_otherwise() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
+async fn a_gateway_can_narrow_the_service_of_its_class_and_not_widen_it() {
+    let cluster = Cluster::start().await;
+    let mut rig = cluster.rig();
+    cluster.define(&rig, "EnvoyProxy", "envoyproxies.gateway.envoyproxy.io", "v1alpha1").await;
+    let proxy = |name: &str, service: &str| {
+        format!(
+            "EnvoyProxy {name}: {{provider: {{type: Kubernetes, kubernetes: {{envoyService: {{{service}}}}}}}}}\n"
+        )
+    };
+    let asking = |ranges: &str| {
+        proxy(
+            "own",
+            &format!(
+                "annotations: {{internal: 'no', team: shop}}, loadBalancerSourceRanges: [{ranges}]"
+            ),
+        )
+    };
+    let to_proxy = |text: &str| {
+        text.replace(
+            "chancery.dev, kind: GatewayParameters",
+            "gateway.envoyproxy.io, kind: EnvoyProxy",
+        )
+    };
+    let gateway = HTTP_GATEWAY
+        .replace("{listeners", &format!("{{infrastructure: {{{}}}, listeners", to_proxy(OWN)));
+    cluster.apply(&rig, &class_with("annotations: {internal: 'yes'}")).await;
+    cluster.apply(&rig, &(asking("10.1.0.0/16, 192.0.2.0/24") + &gateway)).await;
+    rig.start().await;
+    let service = cluster.one("Service", "gw").await;
+    let made = async || {
+        let service = cluster.get(&service).await;
+        let (annotations, spec) = (&service["metadata"]["annotations"], &service["spec"]);
+        json!([
+            annotations["internal"],
+            annotations["team"],
+            spec["type"],
+            spec["loadBalancerSourceRanges"]
+        ])
+    };
+    assert_eq!(
+        made().await,
+        json!(["yes", "shop", "LoadBalancer", ["10.1.0.0/16", "192.0.2.0/24"]])
+    );
+    eventually!(cluster.is(GATEWAY, "PartiallyInvalid").await == "True UnsupportedValue");
+
+    let of_class = proxy("chancery/class", "annotations: {internal: also}");
+    cluster.apply(&rig, &(of_class + &to_proxy(&class_with("replicas: 1")))).await;
+    eventually!(
+        made().await == json!(["also", "shop", "LoadBalancer", ["10.1.0.0/16", "192.0.2.0/24"]])
+    );
+    cluster.apply(&rig, &proxy("chancery/class", "loadBalancerSourceRanges: [10.0.0.0/8]")).await;
+    eventually!(made().await == json!(["no", "shop", "LoadBalancer", ["10.1.0.0/16"]]));
+    cluster.apply(&rig, &asking("192.0.2.0/24")).await;
+    eventually!(made().await == json!(["no", "shop", "ClusterIP", null]));
+}
+
+#[tokio::test(flavor = "multi_thread")]
 async fn an_object_of_someone_elses_is_not_taken_over() {
     let cluster = Cluster::start().await;
     let mut rig = cluster.rig();

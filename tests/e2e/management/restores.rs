@@ -137,3 +137,29 @@ fn postgres_demands_a_key_and_says_where_an_earlier_one_is() {
     );
     assert_eq!(output.status.code(), Some(2));
 }
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_replica_that_starts_during_a_restore_loses_nothing() {
+    let mut replicas = Replicas::start().await;
+    let dump = replicas.postgres.dump(&[]);
+    let (drops, rest) = dump.split_at(dump.find("CREATE TABLE").unwrap());
+    replicas.rigs[1].kill();
+    replicas.postgres.psql(drops);
+    let mut serve = chancery();
+    serve.arg("serve").args(&replicas.rigs[1].flags);
+    let output =
+        serve.args(["--xds-address=127.0.0.1:0", "--admin-address=127.0.0.1:0"]).output().unwrap();
+    assert!(stderr(&output).contains("other replicas are running"), "{}", stderr(&output));
+    assert_eq!(read(&replicas.rigs[0], "/rest-apis").await["count"], 1);
+
+    // With no other replica, it cannot tell this from a first start, and makes the tables.
+    replicas.rigs[0].kill();
+    let locks = "DO $$ BEGIN WHILE EXISTS (SELECT FROM pg_locks WHERE locktype = 'advisory') LOOP END LOOP; END $$;";
+    replicas.postgres.psql(locks);
+    replicas.rigs[1].start().await;
+    replicas.postgres.psql(&format!("\\set ON_ERROR_STOP off\n{rest}"));
+    replicas.rigs[0].start().await;
+    expect(201, replicas.post("later")).await;
+    replicas.converge("/later", "a").await;
+    replicas.converge("/shop", "a").await;
+}
