@@ -49,6 +49,8 @@ pub(crate) enum Item {
     Certificate(Arc<CertificateOrder>),
     /// The parameters that are in force, to be remembered under this key in case they go bad.
     Parameters(Arc<(crate::resource::Key, crate::resource::observed::LastGoodParameters)>),
+    /// A pair that is served in place of its Secret's, to be remembered across a restart.
+    KeyPair(Arc<(crate::resource::Key, crate::resource::observed::LastGoodKeyPair)>),
     /// What the store is to record of an object that has no status to keep it in.
     Record(Arc<(crate::resource::Key, crate::resource::edge::Record)>),
 }

@@ -14,7 +14,7 @@ use crate::{
         observed::{LastGoodKeyPair, LastGoodParameters},
     },
     store::Batch,
-    transform::has_key_pair,
+    transform::usable_pair,
 };
 
 /// `batch`, with the last good pair of each Secret that it leaves without one.
@@ -30,9 +30,15 @@ pub(super) fn with_key_pairs(mut batch: Batch, model: &Model) -> Batch {
             // The store keeps the version before an invalid one.
             Some(None) => {}
             Some(Some(next)) if next.entry.digest == before.entry.digest => {}
-            Some(Some(next)) if !has_key_pair(next.spec()) => {
-                if !is_kept && has_key_pair(before.spec()) {
-                    let pair = LastGoodKeyPair(before.spec().clone());
+            Some(Some(next)) if usable_pair(next.spec()).is_none() => {
+                if let Some(pair) = usable_pair(before.spec()) {
+                    let [chain, private] = pair.map(|it| String::from_utf8_lossy(it).into());
+                    let pair = LastGoodKeyPair {
+                        secret_created: before.entry.created,
+                        is_in_cluster: before.entry.is_in_cluster(),
+                        chain,
+                        key: private,
+                    };
                     pairs.insert(place, Some(Entry::observed(&key.namespace, &key.name, pair)));
                 }
             }
@@ -61,10 +67,18 @@ impl Parameters {
                     .collect()
             }
         };
-        let batch = Batch::from_iter(keys.into_iter().map(|key| {
+        let mut batch = Batch::from_iter(keys.into_iter().map(|key| {
             let parameters = wanted.parameters.get(key).cloned();
             (key.clone(), parameters.map(|it| Entry::observed(&key.namespace, &key.name, it)))
         }));
+        // So may it have brought the pairs of Secrets that have since been mended.
+        if self.0.is_none() {
+            let stored = model.store.entries().map(|it| &it.key);
+            let unused = stored.filter(|it| {
+                it.kind == LastGoodKeyPair::KIND && !wanted.key_pairs.contains_key(*it)
+            });
+            batch.extend(unused.map(|it| (it.clone(), None)));
+        }
         self.0 = Some(wanted.parameters.clone());
         batch
     }

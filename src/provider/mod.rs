@@ -16,7 +16,11 @@ use tokio::sync::oneshot;
 
 use crate::{
     ir::{CertificateOrder, Changes, Item, Proxies},
-    resource::{Entry, Key, Kind, Name, Problem, edge::Record, observed::LastGoodParameters},
+    resource::{
+        Entry, Key, Kind, Name, Problem,
+        edge::Record,
+        observed::{LastGoodKeyPair, LastGoodParameters},
+    },
     status::{Report, Rows},
     store::Batch,
 };
@@ -77,6 +81,7 @@ pub(crate) struct Wanted {
     pub certificates: OrdMap<(Name, Name, Name), Arc<CertificateOrder>>,
     pub records: OrdMap<Key, Record>,
     pub parameters: OrdMap<Key, LastGoodParameters>,
+    pub key_pairs: OrdMap<Key, LastGoodKeyPair>,
     pub checks: domains::Checks,
     /// How many of those the first snapshot should wait for.
     pub awaited: usize,
@@ -107,6 +112,7 @@ impl Wanted {
                         step,
                     ),
                     Item::Parameters(it) => set(&mut self.parameters, it.0.clone(), &it.1, step),
+                    Item::KeyPair(it) => set(&mut self.key_pairs, it.0.clone(), &it.1, step),
                     Item::Record(it) => set(&mut self.records, it.0.clone(), &it.1, step),
                     Item::DomainCheck(it, is_awaited) => {
                         set(&mut self.checks, it.source.clone(), it, step);

@@ -139,6 +139,21 @@ impl LastGoodParameters {
     }
 }
 
-/// The Secret of this name as it was, before an edit left it without a usable certificate and key.
-#[derive(Debug, Deserialize)]
-pub(crate) struct LastGoodKeyPair(pub super::kubernetes::Secret);
+/// What the Secret of this name held, before an edit left it without a usable certificate and key.
+#[derive(Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub(crate) struct LastGoodKeyPair {
+    /// Tells the Secret from a later one of its name, which may be someone else's.
+    pub secret_created: Option<jiff::Timestamp>,
+    pub is_in_cluster: bool,
+    /// Both are PEM.
+    pub chain: Name,
+    pub key: Name,
+}
+
+impl std::fmt::Debug for LastGoodKeyPair {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let mut fields = f.debug_struct("LastGoodKeyPair");
+        fields.field("secret_created", &self.secret_created).field("chain", &self.chain);
+        fields.finish_non_exhaustive()
+    }
+}

@@ -29,7 +29,7 @@ mod route;
 use std::{collections::BTreeMap, net::SocketAddr};
 
 pub use context::Context;
-pub(crate) use credentials::has_key_pair;
+pub(crate) use credentials::usable_pair;
 pub use custom::{HttpRule, Redirect, TcpRule};
 pub(crate) use graph::Graph;
 pub use registry::Registry;

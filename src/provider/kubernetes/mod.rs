@@ -13,8 +13,8 @@
 mod authority;
 mod certificates;
 mod discovery;
+mod last_good;
 mod lease;
-mod parameters;
 mod proxies;
 mod retained;
 mod roll;
@@ -31,9 +31,12 @@ use kube::Client;
 use tokio::sync::watch::{Receiver, Sender};
 use tokio_util::sync::CancellationToken;
 
-use self::{lease::Candidate, proxies::Provisioner, roll::Roll, source::Objects};
+use self::{last_good::Kept, lease::Candidate, proxies::Provisioner, roll::Roll, source::Objects};
 use super::{Feed, Outcome};
-use crate::resource::{Catalog, Name};
+use crate::resource::{
+    Catalog, Name,
+    observed::{LastGoodKeyPair, LastGoodParameters},
+};
 
 /// The name under which we write, and that of our Lease.
 const MANAGER: &str = "chancery";
@@ -78,7 +81,9 @@ impl Kubernetes {
         let this = Arc::new(self);
         let roll = Arc::new(Roll::new(
             feed,
-            [discovery::NAME, parameters::SECRET].into_iter().chain(proxies::WATCHES),
+            [discovery::NAME, LastGoodParameters::SECRET, LastGoodKeyPair::SECRET]
+                .into_iter()
+                .chain(proxies::WATCHES),
         ));
         let objects = Arc::new(Objects::new(catalog, roll.clone()));
         let (authority, is_leader) = (Sender::new(None), Sender::new(false));
@@ -86,7 +91,8 @@ impl Kubernetes {
             Arc::new(Provisioner::new(this.clone(), roll.clone(), authority.subscribe()));
 
         let mut tasks = tokio::task::JoinSet::new();
-        tasks.spawn(parameters::load(this.clone(), roll.clone()));
+        tasks.spawn(last_good::load::<LastGoodParameters>(this.clone(), roll.clone()));
+        tasks.spawn(last_good::load::<LastGoodKeyPair>(this.clone(), roll.clone()));
         tasks.spawn(async move { roll.time_out_relists().await });
         tasks.spawn(discovery::run(this.client.clone(), objects.clone()));
         tasks.spawn(provisioner.clone().observe());
@@ -106,7 +112,11 @@ impl Kubernetes {
 
         let (cluster, ticket) = (this.clone(), outcome.clone());
         tasks.spawn(lease::while_leading(is_leader.subscribe(), move || {
-            parameters::keep(cluster.clone(), ticket.clone())
+            last_good::keep::<LastGoodParameters>(cluster.clone(), ticket.clone())
+        }));
+        let (cluster, ticket) = (this.clone(), outcome.clone());
+        tasks.spawn(lease::while_leading(is_leader.subscribe(), move || {
+            last_good::keep::<LastGoodKeyPair>(cluster.clone(), ticket.clone())
         }));
 
         let mut candidate = Candidate::new(&this);

@@ -15,7 +15,7 @@ use xxhash_rust::xxh3::xxh3_128;
 use super::{
     Error,
     database::{Database, Id, News, Record},
-    history, keys, parameters,
+    history, keys, last_good,
     position::Position,
 };
 use crate::{
@@ -79,7 +79,7 @@ impl Ledger {
             records: watch::Sender::default(),
         };
         ledger.catch_up(true).await?;
-        ledger.feed.add(parameters::load(&ledger.records.borrow()));
+        ledger.feed.add(last_good::load(&ledger.records.borrow()));
         ledger.state_trouble(None);
         Ok(Arc::new(ledger))
     }

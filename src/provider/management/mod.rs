@@ -13,11 +13,11 @@ mod credentials;
 mod database;
 mod history;
 mod keys;
+mod last_good;
 mod ledger;
 mod objects;
 #[cfg(test)]
 mod openapi;
-mod parameters;
 mod position;
 mod reply;
 mod vault;
@@ -109,7 +109,7 @@ pub(crate) async fn serve(
         stop.clone().run_until_cancelled_owned(history::keep(ledger.clone(), outcome.clone())),
     );
     tokio::spawn(
-        stop.clone().run_until_cancelled_owned(parameters::keep(ledger.clone(), outcome.clone())),
+        stop.clone().run_until_cancelled_owned(last_good::keep(ledger.clone(), outcome.clone())),
     );
     let service = Service { ledger, callers, outcome };
     let routes = Router::new()

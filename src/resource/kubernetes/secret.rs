@@ -11,7 +11,7 @@ use crate::resource::{Body, Descriptor, Kind, Resource, field::foreign};
 /// Leaves out the Secrets that are known to be of no use to a gateway.
 const USEFUL_SECRETS: &str = "type!=helm.sh/release.v1,type!=kubernetes.io/service-account-token,\
     type!=kubernetes.io/dockerconfigjson,type!=kubernetes.io/dockercfg,type!=bootstrap.kubernetes.io/token,\
-    type!=chancery.dev/proxy,type!=chancery.dev/authority,type!=chancery.dev/parameters";
+    type!=chancery.dev/proxy,type!=chancery.dev/authority,type!=chancery.dev/last-good";
 
 #[derive(Clone, Deserialize)]
 #[serde(try_from = "SecretFields")]

@@ -55,12 +55,13 @@ pub(super) fn validity(
     cx: &mut Context<'_>,
     secret: &Key,
 ) -> Result<std::ops::Range<jiff::Timestamp>, String> {
-    let chain = served_pair(cx, secret)?.0.0.get("tls.crt");
-    chain.and_then(|it| ir::validity(it)).ok_or_else(|| format!("{secret} has no certificate"))
+    let chain = served_pair(cx, secret)?.0.chain;
+    ir::validity(chain).ok_or_else(|| format!("{secret} has no certificate"))
 }
 
-pub(crate) fn has_key_pair(secret: &Secret) -> bool {
-    read_pair(secret).is_ok()
+/// The chain and the key of a Secret, if they are usable.
+pub(crate) fn usable_pair(secret: &Secret) -> Option<[&[u8]; 2]> {
+    read_pair(secret).ok().map(|it| [it.chain, it.key])
 }
 
 /// A chain and a key that belong together, and the DNS names that they are for.
@@ -79,20 +80,29 @@ fn read_pair(secret: &Secret) -> Result<CheckedPair<'_>, String> {
     Ok(CheckedPair { chain, key, hosts: pem::check_key_pair(chain, key)? })
 }
 
-/// The Secret, or else its last good version and what is wrong with the present one.
+struct Fallback<'a> {
+    last_good: &'a LastGoodKeyPair,
+    /// What is wrong with the present pair.
+    why: String,
+}
+
+/// The pair of a Secret, or else its last good one.
 fn served_pair<'a>(
     cx: &mut Context<'a>,
     key: &Key,
-) -> Result<(&'a Secret, Option<String>), String> {
-    let secret = cx.get::<Secret>(key)?.spec();
+) -> Result<(CheckedPair<'a>, Option<Fallback<'a>>), String> {
+    let secret = cx.get::<Secret>(key)?;
+    let why = match read_pair(secret.spec()) {
+        Ok(pair) => return Ok((pair, None)),
+        Err(why) => format!("{key}: {why}"),
+    };
     let last_good = cx.get::<LastGoodKeyPair>(&key.with_kind(LastGoodKeyPair::KIND)).ok();
-    Ok(match last_good.and_then(|it| Some((it, read_pair(secret).err()?))) {
-        Some((last_good, why)) => (
-            &last_good.spec().0,
-            Some(format!("{key}: {why}; its last good certificate is still served")),
-        ),
-        None => (secret, None),
-    })
+    let last_good =
+        last_good.map(|it| it.spec()).filter(|it| it.secret_created == secret.entry.created);
+    let Some(last_good) = last_good else { return Err(why) };
+    let (chain, key) = (last_good.chain.as_bytes(), last_good.key.as_bytes());
+    let hosts = pem::check_key_pair(chain, key).map_err(|_| why.clone())?;
+    Ok((CheckedPair { chain, key, hosts }, Some(Fallback { last_good, why })))
 }
 
 #[derive(PartialEq, Eq, Hash)]
@@ -102,9 +112,12 @@ impl Query for KeyPair {
     type Answer = Result<Certificate, String>;
 
     fn answer(&self, cx: &mut Context<'_>) -> Self::Answer {
-        let (secret, fault) = served_pair(cx, &self.0)?;
-        let CheckedPair { chain, key, hosts } =
-            read_pair(secret).map_err(|why| format!("{}: {why}", self.0))?;
+        let (CheckedPair { chain, key, hosts }, fallback) = served_pair(cx, &self.0)?;
+        let fault = fallback.map(|Fallback { last_good, why }| {
+            let place = self.0.with_kind(LastGoodKeyPair::KIND);
+            cx.emit(Item::KeyPair(Arc::new((place, last_good.clone()))));
+            format!("{why}; its last good certificate is still served")
+        });
         let name: Name = self.0.path().into();
         cx.emit(Item::Secret(Arc::new(ir::Secret {
             name: name.clone(),

@@ -234,6 +234,50 @@ async fn the_last_good_parameters_outlast_a_restart() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
+async fn the_last_good_key_pair_outlasts_a_restart_and_not_its_secret() {
+    let cluster = Cluster::start().await;
+    let (mut rig, authority) = (cluster.rig(), pki::Authority::new());
+    let (good, other) = (authority.issue(&["a.test"]), authority.issue(&["a.test"]));
+    let secret = |key: &str| {
+        let data = json!({ "tls.crt": good.certificate, "tls.key": key });
+        format!("Secret cert: {{stringData: {data}}}\n")
+    };
+    let gateway = "Gateway gw: {listeners: [{name: https, protocol: HTTPS, port: $https, tls: {certificateRefs: [name: cert]}}]}";
+    backend(&cluster, &rig, "a").await;
+    cluster.apply(&rig, &format!("{}{gateway}\n{}", secret(&good.key), route("web", "a"))).await;
+    rig.start().await;
+    let _envoy = cluster.proxy(&rig, "gw").await.ready().await;
+    let request = Request::get(rig.port("https"), "/web").tls("a.test", authority.client(None));
+    let load = Load::start(request.clone()).await;
+    let stored = async || {
+        let secret = cluster.get("Secret chancery/chancery-key-pairs").await;
+        let text = BASE64_STANDARD.decode(secret["data"]["key-pairs.json"].as_str().unwrap_or(""));
+        String::from_utf8(text.unwrap()).unwrap()
+    };
+    cluster.apply(&rig, &secret(&other.key)).await;
+    eventually!(stored().await.contains("PRIVATE KEY"));
+
+    rig.kill();
+    cluster.apply(&rig, &route("later", "a")).await;
+    rig.start().await;
+    let later = Request::get(rig.port("https"), "/later").tls("a.test", authority.client(None));
+    eventually!(later.outcome().await == "a");
+    load.assert_no_failure().await;
+
+    rig.kill();
+    let created = async || cluster.get("Secret cert").await["metadata"]["creationTimestamp"].take();
+    let first = created().await;
+    // Times of creation are in whole seconds.
+    while created().await == first {
+        cluster.delete("Secret cert").await;
+        cluster.apply(&rig, &secret(&other.key)).await;
+    }
+    rig.start().await;
+    eventually!(request.outcome().await == "closed");
+    eventually!(stored().await == "[]");
+}
+
+#[tokio::test(flavor = "multi_thread")]
 async fn a_dns_name_is_checked_for_local_addresses_once_it_is_resolved() {
     let cluster = Cluster::start().await;
     let mut rig = cluster.rig();

@@ -5,7 +5,11 @@ use std::collections::BTreeSet;
 use sqlx::{Connection, Executor};
 
 use super::*;
-use crate::rig::{postgres::Postgres, xds};
+use crate::rig::{
+    pki::{Authority, Identity},
+    postgres::Postgres,
+    xds,
+};
 
 pub fn on_postgres(postgres: &Postgres, key: &std::path::Path) -> Rig {
     let mut rig = rig(Some(&postgres.url()));
@@ -241,4 +245,40 @@ async fn a_store_of_format_1_opens_whole() {
     assert_eq!(rig.get("/shop").send().await.status, 401);
     expect(201, call(&rig, "POST /rest-apis", &rest_api("gone", "http://127.0.0.1:1", json!([]))))
         .await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn the_last_good_key_pair_outlasts_a_restart_until_its_secret_is_gone() {
+    let (mut rig, authority) = (rig(None), Authority::new());
+    rig.backend("a").await;
+    rig.write("gateway", "
+        Gateway default: {listeners: [{name: https, protocol: HTTPS, port: $https, tls: {certificateRefs: [name: cert]}}]}
+        HTTPRoute web: {parentRefs: [name: default], rules: [backendRefs: [{name: a, port: 80}]]}");
+    let good = authority.issue(&["a.test"]);
+    let broken = Identity { key: good.key.clone(), ..authority.issue(&["a.test"]) };
+    rig.secret("cert", &good);
+    let envoy = run(&mut rig).await;
+    let request = Request::get(rig.port("https"), "/").tls("a.test", authority.client(None));
+    let load = Load::start(request.clone()).await;
+    rig.secret("cert", &broken);
+    eventually!(rig.log().contains("recorded the last good"));
+
+    let updates = envoy.updates().await;
+    rig.kill();
+    rig.start().await;
+    eventually!(rig.status().listener("Gateway default", "https").is_programmed());
+    let words = |rig: &Rig| {
+        rig.status().listener("Gateway default", "https").message("ResolvedRefs").to_string()
+    };
+    assert!(words(&rig).contains("last good certificate"));
+    assert_eq!(envoy.updates().await, updates);
+    load.assert_no_failure().await;
+
+    rig.kill();
+    rig.remove("secret-cert");
+    rig.start().await;
+    eventually!(request.outcome().await == "closed");
+    rig.secret("cert", &broken);
+    eventually!(words(&rig).contains("is not the key"));
+    assert!(!words(&rig).contains("last good certificate"));
 }
