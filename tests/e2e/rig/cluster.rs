@@ -220,6 +220,10 @@ impl Cluster {
             (rig.scratch(owner), self.get(&self.one("Secret", owner).await).await);
         let version =
             folder.join(format!("..{}", secret["metadata"]["resourceVersion"].as_str().unwrap()));
+        // Envoy may be reading its files, which must never be seen half written.
+        if version.exists() {
+            return folder;
+        }
         fs::create_dir_all(&version).unwrap();
         for (name, data) in secret["data"].as_object().unwrap() {
             let mut text =
