@@ -220,10 +220,6 @@ impl Cluster {
             (rig.scratch(owner), self.get(&self.one("Secret", owner).await).await);
         let version =
             folder.join(format!("..{}", secret["metadata"]["resourceVersion"].as_str().unwrap()));
-        // Envoy may be reading its files, which must never be seen half written.
-        if version.exists() {
-            return folder;
-        }
         fs::create_dir_all(&version).unwrap();
         for (name, data) in secret["data"].as_object().unwrap() {
             let mut text =
@@ -234,7 +230,9 @@ impl Cluster {
                     .replace(":19001", &format!(":{}", rig.port("probes")))
                     .replace(r#"{"pipe":{"path":"@chancery-envoy-admin"}}"#, &admin.to_string());
             }
-            fs::write(version.join(name), text).unwrap();
+            // Envoy may be reading the file, and must never find it half written.
+            fs::write(version.join("next"), text).unwrap();
+            fs::rename(version.join("next"), version.join(name)).unwrap();
             let _exists = symlink(Path::new("..data").join(name), folder.join(name));
         }
         symlink(&version, folder.join("..next")).unwrap();
