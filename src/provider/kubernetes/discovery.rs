@@ -35,7 +35,9 @@ const RETRY: Duration = Duration::from_secs(1);
 pub(super) struct Served {
     pub kind: Kind,
     pub version: &'static str,
-
+    /// That of its CRD. A watch from before a new schema goes on without the new fields for a few
+    /// seconds, so each generation is listed anew.
+    pub generation: Option<i64>,
     pub resource: ApiResource,
     /// Unset if its status is not ours to write.
     pub status: Option<Shape>,
@@ -44,11 +46,17 @@ pub(super) struct Served {
 /// What we need of a CRD.
 #[derive(Deserialize)]
 struct Definition {
+    metadata: DefinitionMetadata,
     spec: DefinitionSpec,
     #[serde(default)]
     status: serde_json::Value,
     #[serde(skip)]
     release: Option<String>,
+}
+
+#[derive(Deserialize)]
+struct DefinitionMetadata {
+    generation: Option<i64>,
 }
 
 #[derive(Deserialize)]
@@ -204,7 +212,13 @@ impl Discovery {
                     listed.iter().find(|it| it.kind == kind.name && !it.name.contains('/'))
                 {
                     let resource = watch::resource(kind.group, version, kind.name, &it.name);
-                    found.push(Arc::new(Served { kind, version, resource, status: None }));
+                    found.push(Arc::new(Served {
+                        kind,
+                        version,
+                        generation: None,
+                        resource,
+                        status: None,
+                    }));
                     break;
                 }
             }
@@ -224,6 +238,7 @@ impl Discovery {
         Some(Served {
             kind,
             version,
+            generation: definition.metadata.generation,
             resource: watch::resource(group, version, kind.name, &names.plural),
             status,
         })

@@ -187,7 +187,7 @@ impl Objects {
             (Some(it.generation), &it.uid, it.version, &it.record, &it.labels)
                 == (generation, &uid, served.version, &record, &labels)
         };
-        let entry = self.entry(&key).filter(is_same).unwrap_or_else(|| {
+        let entry = self.entry(served, &key).filter(is_same).unwrap_or_else(|| {
             let entry = Entry {
                 version: served.version,
                 labels,
@@ -203,8 +203,12 @@ impl Objects {
         Known { entry, stored, is_being_deleted: metadata.deletion_timestamp.is_some() }
     }
 
-    fn entry(&self, key: &Key) -> Option<Arc<Entry>> {
-        Some(self.state().kinds.get(&key.kind)?.objects.get(key)?.entry.clone())
+    /// Unset also if it was read under another generation of its CRD, which may have hidden fields.
+    fn entry(&self, served: &Served, key: &Key) -> Option<Arc<Entry>> {
+        let state = self.state();
+        let shelf =
+            state.kinds.get(&key.kind).filter(|it| it.served.generation == served.generation);
+        Some(shelf?.objects.get(key)?.entry.clone())
     }
 
     /// Swaps a kind's objects for a new list, in one batch.
