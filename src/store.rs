@@ -9,7 +9,7 @@ use foldhash::HashMap;
 
 use crate::{
     resource::{Entry, Key, Kind, Name},
-    slack,
+    shrink,
 };
 
 #[derive(Default)]
@@ -77,7 +77,7 @@ impl Store {
 
     pub fn apply(&mut self, batch: Batch) -> Vec<Change> {
         let changes = batch.into_iter().filter_map(|(key, entry)| self.write(key, entry)).collect();
-        slack::release(&mut self.entries);
+        shrink::release(&mut self.entries);
 
         changes
     }

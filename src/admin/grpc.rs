@@ -11,10 +11,8 @@ use tonic::{Request, Response, Result, Status, codegen::Service, service::Routes
 
 use super::Admin;
 use crate::{
-    inspect::{
-        self,
-        pb::{self, admin_service_server as admin},
-    },
+    inspect,
+    inspect::{pb, pb::admin_service_server as admin},
     translate::json::ENVOY_PROTOS,
 };
 

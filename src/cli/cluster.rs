@@ -12,8 +12,8 @@ use tokio::sync::watch;
 
 use super::address::HostPort;
 use crate::{
-    provider::kubernetes::{Kubernetes, MOUNT, Tls},
-    resource::field::{self, DnsLabel},
+    reconcile::kubernetes::{Kubernetes, MOUNT, Tls},
+    resource::{field, field::DnsLabel},
     transform::{Implied, Settings},
     translate::bootstrap::{Bootstrap, ClientFiles},
     xds::ServerTls,

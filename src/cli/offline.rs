@@ -7,9 +7,10 @@ use serde_json::{Map, json};
 
 use super::{Controller, emit, print};
 use crate::{
-    inspect::{self, pb},
+    inspect,
+    inspect::pb,
     pipeline::{Model, View},
-    provider::file,
+    source::file,
     transform::Registry,
     translate,
 };

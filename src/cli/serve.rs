@@ -20,13 +20,15 @@ use super::{
 use crate::{
     admin::Admin,
     local_users::LocalUsers,
-    pipeline::{self, Inspector, Model, Outlets},
-    provider::{
-        Inbox, domains, file,
-        management::{self, Callers},
-    },
+    management,
+    management::Callers,
+    pipeline,
+    pipeline::{Inspector, Model, Outlets},
+    reconcile::domains,
+    source::{Inbox, file},
     transform::{Implied, Registry},
-    xds::{self, Access, ServerTls, TlsFiles},
+    xds,
+    xds::{Access, ServerTls, TlsFiles},
 };
 
 /// How long a client that will not hang up may delay the exit.

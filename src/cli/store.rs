@@ -8,11 +8,9 @@ use tokio::net::TcpListener;
 
 use super::{address::HostPort, serve::bind};
 use crate::{
-    provider::{
-        Feed,
-        management::{self, Ledger, Users},
-    },
+    management::Users,
     resource::Catalog,
+    source::{Feed, database::Ledger},
 };
 
 #[derive(Args)]
@@ -54,7 +52,7 @@ impl Store {
             "has no users: give it --api-users",
         )
         .await?;
-        let opening = management::open(
+        let opening = crate::source::database::open(
             self.url.as_deref().unwrap_or_default(),
             self.store_key.as_deref(),
             catalog,

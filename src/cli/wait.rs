@@ -13,8 +13,8 @@ use super::{
 };
 use crate::{
     inspect::pb::{Awaited, GetPendingRequest},
-    provider::file,
     resource::{Severity, field},
+    source::file,
     transform::Registry,
 };
 

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
 
-use super::words::{self, list};
+use super::{describe, describe::list};
 use crate::{
     ir::{Action, Host, Name, Route, Rule, Rules},
     pipeline::Model,
@@ -67,7 +67,7 @@ impl Difference {
                 (Some(before), Some(after)) => all.add_fleet(fleet, &before, &after),
             }
         }
-        for redact in [old, new].map(|it| words::redactor(&it.translator)) {
+        for redact in [old, new].map(|it| describe::redactor(&it.translator)) {
             let lines =
                 [&mut all.routes, &mut all.endpoints, &mut all.conditions].into_iter().flatten();
             lines.flat_map(|it| [&mut it.subject, &mut it.detail]).for_each(&redact);
@@ -205,7 +205,7 @@ fn routes(model: &Model, new: &Model) -> Facts {
                 Rules::Stream(stream) => {
                     let fact = Fact {
                         parts: vec![("policies", format!("{:?}", stream.features))],
-                        ..words::backends(&stream.backends).into()
+                        ..describe::backends(&stream.backends).into()
                     };
                     facts.insert(format!("{source}, backends"), fact);
                 }
@@ -225,7 +225,7 @@ fn routes(model: &Model, new: &Model) -> Facts {
 
 /// A rule goes by its matches, which unlike its position stay when another is put before it.
 fn title(rule: &Rule) -> String {
-    Vec::from_iter(rule.matches.iter().map(words::wanted)).join(" or ")
+    Vec::from_iter(rule.matches.iter().map(describe::wanted)).join(" or ")
 }
 
 /// A rule may differ from one listener to the next, by their policies.
@@ -253,7 +253,7 @@ fn rule(versions: &[&Rule]) -> Fact {
         list(each)
     };
     Fact {
-        value: all(|it| words::shares(&it.shares)),
+        value: all(|it| describe::shares(&it.shares)),
         remark: String::new(),
         parts: vec![
             ("filters or policies", all(filters)),
@@ -273,7 +273,7 @@ fn contests(model: &Model, new: &Model) -> Facts {
         for site in port.hosts().filter_map(|host| port.site(host)) {
             let mut rivals = BTreeMap::<_, Vec<_>>::new();
             let requests =
-                site.matches().into_iter().map(|(route, _, it)| (route, words::wanted(it)));
+                site.matches().into_iter().map(|(route, _, it)| (route, describe::wanted(it)));
             let streams =
                 site.routes.iter().flatten().filter(|it| matches!(it.rules, Rules::Stream(_)));
             for (route, what) in requests.chain(streams.map(|it| (*it, "connections".into()))) {
@@ -312,7 +312,10 @@ fn endpoints(model: &Model, new: &Model) -> Facts {
     let names =
         ports(model, new).flat_map(|(_, port)| port.routes()).flat_map(|route| route.backends());
     let each = BTreeSet::from_iter(names).into_iter().map(|name| {
-        (name.to_string(), format!("[{}]", list(words::endpoints(&model.translator, name))).into())
+        (
+            name.to_string(),
+            format!("[{}]", list(describe::endpoints(&model.translator, name))).into(),
+        )
     });
     each.collect()
 }

@@ -1,12 +1,12 @@
 //! Answers for the operator. Each is a pure function of the model, so the offline commands and a
 //! running server give the same.
 
+pub(crate) mod describe;
 pub(crate) mod diff;
 mod explain;
 mod pending;
-pub(crate) mod picture;
 mod status;
-pub(crate) mod words;
+pub(crate) mod topology;
 
 pub(crate) use explain::{Request, explain};
 pub(crate) use pending::pending;

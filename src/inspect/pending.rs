@@ -8,12 +8,12 @@ use std::{
     path::absolute,
 };
 
-use super::{pb, status::findings, words};
+use super::{describe, pb, status::findings};
 use crate::{
     ir::{Name, Slot},
     pipeline::Model,
-    provider::Survey,
     resource::{Entry, Key, Problem, Severity},
+    source::Survey,
     status::{Ownership, Row},
     xds::{Ads, Standing},
 };
@@ -88,7 +88,7 @@ fn of_proxies(model: &Model, ads: &Ads, own: &BTreeSet<Name>, concerns_all: bool
             .map(|snapshot| proxy.standing(&snapshot))
         {
             Some(Standing::Behind) => "is behind".into(),
-            Some(Standing::Refusing) if own.contains(&proxy.fleet) => words::list(
+            Some(Standing::Refusing) if own.contains(&proxy.fleet) => describe::list(
                 proxy.verdicts.refusals().map(|(id, words)| format!("refuses {id}: {words}")),
             ),
             _ => continue,

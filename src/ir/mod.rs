@@ -7,14 +7,14 @@ mod backend;
 mod edge;
 mod feature;
 mod host;
+mod infrastructure;
 mod listener;
 mod matches;
-mod proxies;
+pub(crate) mod phrases;
 mod redirect;
 pub(crate) mod regex;
 mod route;
 mod settings;
-pub(crate) mod words;
 
 use std::sync::Arc;
 
@@ -22,9 +22,9 @@ pub(crate) use backend::*;
 pub(crate) use edge::*;
 pub(crate) use feature::*;
 pub(crate) use host::*;
+pub(crate) use infrastructure::*;
 pub(crate) use listener::*;
 pub(crate) use matches::*;
-pub(crate) use proxies::*;
 pub(crate) use redirect::*;
 pub(crate) use regex::Regex;
 pub(crate) use route::*;

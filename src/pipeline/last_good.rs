@@ -7,7 +7,7 @@ use imbl::OrdMap;
 
 use super::Model;
 use crate::{
-    provider::{Wanted, changed},
+    reconcile::{Wanted, changed},
     resource::{
         Entry, Key, Resource,
         kubernetes::Secret,

@@ -5,9 +5,9 @@ use std::{collections::BTreeSet, sync::Arc};
 use imbl::ordmap::DiffItem;
 
 use crate::{
-    provider::Survey,
     resource::{Name, Severity, kubernetes::BUILT_IN_GROUPS, observed},
     snapshot::{Fleets, Type},
+    source::Survey,
     status::{Condition, PROGRAMMED, Row},
     store::Change,
 };

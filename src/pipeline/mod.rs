@@ -1,19 +1,19 @@
 //! The one loop that owns all state: batch, transform, translate, publish, report.
 
-mod deferral;
+mod deferred_routes;
 #[cfg(test)]
 mod golden;
 mod inspector;
 mod last_good;
 mod log;
 mod model;
+mod nack_bisector;
 mod programmed;
 #[cfg(test)]
 mod properties;
-mod questions;
+mod quarantine;
 mod removed_guards;
-mod trials;
-mod withheld;
+mod source_requests;
 
 use std::{
     collections::{BTreeSet, HashMap},
@@ -21,25 +21,26 @@ use std::{
     time::Duration,
 };
 
-use deferral::Deferred;
+use deferred_routes::Deferred;
 pub(crate) use inspector::{Inspector, Looks};
 use jiff::Timestamp;
 pub(crate) use model::Model;
+use nack_bisector::Trials;
 use programmed::Judge;
-use questions::Waiting;
 use removed_guards::RemovedGuards;
+use source_requests::Waiting;
 use tokio::{
     sync::watch,
     task::block_in_place,
     time::{Instant, sleep_until},
 };
-use trials::Trials;
 
 use crate::{
     metrics::METRICS,
-    provider::{Inbox, Outcome, Survey, Update, Wanted, domains::Checks},
+    reconcile::{Outcome, Wanted, domains::Checks},
     resource::{Name, Severity},
     snapshot::Fleets,
+    source::{Inbox, Survey, Update},
     status::Rows,
     store::{Batch, Change},
     translate,

@@ -7,8 +7,8 @@ use serde_json::json;
 
 use crate::{
     ir::{Changes, Route},
-    provider::Rehearsal,
     resource::{Catalog, Decoded, Entry, Origin, api},
+    source::Rehearsal,
     status::{Board, Refusal, Verdict},
     store::{Batch, Change, Store},
     transform::{Graph, Implied, Registry, Settings},

@@ -4,7 +4,7 @@ use std::{collections::HashMap, time::Duration};
 
 use tokio::time::Instant;
 
-use super::{Model, trials::Trials};
+use super::{Model, nack_bisector::Trials};
 use crate::{
     ir::{self, Slot},
     resource::{Key, Name},

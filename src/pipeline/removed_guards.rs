@@ -13,12 +13,12 @@ use std::{
 
 use super::Model;
 use crate::{
-    ir::words,
-    provider::Survey,
+    ir::phrases,
     resource::{
         Catalog, Entry, Key, Problem, Role,
         targets::{Objects, Target, Targets},
     },
+    source::Survey,
     store::Batch,
 };
 
@@ -88,7 +88,7 @@ impl RemovedGuard {
         let message = format!(
             "{} was deleted or changed, and stays as it was on {}, whose newest version cannot be read or used",
             self.policy.key,
-            words::list(self.objects.keys().take(MOST_NAMES)),
+            phrases::list(self.objects.keys().take(MOST_NAMES)),
         );
         Arc::new(Entry {
             key: key.clone(),

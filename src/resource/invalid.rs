@@ -93,7 +93,7 @@ impl Reading {
         let is_note = root == ["metadata"]
             && !value.is_array()
             && !value.is_object()
-            && !super::salvage::is_near(name, "namespace");
+            && !super::best_effort::is_near(name, "namespace");
         self.is_lenient && (is_note || Self::HARMLESS.contains(&name))
     }
 

@@ -5,6 +5,7 @@
 
 pub(crate) mod address;
 pub(crate) mod api;
+pub(crate) mod best_effort;
 mod catalog;
 pub(crate) mod chancery;
 #[cfg(test)]
@@ -20,15 +21,12 @@ mod key;
 pub(crate) mod kubernetes;
 mod object;
 pub(crate) mod observed;
-pub(crate) mod salvage;
 #[cfg(test)]
 mod schema;
 pub(crate) mod targets;
+pub(crate) mod yaml;
 
 use std::fmt::Debug;
-
-use serde::de::DeserializeOwned;
-use serde_json::Value;
 
 pub(crate) use catalog::{Catalog, Decoded, KnownKind, OUR_GROUPS};
 pub(crate) use descriptor::{Descriptor, Role, Section, StatusShape, with_crd};
@@ -37,6 +35,8 @@ pub use key::{Key, Kind};
 pub(crate) use key::{Name, Seniority, shared, shared_text};
 pub use object::Object;
 pub(crate) use object::{Entry, Labels, Origin, Problem, Severity};
+use serde::de::DeserializeOwned;
+use serde_json::Value;
 
 /// The `spec` of a kind of object.
 ///

@@ -4,12 +4,14 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::{
-    Catalog, Entry, Key, Kind, Name, Resource, chancery,
+    Catalog, Entry, Key, Kind, Name, Resource, best_effort,
+    best_effort::{as_list, field, is_near},
+    chancery,
     field::*,
-    gateway_api::{self, Namespaces},
+    gateway_api,
+    gateway_api::Namespaces,
     kubernetes::LabelSelector,
     observed,
-    salvage::{self, as_list, field, is_near},
 };
 
 /// Picks the objects of one kind in the policy's namespace by their labels.
@@ -82,7 +84,7 @@ impl Targets {
     /// route's parents.
     pub(super) fn gathered(mut spec: Value) -> Value {
         let names = ["targetRefs", "targetSelectors", "parentRefs"];
-        let found = salvage::nested(&spec, &|name| names.iter().any(|it| is_near(name, it)));
+        let found = best_effort::nested(&spec, &|name| names.iter().any(|it| is_near(name, it)));
         if let Some(fields) = spec.as_object_mut() {
             for (name, targets) in found {
                 let name = if is_near(&name, "parentRefs") { "targetRefs".into() } else { name };
@@ -177,7 +179,7 @@ fn selected(written: &Value) -> Option<Objects> {
         ["matchLabels", "matchExpressions"].map(|name| (name.into(), field(written, name).clone()));
     let parts = Value::Object(parts.into_iter().filter(|(_, it)| !it.is_null()).collect());
     // Envoy Gateway's selectors can reach into other namespaces.
-    let namespaces = match salvage::field(&written["namespaces"], "from").as_str() {
+    let namespaces = match best_effort::field(&written["namespaces"], "from").as_str() {
         None | Some("Same") => Namespaces::Same,
         Some(_) => LabelSelector::deserialize(&written["namespaces"]["selector"])
             .map_or(Namespaces::All, Namespaces::Selected),

@@ -3,19 +3,18 @@
 //! A transformer returns a [`Report`] on its object in the pass that emits its configuration.
 //! The [`Board`] adds what no single object can know, such as counts and the proxies' verdicts.
 
-mod board;
 mod condition;
-mod followers;
 mod hosting;
-mod recent;
+mod interner;
+mod pending_routes;
+mod store;
 
-use jiff::Timestamp;
-use serde::Serialize;
-
-pub(crate) use board::{Board, Rejections, Row, Rows, Verdict};
 pub(crate) use condition::*;
 pub(crate) use hosting::*;
-pub(crate) use recent::Recent;
+pub(crate) use interner::Recent;
+use jiff::Timestamp;
+use serde::Serialize;
+pub(crate) use store::{Board, Rejections, Row, Rows, Verdict};
 
 use crate::{
     ir::Slot,

@@ -13,26 +13,23 @@
 
 mod api;
 mod backend;
-mod context;
 mod credentials;
 mod custom;
 mod edge;
+mod engine;
 mod feature;
 mod gateway;
-mod graph;
 mod ingress;
 mod permission;
 mod policy;
-mod registry;
 mod route;
 
 use std::{collections::BTreeMap, net::SocketAddr};
 
-pub use context::Context;
 pub(crate) use credentials::usable_pair;
 pub use custom::{HttpRule, Redirect, TcpRule};
-pub(crate) use graph::Graph;
-pub use registry::Registry;
+pub(crate) use engine::graph::Graph;
+pub use engine::{context::Context, registry::Registry};
 
 use crate::resource::{Name, Object, Resource};
 

@@ -8,33 +8,14 @@
 //! A fleet's snapshot holds its ports' resources and what those need from the pool, so it names
 //! nothing that it lacks. Nothing here does I/O or reads a clock.
 
-mod access_log;
-mod assembly;
 pub(crate) mod bootstrap;
-mod cdn_loop;
+mod cache;
 mod cluster;
-mod constraints;
-mod drain;
-mod fence;
-mod forwarded;
 mod http;
-pub(crate) mod json;
 mod listener;
-mod paths;
-mod port;
-mod retry;
+mod proto;
 mod route;
-mod scope;
-mod shadow;
-mod site;
-mod stream;
-mod table;
-mod tables;
-mod telemetry;
 mod tls;
-mod trial;
-mod tuning;
-mod wire;
 
 use std::{
     collections::{BTreeMap, BTreeSet, HashMap},
@@ -42,17 +23,23 @@ use std::{
     sync::Arc,
 };
 
-use assembly::{Assembly, Pool};
+pub(crate) use cache::port::Port;
+use cache::snapshot_builder::{Assembly, Pool};
 pub(crate) use cluster::empty_endpoints;
-use constraints::Culprit;
-pub(crate) use drain::{Drain, drains};
-pub(crate) use forwarded::removed_headers;
 pub(crate) use http::bridge as bridge_extension;
-pub(crate) use paths::{PathChecks, Reason as PathReason};
-pub(crate) use port::Port;
-use scope::Layout;
-pub(crate) use site::Site;
-pub(crate) use trial::{Suspect, TRIAL_PREFIX, trial_name};
+pub(crate) use listener::{
+    drain::{Drain, drains},
+    forwarded_headers::removed_headers,
+    validation::{Suspect, TRIAL_PREFIX, trial_name},
+};
+use listener::{tcp_udp, telemetry, validation};
+use proto::constraints::Culprit;
+pub(crate) use proto::json;
+pub(crate) use route::{
+    host_routes::Site,
+    paths::{PathChecks, Reason as PathReason},
+};
+use route::{scope, scope::Layout, shadowed};
 
 use crate::{
     ir::{self, Changes, Item, Name, Slot},
@@ -179,7 +166,7 @@ impl Translator {
     /// Has the fleet's proxies check `suspects` without serving them, as a listener named `name`
     /// that binds no port. With no suspects, that listener goes.
     pub fn set_trial(&mut self, fleet: &Name, name: &Name, suspects: &[Suspect]) {
-        let resource = (!suspects.is_empty()).then(|| trial::trial(name, suspects));
+        let resource = (!suspects.is_empty()).then(|| validation::trial(name, suspects));
         if let Some(it) = self.fleets.get_mut(fleet) {
             it.assembly.put(&Id::new(Type::Listener, name.clone()), resource, &mut self.pool);
             self.touched.insert(fleet.clone());
@@ -229,7 +216,7 @@ impl Translator {
     /// What is accepted and yet worth a word: rules that no request can reach, and large tables.
     pub fn advice(&self) -> BTreeSet<(Key, String)> {
         let ports = self.fleets.values().flat_map(|fleet| fleet.ports.values());
-        ports.flat_map(|port| shadow::find(port).into_iter().chain(port.advice())).collect()
+        ports.flat_map(|port| shadowed::find(port).into_iter().chain(port.advice())).collect()
     }
 
     #[cfg(test)]
@@ -344,7 +331,7 @@ pub(crate) fn resources_of(listener: &ir::Listener) -> Vec<Id> {
     let Slot { port, host, .. } = &listener.slot;
     let mut all = vec![listener_id(listener)];
     if listener.traffic.is_stream() {
-        all.push(stream::filter_id(*port, host));
+        all.push(tcp_udp::filter_id(*port, host));
     } else {
         let layout = layout_of(listener);
         let indices = layout.index_of(host).map_or(layout.indices(), |it| it..it + 1);
@@ -362,6 +349,7 @@ pub(crate) fn resources_of(listener: &ir::Listener) -> Vec<Id> {
 pub(crate) fn filters_of(route: &ir::Route) -> impl Iterator<Item = Id> {
     let (port, hosts) = (route.slot.port, route.hosts.iter());
     let hosts = hosts.filter_map(|host| route.slot.host.intersect(host));
-    hosts
-        .flat_map(move |host| [stream::filter_id(port, host), stream::address_check_id(port, host)])
+    hosts.flat_map(move |host| {
+        [tcp_udp::filter_id(port, host), tcp_udp::address_check_id(port, host)]
+    })
 }

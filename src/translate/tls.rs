@@ -16,7 +16,7 @@ use envoy_types::pb::envoy::{
 };
 use prost::Message;
 
-use super::wire::*;
+use super::proto::encode::*;
 use crate::{
     ir::{self, ClientTls, Identity, Name, Protocol, ServerTls},
     snapshot::{Id, Resource, Type},

@@ -8,6 +8,7 @@
 //! A stream pulls the latest snapshot when it can send, so nothing queues behind a slow proxy.
 //! The rules are those of <https://www.envoyproxy.io/docs/envoy/latest/api-docs/xds_protocol>.
 
+mod acks;
 mod framing;
 mod listen;
 mod message;
@@ -18,7 +19,6 @@ mod session;
 mod stream;
 mod subscription;
 mod tls;
-mod verdicts;
 
 use std::{
     collections::BTreeSet,
@@ -28,6 +28,7 @@ use std::{
     },
 };
 
+pub(crate) use acks::Verdicts;
 use arc_swap::ArcSwap;
 use dashmap::DashMap;
 pub(crate) use listen::{Access, Caller, connections};
@@ -38,7 +39,6 @@ use tokio::{
     sync::{Notify, watch},
     time::Instant,
 };
-pub(crate) use verdicts::Verdicts;
 
 use crate::snapshot::{Fleets, Name, Resource, Type};
 

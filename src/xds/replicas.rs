@@ -16,9 +16,9 @@ use tonic::{Request, Response, Status, Streaming, transport::Endpoint};
 
 use super::{
     Ads, Membership, Proxy, ServerTls, Verdicts,
+    acks::{Ledger, Refused},
     listen::Caller,
     service::{Gate, KEEPALIVE, MAX_REQUEST_BYTES},
-    verdicts::{Ledger, Refused},
 };
 use crate::snapshot::{Name, Resource, Type, Version};
 

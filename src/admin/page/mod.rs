@@ -19,9 +19,9 @@ use serde::Deserialize;
 use tokio::task::block_in_place;
 
 use super::Admin;
-use crate::inspect::{
-    self, pb,
-    picture::{self, Node},
+use crate::{
+    inspect,
+    inspect::{pb, topology, topology::Node},
 };
 
 /// Should any markup get through unescaped, it could run and load nothing.
@@ -80,7 +80,7 @@ async fn page(State(admin): State<Admin>, Query(form): Query<Form>) -> impl Into
         "" => None,
         _ => Some(admin.explain(&request).await.map_err(|it| it.message().into())),
     };
-    let gateways = admin.look(picture::gateways).await;
+    let gateways = admin.look(topology::gateways).await;
     let html = block_in_place(|| {
         let (is_serving, mut gateways) = (gateways.is_ok(), gateways.unwrap_or_default());
         Node::keep(&mut gateways, &form.filter.trim().to_lowercase());

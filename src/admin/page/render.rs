@@ -5,7 +5,7 @@ use maud::{DOCTYPE, Markup, html};
 use super::{MOST_ROWS, Page, ROWS};
 use crate::inspect::{
     pb,
-    picture::{Health, Node},
+    topology::{Health, Node},
 };
 
 /// How many nodes the picture may have for each row that is asked for.

@@ -2,7 +2,7 @@
 
 use super::Walk;
 use crate::{
-    inspect::{pb, words},
+    inspect::{describe, pb},
     ir::{
         Action, Cors, Destination, Feature, HostRewrite, Match, Name, PathChange, QueryRewrite,
         Redirect, RequestHeaders, Route, Rule, Share, regex,
@@ -27,7 +27,7 @@ impl Walk<'_> {
         features.retain(|(_, it)| it.get() != Some(&RequestHeaders(Default::default())));
         for (at, feature) in features {
             let policy = rule.policies.iter().find(|it| it.features.contains(&at));
-            let (sort, text) = words::feature(feature);
+            let (sort, text) = describe::feature(feature);
             self.step(sort, Some(policy.map_or(&route.source, |it| &it.policy)), text);
         }
         if self.request.is_preflight() && rule.all_features().any(|it| it.get::<Cors>().is_some()) {
@@ -40,7 +40,7 @@ impl Walk<'_> {
             self.step(
                 "retry",
                 Some(&route.source),
-                format!("up to {}", words::count(retry.attempts as usize, "time")),
+                format!("up to {}", describe::count(retry.attempts as usize, "time")),
             );
         }
 
@@ -58,7 +58,7 @@ impl Walk<'_> {
                 let each = outcomes.into_iter().map(|(weight, (status, text))| {
                     (weight, status.map_or(text, |it| it.to_string()))
                 });
-                format!("Goes to {}{condition}", words::weighted(each.collect()))
+                format!("Goes to {}{condition}", describe::weighted(each.collect()))
             }
         }
     }
@@ -75,13 +75,13 @@ impl Walk<'_> {
         let total = rule.shares.iter().map(|it| u64::from(it.weight)).sum();
         let policy = rule.policies.iter().rfind(|it| it.replaces_shares);
         let (author, part) =
-            (policy.map_or(&route.source, |it| &it.policy), words::percent(share.weight, total));
+            (policy.map_or(&route.source, |it| &it.policy), describe::percent(share.weight, total));
         let outcome = match &share.action {
             Action::Forward(name) => {
                 let target = self.rewritten(rule.features_of(share), wanted);
                 match self.backend(route, name, (share.weight, total), target) {
-                    0 => (Some(503), format!("{} has no ready endpoint", words::backend(name))),
-                    _ => (None, words::backend(name).into()),
+                    0 => (Some(503), format!("{} has no ready endpoint", describe::backend(name))),
+                    _ => (None, describe::backend(name).into()),
                 }
             }
             Action::Redirect(redirect) => {
@@ -110,7 +110,7 @@ impl Walk<'_> {
                 )
             }
         };
-        for (stage, text) in share.features.iter().map(words::feature) {
+        for (stage, text) in share.features.iter().map(describe::feature) {
             self.step(stage, Some(&route.source), format!("for that backend, {text}"));
         }
         outcome
@@ -159,15 +159,15 @@ impl Walk<'_> {
         (host, path): (String, String),
     ) -> usize {
         let model = self.model;
-        let endpoints = words::endpoints(&model.translator, name);
+        let endpoints = describe::endpoints(&model.translator, name);
         let backend = model.translator.backend(name).map(|(backend, _)| backend);
         let source = backend.map(|it| it.source.clone()).unwrap_or_default();
         let request = if path.is_empty() { String::new() } else { format!(" gets {host}{path}") };
         let text = format!(
             "{}{}{request}, on {}",
-            words::backend(name),
-            words::percent(weight, total),
-            words::count(endpoints.len(), "endpoint")
+            describe::backend(name),
+            describe::percent(weight, total),
+            describe::count(endpoints.len(), "endpoint")
         );
         let object = source.object.as_ref().unwrap_or(&route.source);
         self.step("backend", Some(object), text);
@@ -183,7 +183,7 @@ impl Walk<'_> {
             self.step(
                 "balance",
                 source.tuning_policy.as_ref().or(Some(object)),
-                words::tuning(tuning),
+                describe::tuning(tuning),
             );
         }
         let count = endpoints.len();

@@ -2,14 +2,14 @@
 //! It goes by the same sites and the same order of matches that the route tables are made of.
 
 mod action;
-mod misses;
+mod near_misses;
 mod request;
 
 use std::cmp::Reverse;
 
 pub(crate) use request::Request;
 
-use super::{pb, status::findings, words};
+use super::{describe, pb, status::findings};
 use crate::{
     ir::{self, FeatureType, Host, Listener, Name, Route, Traffic, Transport},
     pipeline::Model,
@@ -71,7 +71,7 @@ impl<'w> Walk<'w> {
             None if open.is_empty() => "No connection: no listener is served".into(),
             _ => format!(
                 "No connection: no listener has TCP port {port}. There are {}",
-                words::list(open)
+                describe::list(open)
             ),
         };
         self
@@ -101,7 +101,10 @@ impl<'w> Walk<'w> {
             && !bound.is_empty()
             && !bound.iter().any(|it| *it == address || it.is_unspecified())
         {
-            return format!("No connection: port {number} is bound only on {}", words::list(bound));
+            return format!(
+                "No connection: port {number} is bound only on {}",
+                describe::list(bound)
+            );
         }
         let chain = match (port.id.transport, self.request.is_secure) {
             (Transport::Http, false) => return self.receive(port, None),
@@ -116,7 +119,7 @@ impl<'w> Walk<'w> {
             }),
         };
         let Some(chain) = chain else {
-            let hosts = words::list(port.listeners().map(|it| &it.slot.host).take(MOST_MISSES));
+            let hosts = describe::list(port.listeners().map(|it| &it.slot.host).take(MOST_MISSES));
             return format!(
                 "No connection: no listener of port {number} is for the server name {}. There are {hosts}",
                 self.request.address
@@ -193,7 +196,7 @@ impl<'w> Walk<'w> {
         let Request { method, path, query, .. } = self.request;
         let paths = PathChecks::new(&site.listener.traffic, &matches);
         if let Some(reason) = paths.refusal(position, method, &format!("{path}{query}")) {
-            return self.answer(400, words::path_refusal(reason));
+            return self.answer(400, describe::path_refusal(reason));
         }
         let is_not_found = |rule: &ir::Rule| {
             matches!(rule.shares[0].action, ir::Action::Respond { status: 404, .. })
@@ -219,7 +222,11 @@ impl<'w> Walk<'w> {
             self.take(route);
         }
         self.out.rule = Some(rule.name.to_string());
-        self.step("rule", Some(&route.source), format!("{}: {}", rule.name, words::wanted(wanted)));
+        self.step(
+            "rule",
+            Some(&route.source),
+            format!("{}: {}", rule.name, describe::wanted(wanted)),
+        );
         self.act(site, route, rule, wanted)
     }
 
@@ -246,14 +253,14 @@ impl<'w> Walk<'w> {
                 route.source
             );
         };
-        for (sort, text) in features.iter().map(words::feature) {
+        for (sort, text) in features.iter().map(describe::feature) {
             self.step(sort, Some(&route.source), text);
         }
         let total = backends.iter().map(|(weight, _)| u64::from(*weight)).sum();
         for (weight, name) in backends {
             self.backend(route, name, (*weight, total), Default::default());
         }
-        format!("The connection goes to {}", words::backends(backends))
+        format!("The connection goes to {}", describe::backends(backends))
     }
 
     fn enter(&mut self, listener: &'w Listener) {
@@ -264,7 +271,7 @@ impl<'w> Walk<'w> {
         self.step(
             "listener",
             Some(&listener.source),
-            format!("{}: {}", listener.name, words::listener(listener)),
+            format!("{}: {}", listener.name, describe::listener(listener)),
         );
         if listener.settings.expects_proxy_protocol {
             self.step(
@@ -285,7 +292,7 @@ impl<'w> Walk<'w> {
 
     fn take(&mut self, route: &Route) {
         (self.route, self.out.route) = (Some(route.source.clone()), Some(route.source.path()));
-        self.step("route", Some(&route.source), format!("for {}", words::list(&route.hosts)));
+        self.step("route", Some(&route.source), format!("for {}", describe::list(&route.hosts)));
     }
 
     fn answer(&mut self, status: u16, why: String) -> String {
@@ -322,7 +329,7 @@ impl<'w> Walk<'w> {
     }
 
     fn finish(self) -> pb::Explanation {
-        let (mut out, redact) = (self.out, words::redactor(&self.model.translator));
+        let (mut out, redact) = (self.out, describe::redactor(&self.model.translator));
         if out.fleet.as_ref().is_some_and(|it| self.model.translator.is_on_hold(it)) {
             out.summary += ". Its fleet is on hold, so proxies may have something older";
         }

@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, net::IpAddr};
 use http::{HeaderName, Method, Uri};
 
 use crate::{
-    inspect::{pb, words},
+    inspect::{describe, pb},
     ir::{CDN_LOOP, Host, Match, PathMatch, ValueMatch, regex},
     translate::removed_headers,
 };
@@ -164,7 +164,7 @@ impl Request {
     pub(super) fn mismatches(&self, wanted: &Match, trusts_hops: bool) -> Vec<String> {
         let mut all = Vec::new();
         if !self.has_path(&wanted.path) {
-            all.push(format!("wants a path that {}", words::path(&wanted.path)));
+            all.push(format!("wants a path that {}", describe::path(&wanted.path)));
         }
         all.extend((wanted.grpc.is_some() && !self.is_grpc()).then(|| "takes only gRPC".into()));
         all.extend(
@@ -189,11 +189,14 @@ impl Request {
             if !is_met {
                 let given = match given[..] {
                     [] => "there is none".into(),
-                    _ => format!("it is {}", words::list(given.iter().map(|it| format!("{it:?}")))),
+                    _ => format!(
+                        "it is {}",
+                        describe::list(given.iter().map(|it| format!("{it:?}")))
+                    ),
                 };
                 all.push(format!(
                     "wants a {what} {name} that {}, and {given}",
-                    words::value(wanted)
+                    describe::value(wanted)
                 ));
             }
         }

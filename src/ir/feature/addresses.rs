@@ -3,7 +3,7 @@
 use ipnet::IpNet;
 
 use super::{FeatureType, Guards, Stage};
-use crate::ir::{Name, words};
+use crate::ir::{Name, phrases};
 
 /// The client must be in none of `deny`, and in one of `allow` if that is set.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -46,8 +46,9 @@ impl FeatureType for Addresses {
     }
 
     fn describe(&self) -> String {
-        let allow = self.allow.iter().map(|it| format!("in [{}]", words::list(it)));
-        let deny = (!self.deny.is_empty()).then(|| format!("not in [{}]", words::list(&self.deny)));
-        format!("the client's address must be {}", words::list(allow.chain(deny)))
+        let allow = self.allow.iter().map(|it| format!("in [{}]", phrases::list(it)));
+        let deny =
+            (!self.deny.is_empty()).then(|| format!("not in [{}]", phrases::list(&self.deny)));
+        format!("the client's address must be {}", phrases::list(allow.chain(deny)))
     }
 }

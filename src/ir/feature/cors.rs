@@ -1,7 +1,7 @@
 //! Cross-origin resource sharing.
 
 use super::{FeatureType, Guards, Stage};
-use crate::ir::{Name, ValueMatch, words};
+use crate::ir::{Name, ValueMatch, phrases};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Cors {
@@ -27,7 +27,7 @@ impl FeatureType for Cors {
     }
 
     fn describe(&self) -> String {
-        let origins = Vec::from_iter(self.origins.iter().map(words::value));
+        let origins = Vec::from_iter(self.origins.iter().map(phrases::value));
         format!("allows an origin that {}", origins.join(", or "))
     }
 }

@@ -1,7 +1,7 @@
 //! A server that decides who may pass.
 
 use super::{FeatureType, Guards, Stage};
-use crate::ir::{Name, words};
+use crate::ir::{Name, phrases};
 
 /// The most [`ExternalAuth`] checks of a listener, and of a rule together with one backend.
 pub(crate) const MAX_CHECKS: usize = 4;
@@ -42,6 +42,6 @@ impl FeatureType for ExternalAuth {
     }
 
     fn describe(&self) -> String {
-        format!("{} must allow it", words::backend(&self.backend))
+        format!("{} must allow it", phrases::backend(&self.backend))
     }
 }

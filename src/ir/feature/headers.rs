@@ -1,7 +1,7 @@
 //! Changes to headers.
 
 use super::{FeatureType, Guards, Stage};
-use crate::ir::{Name, words};
+use crate::ir::{Name, phrases};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub(crate) struct HeaderChanges {
@@ -14,7 +14,9 @@ impl HeaderChanges {
     fn describe(&self) -> String {
         let set = self.set.iter().map(|(name, _)| format!("sets {name}"));
         let add = self.add.iter().map(|(name, _)| format!("adds {name}"));
-        words::list(set.chain(add).chain(self.remove.iter().map(|name| format!("removes {name}"))))
+        phrases::list(
+            set.chain(add).chain(self.remove.iter().map(|name| format!("removes {name}"))),
+        )
     }
 }
 

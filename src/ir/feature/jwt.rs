@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::{FeatureType, Guards, Stage};
-use crate::ir::{Name, words};
+use crate::ir::{Name, phrases};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Jwt {
@@ -30,10 +30,10 @@ impl FeatureType for Jwt {
     }
 
     fn describe(&self) -> String {
-        let issuers = words::list(self.verifier.providers.iter().map(|it| &it.issuer));
+        let issuers = phrases::list(self.verifier.providers.iter().map(|it| &it.issuer));
         let claims = self.required.iter().map(|any| {
             let choices = any.iter().map(|it| format!("{}={}", it.name, it.value));
-            format!(", with one of [{}]", words::list(choices))
+            format!(", with one of [{}]", phrases::list(choices))
         });
         format!(
             "{} must have a token from {issuers}{}",

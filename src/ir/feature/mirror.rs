@@ -1,7 +1,7 @@
 //! Copies of requests, whose answers are thrown away.
 
 use super::{FeatureType, Guards, Stage};
-use crate::ir::{Name, words};
+use crate::ir::{Name, phrases};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Mirror {
@@ -23,6 +23,10 @@ impl FeatureType for Mirror {
     }
 
     fn describe(&self) -> String {
-        format!("{}{}", words::backend(&self.backend), words::percent(self.per_million, 1_000_000))
+        format!(
+            "{}{}",
+            phrases::backend(&self.backend),
+            phrases::percent(self.per_million, 1_000_000)
+        )
     }
 }

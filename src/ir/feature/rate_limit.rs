@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::{FeatureType, Guards, Stage};
-use crate::ir::{Name, words};
+use crate::ir::{Name, phrases};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct RateLimit {
@@ -35,7 +35,7 @@ impl FeatureType for RateLimit {
             Counter::ClientAddress => ", for each client address".into(),
             Counter::Header(name) => format!(", for each value of {name}"),
         };
-        format!("{} in {:?}{per}", words::count(self.requests as usize, "request"), self.period)
+        format!("{} in {:?}{per}", phrases::count(self.requests as usize, "request"), self.period)
     }
 }
 

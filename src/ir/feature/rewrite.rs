@@ -1,7 +1,7 @@
 //! Changes to the host, path, query and method of a request.
 
 use super::{FeatureType, Guards, Stage};
-use crate::ir::{Name, PathMatch, Regex, words};
+use crate::ir::{Name, PathMatch, Regex, phrases};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct HostRewrite(pub Name);
@@ -118,7 +118,7 @@ impl FeatureType for QueryRewrite {
             QueryChange::Set(name, _) => format!("sets {name}"),
             QueryChange::Remove(name) => format!("removes {name}"),
         });
-        format!("query: {}", words::list(each))
+        format!("query: {}", phrases::list(each))
     }
 }
 

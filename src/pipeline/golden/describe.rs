@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use crate::{
-    inspect::words,
+    inspect::describe,
     ir::{FeatureType, Item, Listener, Route, Rule, Rules, Traffic},
     pipeline::Model,
     status::{PENDING, Subject},
@@ -17,8 +17,8 @@ pub(super) fn items(items: &[Item]) -> String {
         Item::Route(it) => Some(route(it)),
         Item::Backend(it) => {
             let tls = it.tls.iter().map(|it| format!("TLS for {}", it.server_name));
-            let settings = words::list(tls.chain(it.tuning.as_deref().map(words::tuning)));
-            let name = words::backend(&it.name);
+            let settings = describe::list(tls.chain(it.tuning.as_deref().map(describe::tuning)));
+            let name = describe::backend(&it.name);
             (!settings.is_empty()).then(|| format!("backend {name}: {settings}\n"))
         }
         _ => None,
@@ -32,7 +32,7 @@ fn listener(it: &Listener) -> String {
         it.name,
         it.source,
         it.slot.fleet,
-        words::listener(it)
+        describe::listener(it)
     );
     match &it.traffic {
         Traffic::Http(checks) => {
@@ -47,7 +47,7 @@ fn listener(it: &Listener) -> String {
 }
 
 fn route(it: &Route) -> String {
-    let (slot, hosts) = (&it.slot, words::list(&it.hosts));
+    let (slot, hosts) = (&it.slot, describe::list(&it.hosts));
     let head = format!("route {} on {} {} for {hosts}\n", it.source, slot.port, slot.host);
     match &it.rules {
         Rules::Http(rules) => head + &String::from_iter(rules.iter().map(rule)),
@@ -55,7 +55,7 @@ fn route(it: &Route) -> String {
             let checks = stream.features.iter().map(|it| format!("  check: {}\n", it.describe()));
             format!(
                 "{head}  to [{}]\n{}",
-                words::backends(&stream.backends),
+                describe::backends(&stream.backends),
                 String::from_iter(checks)
             )
         }
@@ -64,11 +64,13 @@ fn route(it: &Route) -> String {
 }
 
 fn rule(it: &Rule) -> String {
-    let matches = Vec::from_iter(it.matches.iter().map(words::wanted)).join(" or ");
+    let matches = Vec::from_iter(it.matches.iter().map(describe::wanted)).join(" or ");
 
-    let filters =
-        it.all_features().map(words::feature).map(|(stage, text)| format!("    {stage}: {text}\n"));
-    format!("  rule {}: {matches} -> {}\n", it.name, words::shares(&it.shares))
+    let filters = it
+        .all_features()
+        .map(describe::feature)
+        .map(|(stage, text)| format!("    {stage}: {text}\n"));
+    format!("  rule {}: {matches} -> {}\n", it.name, describe::shares(&it.shares))
         + &String::from_iter(filters)
 }
 

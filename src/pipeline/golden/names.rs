@@ -6,7 +6,7 @@ use std::collections::BTreeSet;
 
 use super::build;
 use crate::{
-    inspect::words,
+    inspect::describe,
     ir::{Item, Rules},
 };
 
@@ -14,7 +14,7 @@ const CLASS: &str =
     "GatewayClass chancery: {metadata: {uid: u0}, controllerName: chancery.dev/gateway";
 
 fn names(case: &str, of: impl Fn(&Item) -> Vec<String>) -> String {
-    words::list(BTreeSet::from_iter(build(case).1.iter().flat_map(of)))
+    describe::list(BTreeSet::from_iter(build(case).1.iter().flat_map(of)))
 }
 
 #[test]

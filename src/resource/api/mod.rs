@@ -18,11 +18,11 @@ pub(crate) use rest::*;
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::Value;
 
-use super::salvage;
 use super::{
-    Descriptor, Invalid, Key, Kind, Name, Object, Reading, Resource, chancery,
+    Descriptor, Invalid, Key, Kind, Name, Object, Reading, Resource, best_effort,
+    best_effort::is_near,
+    chancery,
     gateway_api::{Gateway, ParentRef},
-    salvage::is_near,
 };
 
 pub(crate) const WSO2_GROUP: &str = "gateway.api-platform.wso2.com";
@@ -180,7 +180,7 @@ impl<S: Spec> Api<S> {
 
     /// With `$version` filled in, and no trailing slash.
     pub fn context(&self) -> Option<String> {
-        let mut written = salvage::field(&self.raw, "context");
+        let mut written = best_effort::field(&self.raw, "context");
         if written.is_null() {
             // No other field of a valid API is a path.
             let mut fields = self.raw.as_object().into_iter().flatten();
@@ -191,7 +191,7 @@ impl<S: Spec> Api<S> {
             written = fields.find(is_path).map_or(written, |(_, it)| it);
         }
         let [context, version] =
-            [written, salvage::field(&self.raw, "version")].map(salvage::as_text);
+            [written, best_effort::field(&self.raw, "version")].map(best_effort::as_text);
         let context = context.as_str().unwrap_or("/");
         let context = match version.as_str() {
             Some(version) => context.replace("$version", version),
@@ -225,7 +225,7 @@ impl<S: Spec> Resource for Api<S> {
     }
 
     fn filed_under(api: Object<'_, Self>) -> Vec<Key> {
-        let has_parents = super::salvage::items(&api.spec.raw, "parentRefs").next().is_some();
+        let has_parents = super::best_effort::items(&api.spec.raw, "parentRefs").next().is_some();
         [context_key(api.spec.context().as_deref())]
             .into_iter()
             .chain((!has_parents).then(default_gateway))

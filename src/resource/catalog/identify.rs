@@ -4,9 +4,9 @@ use serde_json::Value;
 
 use super::{Catalog, KnownKind, OUR_GROUPS};
 use crate::resource::{
-    Invalid, Key, Kind, Name, Reading, Resource, api, chancery, decode, edge,
+    Invalid, Key, Kind, Name, Reading, Resource, api, best_effort, chancery, decode, edge,
     field::{DnsLabel, Handle, Subdomain},
-    kubernetes, salvage,
+    kubernetes,
 };
 
 pub(super) struct Identified<'c> {
@@ -113,8 +113,8 @@ fn key(kind: Kind, namespaced: bool, document: &Value) -> Result<Key, Invalid> {
 
 /// If it is misspelt or out of place, that makes the object invalid, and yet says whose it is.
 pub(super) fn namespace(document: &Value) -> Option<&Value> {
-    let places = [salvage::field(document, "metadata"), document];
-    places.into_iter().map(|it| salvage::field(it, "namespace")).find(|it| !it.is_null())
+    let places = [best_effort::field(document, "metadata"), document];
+    places.into_iter().map(|it| best_effort::field(it, "namespace")).find(|it| !it.is_null())
 }
 
 fn text<'d>(document: &'d Value, field: &str) -> Result<&'d str, Invalid> {

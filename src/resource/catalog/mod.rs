@@ -1,7 +1,7 @@
 //! Turns a document into an [`Entry`], for the kinds that are registered.
 
 mod identify;
-mod stand_in;
+mod placeholder;
 
 use std::{any::Any, collections::BTreeMap, hash::Hash, sync::Arc};
 
@@ -12,12 +12,13 @@ use xxhash_rust::xxh3::Xxh3;
 use self::identify::{Identified, Unidentified};
 use super::{
     Body, Descriptor, Entry, Invalid, Key, Kind, Labels, Origin, Problem, Reading, Resource, Role,
-    Section, StatusShape, chancery,
+    Section, StatusShape, best_effort,
+    best_effort::RouteOutline,
+    chancery,
     edge::Record,
     field::{LabelKey, LabelValue, foreign},
     gateway_api,
     kubernetes::Namespace,
-    salvage::{self, RouteOutline},
     targets::Targets,
 };
 
@@ -227,7 +228,7 @@ impl KnownKind {
         reading: &mut Reading,
     ) -> Result<(), Invalid> {
         // A policy's selector has to find an object whose labels are invalid, too.
-        let labels = salvage::field(&metadata, "labels").as_object().into_iter().flatten();
+        let labels = best_effort::field(&metadata, "labels").as_object().into_iter().flatten();
         let labels = labels.map(|(name, value)| {
             (
                 name.as_str().into(),
@@ -263,7 +264,7 @@ fn decode_body<T: Resource>(
         }),
     };
     if decoded.is_err() {
-        body = salvage::spec_with_strays(&body, &strays);
+        body = best_effort::spec_with_strays(&body, &strays);
     }
     let outcome = decoded.as_ref().map(drop).map_err(Invalid::clone);
     entry.spec = match decoded.ok().or_else(|| T::salvage(&body)) {

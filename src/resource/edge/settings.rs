@@ -2,12 +2,14 @@
 
 use serde::Deserialize;
 
-use crate::names;
-use crate::resource::{
-    Name,
-    address::{NameServer, Network},
-    field::*,
-    gateway_api::SecretRef,
+use crate::{
+    names,
+    resource::{
+        Name,
+        address::{NameServer, Network},
+        field::*,
+        gateway_api::SecretRef,
+    },
 };
 
 /// Makes the class's Gateways, and HTTPProxies, tenants of one shared fleet.

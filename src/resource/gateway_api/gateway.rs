@@ -6,10 +6,9 @@ use serde::Deserialize;
 
 use super::{GROUP, GatewayRef, Listener, LocalRef, ObjectRef, SecretRef};
 use crate::resource::{
-    Descriptor, Key, Kind, Name, Object, Resource, Role, Section, StatusShape,
+    Descriptor, Key, Kind, Name, Object, Resource, Role, Section, StatusShape, best_effort,
     field::*,
     kubernetes::{ClusterTrustBundle, LabelSelector},
-    salvage,
 };
 
 #[derive(Debug, Deserialize)]
@@ -81,15 +80,18 @@ impl Resource for Gateway {
     /// guard.
     fn salvage(spec: &serde_json::Value) -> Option<Self> {
         Some(Self {
-            gateway_class_name: ObjectName::deserialize(salvage::field(spec, "gatewayClassName"))
-                .ok()?,
+            gateway_class_name: ObjectName::deserialize(best_effort::field(
+                spec,
+                "gatewayClassName",
+            ))
+            .ok()?,
             listeners: Listener::salvage(
                 spec,
-                !salvage::field(salvage::field(spec, "tls"), "frontend").is_null(),
+                !best_effort::field(best_effort::field(spec, "tls"), "frontend").is_null(),
             ),
             addresses: List::default(),
             infrastructure: Infrastructure::default(),
-            allowed_listeners: AllowedListeners::deserialize(salvage::field(
+            allowed_listeners: AllowedListeners::deserialize(best_effort::field(
                 spec,
                 "allowedListeners",
             ))
@@ -325,8 +327,10 @@ impl Resource for ListenerSet {
 
     /// Keeps the parent, which says whose business the set is, and what its listeners were to guard.
     fn salvage(spec: &serde_json::Value) -> Option<Self> {
-        let parent_ref =
-            salvage::partly(salvage::items(spec, "parentRef").next()?, &["name", "namespace"])?;
+        let parent_ref = best_effort::partly(
+            best_effort::items(spec, "parentRef").next()?,
+            &["name", "namespace"],
+        )?;
         Some(Self { parent_ref, listeners: Listener::salvage(spec, false) })
     }
 

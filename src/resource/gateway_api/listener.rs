@@ -6,7 +6,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::{Filter, Namespaces, SecretRef, reference::gateway_group};
-use crate::resource::{Section, field::*, kubernetes::LabelSelector, salvage};
+use crate::resource::{Section, best_effort, field::*, kubernetes::LabelSelector};
 
 #[derive(Debug, Deserialize)]
 #[serde(remote = "Self", rename_all = "camelCase", deny_unknown_fields)]
@@ -45,14 +45,14 @@ impl Listener {
     /// Where the listeners of an invalid object were to be. Each that may have had a guard, or all if
     /// `are_guarded`, gets a filter that stands for it.
     pub(super) fn salvage(spec: &Value, are_guarded: bool) -> List<Self, 1, 64> {
-        let each = salvage::items(spec, "listeners").filter_map(|written| {
-            let part = |name| salvage::field(written, name);
+        let each = best_effort::items(spec, "listeners").filter_map(|written| {
+            let part = |name| best_effort::field(written, name);
             let port = part("port").as_u64().or_else(|| part("port").as_str()?.parse().ok())?;
             let is_guarded =
-                are_guarded || !part("filters").is_null() || salvage::may_have_guard(written);
+                are_guarded || !part("filters").is_null() || best_effort::may_have_guard(written);
             Some(Self {
                 name: Subdomain(part("name").as_str().unwrap_or_default().into()),
-                hostname: salvage::hostnames(written).into_iter().next(),
+                hostname: best_effort::hostnames(written).into_iter().next(),
                 port: Port(port.try_into().ok()?),
                 protocol: Protocol(
                     part("protocol").as_str().unwrap_or("HTTP").to_uppercase().into(),

@@ -3,7 +3,7 @@
 use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
 use serde::Deserialize;
 
-use crate::resource::{field::*, salvage};
+use crate::resource::{best_effort, field::*};
 
 /// What browsers escape in a path, beside all that is not ASCII.
 const ESCAPED: &AsciiSet = &CONTROLS.add(b' ').add(b'"').add(b'<').add(b'>').add(b'`');
@@ -25,14 +25,19 @@ checked!(HttpMatch, PathMatch, GrpcMatch, MethodMatch);
 impl HttpMatch {
     /// A match for at least the requests that `written` can have been meant for.
     pub fn widened(written: &serde_json::Value) -> Self {
-        let path = salvage::field(written, "path");
-        let text =
-            salvage::as_text(if path.is_object() { salvage::field(path, "value") } else { path });
+        let path = best_effort::field(written, "path");
+        let text = best_effort::as_text(if path.is_object() {
+            best_effort::field(path, "value")
+        } else {
+            path
+        });
         let text = text.as_str().unwrap_or_default();
-        let kind = salvage::field(path, "type").as_str().unwrap_or_default();
+        let kind = best_effort::field(path, "type").as_str().unwrap_or_default();
         let path = match kind.to_lowercase().starts_with("reg") {
             true => PathMatch { kind: PathMatchType::RegularExpression, value: Text(text.into()) },
-            false => PathMatch::repaired(text, salvage::is_near(kind, "Exact") && !text.is_empty()),
+            false => {
+                PathMatch::repaired(text, best_effort::is_near(kind, "Exact") && !text.is_empty())
+            }
         };
         Self { path, is_widened: true, ..Self::default() }
     }
@@ -168,10 +173,11 @@ impl GrpcMatch {
     /// A match for at least the calls that `written` can have been meant for.
     pub fn widened(written: &serde_json::Value) -> Self {
         // Its parts may have slipped out of `method`.
-        let parts =
-            Some(salvage::field(written, "method")).filter(|it| it.is_object()).unwrap_or(written);
-        let method = salvage::partly(parts, &["type", "service", "method"])
-            .or_else(|| salvage::partly(parts, &["service", "method"]));
+        let parts = Some(best_effort::field(written, "method"))
+            .filter(|it| it.is_object())
+            .unwrap_or(written);
+        let method = best_effort::partly(parts, &["type", "service", "method"])
+            .or_else(|| best_effort::partly(parts, &["service", "method"]));
         Self { method, is_widened: true, ..Self::default() }
     }
 

@@ -3,9 +3,10 @@
 use serde::Deserialize;
 
 use super::{Filter, GROUP, XBackend};
-use crate::resource::salvage::is_near;
 use crate::resource::{
-    Descriptor, Key, Kind, Name, Resource, chancery, envoy_gateway,
+    Descriptor, Key, Kind, Name, Resource,
+    best_effort::is_near,
+    chancery, envoy_gateway,
     field::*,
     kubernetes::{EndpointSlice, Service},
     shared,

@@ -9,7 +9,9 @@ use super::{
     BackendRef, DefaultScope, Filter, GROUP, GrpcMatch, HttpMatch, ParentRef, PathMatchType,
     SessionPersistence,
 };
-use crate::resource::{Descriptor, Kind, Resource, Role, Section, StatusShape, field::*, salvage};
+use crate::resource::{
+    Descriptor, Kind, Resource, Role, Section, StatusShape, best_effort, field::*,
+};
 
 /// The spec of a route whose rules are of type `R`.
 #[derive(Debug, Deserialize)]
@@ -86,20 +88,21 @@ impl<R: Rule> Resource for Route<R> {
     fn salvage(spec: &Value) -> Option<Self> {
         let mut outside_rules = spec.clone();
         if let Some(fields) = outside_rules.as_object_mut() {
-            fields.retain(|name, _| !salvage::is_near(name, "rules"));
+            fields.retain(|name, _| !best_effort::is_near(name, "rules"));
         }
-        let are_guarded = salvage::may_have_guard(&outside_rules);
-        let written = Some(salvage::items(spec, "rules").as_slice()).filter(|it| !it.is_empty());
+        let are_guarded = best_effort::may_have_guard(&outside_rules);
+        let written =
+            Some(best_effort::items(spec, "rules").as_slice()).filter(|it| !it.is_empty());
         let rules = written.unwrap_or(&[Value::Null]).iter();
-        let rules = rules.map(|it| R::salvage(it, are_guarded || salvage::may_have_guard(it)));
+        let rules = rules.map(|it| R::salvage(it, are_guarded || best_effort::may_have_guard(it)));
         Some(Self {
-            parent_refs: List(salvage::parents(spec).into()),
-            use_default_gateways: DefaultScope::deserialize(salvage::field(
+            parent_refs: List(best_effort::parents(spec).into()),
+            use_default_gateways: DefaultScope::deserialize(best_effort::field(
                 spec,
                 "useDefaultGateways",
             ))
             .unwrap_or_default(),
-            hostnames: salvage::hostnames(spec),
+            hostnames: best_effort::hostnames(spec),
             rules: List(rules.collect()),
         })
     }
@@ -115,7 +118,7 @@ impl<R: Rule> Resource for Route<R> {
 }
 
 fn salvage_name(rule: &Value) -> Option<Subdomain> {
-    salvage::field(rule, "name").as_str().map(|it| Subdomain(it.into()))
+    best_effort::field(rule, "name").as_str().map(|it| Subdomain(it.into()))
 }
 
 /// `widen` gives a match for at least the requests of one that cannot be read.
@@ -123,11 +126,11 @@ fn salvage_matches<M: DeserializeOwned>(
     rule: &Value,
     widen: impl Fn(&Value) -> M,
 ) -> List<M, 0, 64> {
-    let mut written = Vec::from_iter(salvage::items(rule, "matches"));
+    let mut written = Vec::from_iter(best_effort::items(rule, "matches"));
     if written.is_empty() {
         // They may stand under another name, or in the rule itself.
         let others =
-            rule.as_object().into_iter().flat_map(|it| it.values()).flat_map(salvage::as_list);
+            rule.as_object().into_iter().flat_map(|it| it.values()).flat_map(best_effort::as_list);
         written.extend(
             others.chain([rule]).filter(|it| it.get("path").or(it.get("method")).is_some()),
         );

@@ -3,9 +3,10 @@
 use std::cmp::Reverse;
 
 use super::{
-    Builder, Lower, expand, ignored,
-    operation::{self, Form, Operation},
-    outline::versions_with_more_guards,
+    Builder, Lower,
+    best_effort::versions_with_more_guards,
+    expand, ignored, operation,
+    operation::{Form, Operation},
     path::Pattern,
     policies::{Chain, Use},
 };

@@ -6,12 +6,12 @@
 //!                                                      claims (who else?) ◄──┘
 //! ```
 
+mod best_effort;
 mod claims;
 mod keys;
 mod llm;
 mod mcp;
 mod operation;
-mod outline;
 mod path;
 mod policies;
 mod reserved;
@@ -22,18 +22,19 @@ mod websub;
 
 use std::{cell::RefCell, marker::PhantomData, sync::Arc};
 
+use best_effort::{Outline, versions_with_more_guards};
 pub(super) use keys::Keys;
 pub(super) use llm::Templates;
 use operation::Operation;
-use outline::{Outline, versions_with_more_guards};
 pub(super) use reserved::keep_on as reserve;
 use serde_json::Value;
 
 use super::{
     Context, Transformer,
     backend::Resolver,
-    context::Query,
-    route::{self, Attachment, Lowered, On},
+    engine::context::Query,
+    route,
+    route::{Attachment, Lowered, On},
 };
 use crate::{
     ir::{self, Item},

@@ -3,9 +3,10 @@
 use std::sync::Arc;
 
 use crate::{
-    ir::{self, Action, HeaderChanges, Host, Item, Match, PathMatch, Rule, Rules, Slot},
+    ir,
+    ir::{Action, HeaderChanges, Host, Item, Match, PathMatch, Rule, Rules, Slot},
     resource::{Key, Kind, Seniority, chancery},
-    transform::{Context, context::Query},
+    transform::{Context, engine::context::Query},
 };
 
 const PREFIX: &str = "/_gateway-health";

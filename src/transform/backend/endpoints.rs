@@ -9,7 +9,7 @@ use crate::{
         gateway_api::XBackend,
         kubernetes::{Address, EndpointSlice, Namespace, Pod},
     },
-    transform::{Context, Transformer, context::Query},
+    transform::{Context, Transformer, engine::context::Query},
 };
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -38,13 +38,14 @@ impl Query for Published {
 
     fn answer(&self, cx: &mut Context<'_>) -> Option<SocketAddr> {
         let (settings, mut own) = (cx.settings(), Vec::new());
-        let groups = self.sources.iter().map(|(weight, source)| {
-            let mut endpoints = source.endpoints(cx);
-            own.extend(
-                endpoints.extract_if(.., |it| super::local::is_own(settings, it.address, true)),
-            );
-            (*weight, endpoints)
-        });
+        let groups =
+            self.sources.iter().map(|(weight, source)| {
+                let mut endpoints = source.endpoints(cx);
+                own.extend(endpoints.extract_if(.., |it| {
+                    super::local_addresses::is_own(settings, it.address, true)
+                }));
+                (*weight, endpoints)
+            });
         let endpoints = Endpoints { name: self.name.clone(), groups: groups.collect() };
         cx.emit(Item::Endpoints(Arc::new(endpoints)));
         own.first().map(|it| it.address)

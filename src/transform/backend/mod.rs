@@ -1,23 +1,22 @@
 //! Resolves a `backendRef` of any kind into a backend of the IR.
 
+mod cluster_settings;
+mod egress;
+mod endpoint_slice;
 mod endpoints;
-mod fence;
-mod list;
-mod local;
+mod local_addresses;
 mod policies;
-mod slice;
+mod static_endpoints;
 mod tls;
-mod tuning;
 mod url;
 
 use std::sync::Arc;
 
 pub(super) use endpoints::Slices;
 use endpoints::{Published, Source};
-pub(super) use list::Backends;
-use list::address_list;
+pub(super) use static_endpoints::Backends;
+use static_endpoints::address_list;
 pub(super) use tls::XBackends;
-
 pub(super) use url::Approach;
 
 use super::{Context, permission};
@@ -167,7 +166,7 @@ impl<'r, 'a> Resolver<'r, 'a> {
         let published =
             sources.map(|sources| self.cx.ask(Published { name: backend.name.clone(), sources }));
         if let Some(address) = published.and_then(|it| *it) {
-            self.note(local::own_address(address));
+            self.note(local_addresses::own_address(address));
         }
         let name = backend.name.clone();
         self.cx.emit(Item::Backend(Arc::new(ir::Backend { source: target.source, ..backend })));
@@ -268,7 +267,7 @@ impl<'r, 'a> Resolver<'r, 'a> {
         let backend = object.spec();
         self.used.push(key.clone());
         if let Some(external) = &backend.external_hostname {
-            local::check_host(self.cx, object.entry, &external.hostname)?;
+            local_addresses::check_host(self.cx, object.entry, &external.hostname)?;
         }
         let port = backend.port.number.ok_or_else(|| not_found(format!("{key} has no port")))?.0;
         let place = match &backend.external_hostname {

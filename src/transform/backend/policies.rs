@@ -5,12 +5,11 @@ use std::sync::Arc;
 use super::{Resolver, Target, Usage, not_found};
 use crate::{
     ir::{ClientTls, Guards, Provenance, Tuning},
-    resource::{Entry, Key, Name},
-    resource::{Resource, gateway_api::BackendTlsPolicy},
+    resource::{Entry, Key, Name, Resource, gateway_api::BackendTlsPolicy},
     status::Refusal,
     transform::{
         Context,
-        context::Query,
+        engine::context::Query,
         policy::{Attached, Merged},
     },
 };

@@ -2,7 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
-use super::{Place, Resolver, Source, Target, local};
+use super::{Place, Resolver, Source, Target, local_addresses};
 use crate::{
     ir::{ClientTls, Host, Identity, Protocol, Tuning},
     resource::{Entry, Name, address::Url, chancery::ApiSettings},
@@ -42,7 +42,7 @@ impl Resolver<'_, '_> {
     pub fn url(&mut self, url: &Url, author: &Entry, approach: Approach) -> Result<Name, Refusal> {
         if self.fence.is_none() {
             let host = url.address().map_or(url.host.to_string(), |it| it.to_string());
-            local::check_host(self.cx, author, &host)?;
+            local_addresses::check_host(self.cx, author, &host)?;
         }
         let place = match url.address() {
             Some(address) => Place::Listed(vec![(1, Source::Fixed((address, url.port).into()))]),

@@ -4,7 +4,7 @@ mod pem;
 
 use std::sync::Arc;
 
-use super::{Context, context::Query, feature::secret::require_current, permission};
+use super::{Context, engine::context::Query, feature::secret::require_current, permission};
 use crate::{
     ir::{self, Host, Item},
     names,

@@ -16,9 +16,9 @@ use crate::{
     ir::{Action, Match, PathMatch, Rule},
     resource::{
         Entry, Key, Name, Object, Resource,
+        best_effort::RouteOutline,
         gateway_api::HttpRoute,
         kubernetes::{Namespace, Secret},
-        salvage::RouteOutline,
     },
     status::{Condition, Truth},
 };

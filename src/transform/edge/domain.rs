@@ -14,7 +14,7 @@ use crate::{
         observed::{Findings, Miss},
     },
     status::*,
-    transform::{Context, Transformer, context::Query, gateway::Fleet},
+    transform::{Context, Transformer, engine::context::Query, gateway::Fleet},
 };
 
 const WAITING: &str = "PendingVerification";

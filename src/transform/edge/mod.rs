@@ -13,15 +13,15 @@ pub(super) mod certificate;
 pub(super) mod claims;
 mod domain;
 mod hostname;
+mod http_proxy;
 pub(super) mod listeners;
-mod proxy;
 
 use std::sync::Arc;
 
 pub(super) use domain::Domains;
-pub(super) use proxy::Proxies;
+pub(super) use http_proxy::Proxies;
 
-use super::{Context, context::Query, gateway::Class};
+use super::{Context, engine::context::Query, gateway::Class};
 use crate::{
     ir::{self, Fence, Item},
     resource::{

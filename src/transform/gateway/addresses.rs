@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeSet, net::IpAddr};
 
-use super::proxies::Front;
+use super::infrastructure::Front;
 use crate::{
     ir::{Entrance, Reach},
     names,

@@ -10,11 +10,7 @@ use crate::{
         observed::Releases,
     },
     status::*,
-    transform::{
-        Context, Transformer,
-        context::Query,
-        edge::{self, Platform},
-    },
+    transform::{Context, Transformer, edge, edge::Platform, engine::context::Query},
 };
 
 /// The Gateway API releases whose CRDs we work with.

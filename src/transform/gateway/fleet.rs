@@ -4,12 +4,12 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use super::{
     class::Class,
-    conflict,
-    family::{Family, FindFamily, Member},
+    conflict, infrastructure,
+    infrastructure::Front,
     listener::Candidate,
-    proxies::{self, Front},
-    settings, udp,
-    unserved::{self, FindUnexamined},
+    listener_sets::{Family, FindFamily, Member},
+    settings, udp, unserved,
+    unserved::FindUnexamined,
 };
 use crate::{
     ir::Item,
@@ -20,8 +20,8 @@ use crate::{
     },
     transform::{
         Context,
-        context::Query,
         edge::{Platform, Stray, claims},
+        engine::context::Query,
     },
 };
 
@@ -98,7 +98,7 @@ fn salvaged<'a, T: Resource>(cx: &mut Context<'a>, key: &Key) -> Result<Object<'
 fn hold(cx: &mut Context<'_>, root: &Key, gateway: &Entry) {
     cx.emit(Item::Hold(root.path().into()));
     if gateway.is_in_cluster() {
-        proxies::keep(cx, root);
+        infrastructure::keep(cx, root);
     }
 }
 
@@ -172,7 +172,7 @@ impl Query for FindFleet {
         }
         let families = families.into_iter().collect();
         Fleet {
-            front: proxies::plan(cx, &self.0, &families),
+            front: infrastructure::plan(cx, &self.0, &families),
             name,
             families,
             unexamined,

@@ -11,13 +11,13 @@
 mod addresses;
 mod class;
 mod conflict;
-mod family;
 mod features;
 mod fleet;
+mod infrastructure;
 mod listener;
+mod listener_sets;
 mod parameters;
 mod parent;
-mod proxies;
 mod report;
 mod settings;
 mod telemetry;
@@ -25,9 +25,9 @@ mod udp;
 mod unserved;
 
 pub(super) use class::{Class, Classes, EnvoyProxies, Parameters};
-pub(super) use family::{Family, Member};
 pub(super) use fleet::Fleet;
 pub(super) use listener::{Candidate, Draft, Inherited, examine};
+pub(super) use listener_sets::{Family, Member};
 pub(super) use parent::{Attachable, FindParent, Parent, sections};
 pub(super) use report::{Gateways, ListenerSets, report, report_tenant};
 pub(super) use settings::of_listeners as listener_settings;

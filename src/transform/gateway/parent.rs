@@ -7,7 +7,7 @@ use crate::{
     transform::{
         Context,
         backend::ClientCertificate,
-        context::Query,
+        engine::context::Query,
         policy::{Attached, Level},
     },
 };

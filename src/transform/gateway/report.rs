@@ -1,14 +1,14 @@
 //! The conditions of Gateways and ListenerSets, which follow from their listeners'.
 
 use super::{
-    addresses,
-    class::{self, Class},
+    addresses, class,
+    class::Class,
     conflict,
-    family::{Family, Member},
     fleet::{Fleet, Home},
+    infrastructure::Front,
     listener::Candidate,
+    listener_sets::{Family, Member},
     parameters, parent,
-    proxies::Front,
 };
 use crate::{
     resource::{

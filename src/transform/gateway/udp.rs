@@ -5,12 +5,12 @@
 
 use std::net::IpAddr;
 
-use super::{class::Class, family::FindFamily, listener::Candidate};
+use super::{class::Class, listener::Candidate, listener_sets::FindFamily};
 use crate::{
     ir::{Port, Transport},
     resource::{Key, gateway_api::Gateway},
     status::Refusal,
-    transform::{Context, context::Query},
+    transform::{Context, engine::context::Query},
 };
 
 /// Refuses those of a fleet's `listeners` whose port an older Gateway has.

@@ -12,12 +12,13 @@ use super::{
     parent,
 };
 use crate::{
-    ir::{self, Host, Item, Slot, Transport},
+    ir,
+    ir::{Host, Item, Slot, Transport},
     resource::{
         Entry, Key, Name, Seniority,
         gateway_api::{Gateway, ListenerSet},
     },
-    transform::{Context, context::Query, permission, policy::Merged},
+    transform::{Context, engine::context::Query, permission, policy::Merged},
 };
 
 /// The listeners of a Gateway and its sets that were never examined: those of an invalid object,

@@ -13,7 +13,7 @@ use crate::{
         observed::EmptiedNamespace,
         targets::{Objects, Target, Targets},
     },
-    transform::{Context, context::Query, permission},
+    transform::{Context, engine::context::Query, permission},
 };
 
 /// One policy on one object, or on a section of it.

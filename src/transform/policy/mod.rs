@@ -24,7 +24,7 @@ pub(super) use merge::Merged;
 pub(super) use report::{report, state};
 pub(super) use rules::{Drafts, RoutePolicies, RuleDraft};
 
-use super::{Context, backend::Resolver, context::Query};
+use super::{Context, backend::Resolver, engine::context::Query};
 use crate::{
     ir::{Action, ClientTls, Feature, Fence, Guards, Tracing, Tuning},
     resource::{Entry, Key, Kind, Object, Resource, Role},

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeSet, sync::Arc};
 
-use super::closed::Missed;
+use super::fail_closed::Missed;
 use crate::{
     ir::{self, Host, Item, Slot},
     resource::{

@@ -1,19 +1,19 @@
 //! Routes. Every kind, a library user's too, attaches by one path, and differs only in its rules.
 
 mod attach;
-mod closed;
+mod fail_closed;
 mod filter;
+mod http_proxy;
 mod matches;
-mod proxy;
 mod rule;
 
 use std::marker::PhantomData;
 
 pub(super) use attach::{Attachment, Lowered, On};
-pub(super) use closed::close_unserved;
+pub(super) use fail_closed::close_unserved;
 pub(super) use filter::{guard, limit_checks};
+pub(super) use http_proxy::lower_proxy;
 pub(super) use matches::Matches;
-pub(super) use proxy::lower_proxy;
 pub(super) use rule::{Draft, lower_rules};
 
 use super::{

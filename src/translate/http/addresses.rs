@@ -4,7 +4,7 @@ use envoy_types::pb::envoy::config::rbac::v3::{Principal, Rbac, principal::Ident
 use ipnet::IpNet;
 
 use super::{EnvoyFeature, Filter, RouteBuilder, rbac};
-use crate::{ir::Addresses, translate::wire::*};
+use crate::{ir::Addresses, translate::proto::encode::*};
 
 pub(super) const FILTER: Filter = rbac::filter("addresses");
 

@@ -7,7 +7,7 @@ use envoy_types::pb::envoy::{
 use jiff::Timestamp;
 
 use super::{EnvoyFeature, RouteBuilder, headers};
-use crate::{ir::ApiKey, translate::wire::*};
+use crate::{ir::ApiKey, translate::proto::encode::*};
 
 /// It holds the time at which the client's key expires, and then whether that is still to come.
 const EXPIRY_HEADER: &str = "x-chancery-key-expiry";

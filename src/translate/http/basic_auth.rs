@@ -14,7 +14,7 @@ use envoy_types::pb::envoy::{
 };
 
 use super::{EnvoyFeature, RouteBuilder, headers, local_reply};
-use crate::{ir, translate::wire::*};
+use crate::{ir, translate::proto::encode::*};
 
 const USER_HEADER: &str = "x-chancery-user";
 

@@ -1,13 +1,15 @@
 //! A limit on the size of a request's body, which is counted as it streams by.
 
 use envoy_types::pb::{
-    envoy::config::core::v3::TypedExtensionConfig,
-    envoy::extensions::filters::http::body_size_limit::v3::BodySizeLimit,
+    envoy::{
+        config::core::v3::TypedExtensionConfig,
+        extensions::filters::http::body_size_limit::v3::BodySizeLimit,
+    },
     google::protobuf::UInt64Value,
 };
 
 use super::{EnvoyFeature, Filter, RouteBuilder, slot};
-use crate::{ir::BodyLimit, translate::wire::*};
+use crate::{ir::BodyLimit, translate::proto::encode::*};
 
 /// Envoy's filter takes no settings from a route.
 pub(super) const FILTER: Filter = slot::slot("body_limit");

@@ -12,7 +12,7 @@ use prost::Message;
 use super::{Filter, NAMESPACE, Shared, slot};
 use crate::{
     ir::{Feature, FeatureType, Match, Name, Port},
-    translate::wire::*,
+    translate::proto::encode::*,
 };
 
 /// The largest body that is retried, and the room for what arrives past the part that a check sees.

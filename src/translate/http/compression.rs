@@ -22,7 +22,7 @@ use envoy_types::pb::{
 };
 
 use super::{EnvoyFeature, Filter, RouteBuilder, Settings};
-use crate::{ir::Compression, translate::wire::*};
+use crate::{ir::Compression, translate::proto::encode::*};
 
 pub(super) const FILTERS: [Filter; 3] = [ZSTD, BROTLI, GZIP];
 

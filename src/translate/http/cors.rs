@@ -10,8 +10,9 @@ use envoy_types::pb::envoy::{
 
 use super::{EnvoyFeature, Filter, RouteBuilder, Settings};
 use crate::{
-    ir::{self, Feature, Name, Regex, ValueMatch},
-    translate::{route, wire::*},
+    ir,
+    ir::{Feature, Name, Regex, ValueMatch},
+    translate::{proto::encode::*, route},
 };
 
 pub(super) const FILTER: Filter = Filter {

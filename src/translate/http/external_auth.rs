@@ -2,13 +2,17 @@
 
 use envoy_types::pb::{
     envoy::{
-        config::core::v3::{ApiVersion, GrpcService, HeaderValue, HttpUri, grpc_service, http_uri},
-        config::route::v3::VirtualHost,
-        extensions::filters::http::ext_authz::v3::{
-            AuthorizationRequest, AuthorizationResponse, BufferSettings, ExtAuthz, HttpService,
-            ext_authz::Services,
+        config::{
+            core::v3::{ApiVersion, GrpcService, HeaderValue, HttpUri, grpc_service, http_uri},
+            route::v3::VirtualHost,
         },
-        extensions::filters::http::lua::v3::{Lua, LuaPerRoute, lua_per_route::Override},
+        extensions::filters::http::{
+            ext_authz::v3::{
+                AuthorizationRequest, AuthorizationResponse, BufferSettings, ExtAuthz, HttpService,
+                ext_authz::Services,
+            },
+            lua::v3::{Lua, LuaPerRoute, lua_per_route::Override},
+        },
         r#type::matcher::v3::{ListStringMatcher, StringMatcher},
     },
     google::protobuf::{Any, UInt64Value},
@@ -20,7 +24,7 @@ use super::{
 };
 use crate::{
     ir::{AuthProtocol, CDN_LOOP, ExternalAuth, Feature, Listener, Name, ValueMatch},
-    translate::{retry, wire::*},
+    translate::{proto::encode::*, route::retry},
 };
 
 const NAME: &str = "envoy.filters.http.ext_authz";

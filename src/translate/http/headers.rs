@@ -20,7 +20,7 @@ use envoy_types::pb::envoy::{
 use super::{EnvoyFeature, RouteBuilder};
 use crate::{
     ir::{HeaderChanges, PresentedCredential, RequestHeaders, ResponseHeaders, UpstreamCredential},
-    translate::wire::*,
+    translate::proto::encode::*,
 };
 
 impl EnvoyFeature for RequestHeaders {

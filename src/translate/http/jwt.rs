@@ -4,14 +4,18 @@ use std::sync::Arc;
 
 use envoy_types::pb::{
     envoy::{
-        config::core::v3::{HttpUri, TypedExtensionConfig, http_uri::HttpUpstreamType},
-        config::rbac::v3::{Principal, SourcedMetadata, principal::Identifier},
-        extensions::filters::http::header_mutation::v3::{HeaderMutation, HeaderMutationPerRoute},
-        extensions::filters::http::jwt_authn::v3::{
-            jwt_provider::{JwksSourceSpecifier, NormalizePayload},
-            jwt_requirement::RequiresType,
-            per_route_config::RequirementSpecifier,
-            *,
+        config::{
+            core::v3::{HttpUri, TypedExtensionConfig, http_uri::HttpUpstreamType},
+            rbac::v3::{Principal, SourcedMetadata, principal::Identifier},
+        },
+        extensions::filters::http::{
+            header_mutation::v3::{HeaderMutation, HeaderMutationPerRoute},
+            jwt_authn::v3::{
+                jwt_provider::{JwksSourceSpecifier, NormalizePayload},
+                jwt_requirement::RequiresType,
+                per_route_config::RequirementSpecifier,
+                *,
+            },
         },
         r#type::matcher::v3::{
             DoubleMatcher, ListMatcher, MetadataMatcher, OrMatcher, ValueMatcher, double_matcher,
@@ -26,10 +30,11 @@ use prost::{Message, Name as _};
 
 use super::{EnvoyFeature, Filter, RouteBuilder, Settings, headers, rbac, switched_on};
 use crate::{
-    ir::{self, Claim, Feature, Jwks, Jwt, Name, ValueMatch, Verifier},
+    ir,
+    ir::{Claim, Feature, Jwks, Jwt, Name, ValueMatch, Verifier},
     names,
     snapshot::Resource,
-    translate::wire::*,
+    translate::proto::encode::*,
 };
 
 /// `JwtAuthentication.providers` and `.requirement_map`

@@ -15,8 +15,8 @@ use super::{NAMESPACE, jwt};
 use crate::{
     ir::ValueMatch,
     translate::{
-        access_log::{filter, status},
-        wire::*,
+        listener::access_log::{filter, status},
+        proto::encode::*,
     },
 };
 

@@ -8,7 +8,7 @@ use envoy_types::pb::envoy::{
 use super::{EnvoyFeature, RouteBuilder, headers};
 use crate::{
     ir::{Mirror, UpstreamCredential},
-    translate::wire::*,
+    translate::proto::encode::*,
 };
 
 impl EnvoyFeature for Mirror {

@@ -12,6 +12,7 @@ mod body_limit;
 mod builder;
 mod compression;
 pub(super) mod cors;
+mod ecds;
 pub(super) mod external_auth;
 pub(super) mod headers;
 mod jwt;
@@ -23,12 +24,12 @@ mod rate_limit;
 mod rbac;
 pub(super) mod rewrite;
 mod session;
-mod shared;
 mod slot;
 
 use std::sync::LazyLock;
 
 pub(super) use builder::{RouteBuilder, body_buffer_limit};
+pub(super) use ecds::Shared;
 use envoy_types::pb::{
     envoy::{
         config::{core::v3::ExtensionConfigSource, route::v3::FilterConfig},
@@ -40,9 +41,8 @@ use envoy_types::pb::{
     google::protobuf::Any,
 };
 pub(crate) use jwt::bridge;
-pub(super) use shared::Shared;
 
-use super::wire::*;
+use super::proto::encode::*;
 use crate::{
     ir::{Feature, Port, Stage, for_all_features},
     names,

@@ -1,4 +1,4 @@
-//! Answers 400 to the paths that [`crate::translate::paths`] refuses.
+//! Answers 400 to the paths that [`crate::translate::route::paths`] refuses.
 //!
 //! These are filters and not routes, because Envoy's limit on the size of a pattern does not apply
 //! in a filter's matcher. So a guard works with a bootstrap that has not raised that limit.
@@ -19,9 +19,11 @@ use super::{Filter, Settings, predicate, slot, switched_on};
 use crate::{
     ir::{Port, Regex, ValueMatch},
     translate::{
-        paths::{DOT_SEGMENT, MatchChecks, PathCheck, PathChecks},
-        route::header_matcher,
-        wire::*,
+        proto::encode::*,
+        route::{
+            header_matcher,
+            paths::{DOT_SEGMENT, MatchChecks, PathCheck, PathChecks},
+        },
     },
 };
 

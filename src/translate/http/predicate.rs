@@ -13,7 +13,7 @@ use envoy_types::pb::{
     },
 };
 
-use crate::translate::wire::xds_extension;
+use crate::translate::proto::encode::xds_extension;
 
 /// Unlike a route's, such a pattern is not subject to Envoy's limit on the size of patterns.
 pub(super) fn header_matches(name: &str, pattern: &str) -> Predicate {

@@ -33,7 +33,7 @@ use envoy_types::pb::{
 use super::{EnvoyFeature, Filter, NAMESPACE, RouteBuilder, Settings, switched_on};
 use crate::{
     ir::{Counter, Feature, RateLimit},
-    translate::wire::*,
+    translate::proto::encode::*,
 };
 
 /// How many clients or header values each limit keeps a count for. The least recent goes first.

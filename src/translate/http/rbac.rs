@@ -9,7 +9,7 @@ use envoy_types::pb::envoy::{
 };
 
 use super::{Filter, RouteBuilder, Settings};
-use crate::translate::wire::*;
+use crate::translate::proto::encode::*;
 
 pub(super) const fn filter(name: &'static str) -> Filter {
     Filter {

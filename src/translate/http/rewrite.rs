@@ -9,7 +9,7 @@ use envoy_types::pb::envoy::{
 use super::{EnvoyFeature, RouteBuilder};
 use crate::{
     ir::{HostRewrite, Match, MethodRewrite, PathChange, QueryChange, QueryRewrite},
-    translate::wire::*,
+    translate::proto::encode::*,
 };
 
 /// Envoy's own filter for this decodes the other parameters and sends them on raw, so that a

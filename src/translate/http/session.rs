@@ -15,7 +15,7 @@ use envoy_types::pb::envoy::{
 use super::{EnvoyFeature, Filter, RouteBuilder, Settings};
 use crate::{
     ir::{Session, Transport},
-    translate::wire::*,
+    translate::proto::encode::*,
 };
 
 pub(super) const FILTER: Filter = Filter {

@@ -24,7 +24,7 @@ use envoy_types::pb::{
 use super::{Filter, Settings};
 use crate::{
     ir::{MAX_CHECKS, MAX_STEPS},
-    translate::wire::*,
+    translate::proto::encode::*,
 };
 
 pub(super) const LISTENER_CHECKS: [Filter; MAX_CHECKS] = [

@@ -3,7 +3,7 @@
 //! A name that the client wants is in step with the snapshot unless it is listed as owed,
 //! unanswered or refused. So a stream that is in step shares nearly all with the others.
 
-mod answer;
+mod ack;
 mod interest;
 mod names;
 mod send;
@@ -18,7 +18,7 @@ use names::Names;
 pub(super) use send::Outbox;
 use tokio::time::Instant;
 
-use super::{Delivery, verdicts::Ledger};
+use super::{Delivery, acks::Ledger};
 use crate::snapshot::{Name, Resource, Resources, Type};
 
 pub(super) struct Subscription {

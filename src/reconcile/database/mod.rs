@@ -1,0 +1,4 @@
+//! What is written to the store.
+
+pub(crate) mod history;
+pub(crate) mod last_good;

@@ -1,0 +1,328 @@
+//! Makes work follow the change, by recording what each run read.
+//!
+//! A node is one object's transformer or one query. When an input changes, its readers run
+//! again, and a query whose answer then differs passes that on. Runs are pure, so this comes to
+//! rest where a fresh build would, whatever the order.
+
+use std::{
+    any::{Any, TypeId},
+    collections::BTreeSet,
+    hash::{BuildHasher, Hash, Hasher},
+    sync::{Arc, LazyLock},
+};
+
+use foldhash::{HashMap, HashMapExt};
+use jiff::Timestamp;
+
+use super::context::Query;
+use crate::{
+    ir::{Changes, Item},
+    resource::{Key, Kind},
+    shrink,
+    status::{Recent, Report},
+    store::{Change, Store},
+    transform::{Context, Registry, Settings},
+};
+
+pub(in crate::transform) type NodeId = u64;
+type Answer = Arc<dyn Any + Send + Sync>;
+
+/// Something that can be read: an object, a list of them, a query, or whether a time has come.
+/// There are many for each object, so it is packed into one word, with its sort in the top bits.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(in crate::transform) struct Input(u64);
+
+impl Input {
+    const NODE: u64 = 1 << 62;
+    const TIME: u64 = 2 << 62;
+
+    /// Keys are hashed: a collision only costs a needless run.
+    pub fn object(key: &Key) -> Self {
+        Self(hash(key) % Self::NODE)
+    }
+
+    pub fn filed(kind: Kind, key: &Key) -> Self {
+        Self(hash(&(kind, key)) % Self::NODE)
+    }
+
+    pub fn all_filed(key: &Key) -> Self {
+        Self(hash(&(true, key)) % Self::NODE)
+    }
+
+    pub fn time(at: Timestamp) -> Self {
+        Self(Self::TIME + (at.as_nanosecond().max(0) as u128).div_ceil(1000) as u64)
+    }
+
+    fn node(id: NodeId) -> Self {
+        Self(Self::NODE + id)
+    }
+
+    fn as_node(self) -> Option<NodeId> {
+        (Self::NODE..Self::TIME).contains(&self.0).then(|| self.0 - Self::NODE)
+    }
+
+    fn as_time(self) -> Option<Timestamp> {
+        let micros = self.0.checked_sub(Self::TIME)?;
+        Some(Timestamp::from_microsecond(micros as i64).unwrap_or(Timestamp::MAX))
+    }
+}
+
+fn hash(value: &impl Hash) -> u64 {
+    static HASHER: LazyLock<foldhash::quality::RandomState> = LazyLock::new(Default::default);
+    HASHER.hash_one(value)
+}
+
+/// What stays the same for all runs of a pass.
+#[derive(Clone, Copy)]
+pub(in crate::transform) struct World<'a> {
+    pub store: &'a Store,
+    pub settings: &'a Settings,
+    pub now: Timestamp,
+    pub registry: &'a Registry,
+}
+
+pub(crate) struct Graph {
+    registry: Registry,
+    settings: Settings,
+    nodes: Nodes,
+}
+
+/// What a pass changed.
+pub(crate) struct Output {
+    pub changes: Changes,
+    pub reports: HashMap<Key, Arc<Report>>,
+}
+
+impl Graph {
+    pub fn new(registry: Registry, settings: Settings) -> Self {
+        Self { registry, settings, nodes: Nodes::default() }
+    }
+
+    #[cfg(test)]
+    pub fn retained(&self) -> usize {
+        self.nodes.ids.len() + self.nodes.nodes.len() + self.nodes.readers.len()
+    }
+
+    /// When something will change of itself.
+    pub fn next_deadline(&self) -> Option<Timestamp> {
+        self.nodes.deadlines().next().map(|(at, _)| at)
+    }
+
+    /// Catches up with `changes`, which `store` holds already, and with the time.
+    pub fn update(&mut self, store: &Store, changes: &[Change], now: Timestamp) -> Output {
+        let nodes = &mut self.nodes;
+        let due: Vec<_> =
+            nodes.deadlines().take_while(|(at, _)| *at <= now).map(|(_, id)| id).collect();
+        nodes.dirty.extend(due);
+        for change in changes.iter().filter(|change| change.is_material()) {
+            nodes.invalidate(Input::object(&change.key));
+            let is_policy = self.registry.dialects.contains_key(&change.key.kind);
+            for key in change.filings() {
+                nodes.invalidate(Input::filed(change.key.kind, key));
+                if is_policy {
+                    nodes.invalidate(Input::all_filed(key));
+                }
+            }
+            if self.registry.transformer(change.key.kind).is_some() {
+                let id = nodes.find_or_add(Task::Object(change.key.clone()));
+                match store.get(&change.key) {
+                    Some(_) => drop(nodes.dirty.insert(id)),
+                    None => nodes.remove(id),
+                }
+            }
+        }
+
+        let world = World { store, settings: &self.settings, now, registry: &self.registry };
+        while let Some(id) = nodes.dirty.pop_first() {
+            nodes.run(id, world);
+        }
+        while let Some(id) = nodes.maybe_unasked.pop() {
+            if nodes.readers_of(Input::node(id)).next().is_none() {
+                nodes.remove(id);
+            }
+        }
+        shrink::release(&mut nodes.ids);
+        shrink::release(&mut nodes.nodes);
+        nodes.maybe_unasked.shrink_to(64);
+        Output { changes: nodes.take_changes(), reports: std::mem::take(&mut nodes.reports) }
+    }
+}
+
+#[derive(Clone, PartialEq, Eq, Hash)]
+enum Task {
+    Object(Key),
+    Query(Arc<dyn AnyQuery>),
+}
+
+struct Node {
+    task: Task,
+    answer: Option<Answer>,
+    reads: Vec<Input>,
+    items: Vec<Item>,
+}
+
+#[derive(Default)]
+pub(in crate::transform) struct Nodes {
+    ids: HashMap<Task, NodeId>,
+    nodes: HashMap<NodeId, Box<Node>>,
+    next_id: NodeId,
+    readers: BTreeSet<(Input, NodeId)>,
+    dirty: BTreeSet<NodeId>,
+    maybe_unasked: Vec<NodeId>,
+    /// What each node that this pass touched had emitted before it.
+    emitted_before: HashMap<NodeId, Vec<Item>>,
+    reports: HashMap<Key, Arc<Report>>,
+    recent: Recent<Report>,
+}
+
+impl Nodes {
+    pub fn record(&mut self, reader: NodeId, input: Input) {
+        if self.readers.insert((input, reader)) {
+            self.node(reader).reads.push(input);
+        }
+    }
+
+    pub fn ask(&mut self, asker: NodeId, query: impl Query, world: World<'_>) -> Answer {
+        let id = self.find_or_add(Task::Query(Arc::new(query)));
+        if self.dirty.remove(&id) {
+            self.run(id, world);
+        }
+        self.record(asker, Input::node(id));
+        self.node(id).answer.clone().expect("no query asks itself")
+    }
+
+    fn node(&mut self, id: NodeId) -> &mut Node {
+        self.nodes.get_mut(&id).expect("ids are forgotten with their nodes")
+    }
+
+    fn find_or_add(&mut self, task: Task) -> NodeId {
+        *self.ids.entry(task).or_insert_with_key(|task| {
+            self.next_id += 1;
+            let node = Node { task: task.clone(), answer: None, reads: vec![], items: vec![] };
+            self.nodes.insert(self.next_id, Box::new(node));
+            self.dirty.insert(self.next_id);
+            self.next_id
+        })
+    }
+
+    fn readers_of(&self, input: Input) -> impl Iterator<Item = NodeId> + '_ {
+        self.readers.range((input, 0)..=(input, NodeId::MAX)).map(|&(_, reader)| reader)
+    }
+
+    fn deadlines(&self) -> impl Iterator<Item = (Timestamp, NodeId)> + '_ {
+        let times = self.readers.range((Input(Input::TIME), 0)..);
+        times.filter_map(|&(input, id)| Some((input.as_time()?, id)))
+    }
+
+    fn invalidate(&mut self, input: Input) {
+        let readers: Vec<_> = self.readers_of(input).collect();
+        self.dirty.extend(readers);
+    }
+
+    /// Takes back what a node read and emitted.
+    fn retract(&mut self, id: NodeId) {
+        for input in std::mem::take(&mut self.node(id).reads) {
+            self.readers.remove(&(input, id));
+            self.maybe_unasked.extend(input.as_node());
+        }
+        let items = std::mem::take(&mut self.node(id).items);
+        self.emitted_before.entry(id).or_insert(items);
+    }
+
+    fn remove(&mut self, id: NodeId) {
+        if let Some(task) = self.nodes.get(&id).map(|node| node.task.clone()) {
+            self.retract(id);
+            self.ids.remove(&task);
+            self.nodes.remove(&id);
+            self.dirty.remove(&id);
+        }
+    }
+
+    fn run(&mut self, id: NodeId, world: World<'_>) {
+        self.retract(id);
+        let Node { task, answer: before, .. } = self.node(id);
+        let (task, before) = (task.clone(), before.clone());
+        let mut cx =
+            Context { world, nodes: self, running: id, items: vec![], report: Report::default() };
+        let differing = match &task {
+            Task::Query(query) => query.answer_unless_equal(&mut cx, before.as_ref()),
+            Task::Object(key) => {
+                let found = world.registry.transformer(key.kind).zip(world.store.get(key));
+                found.into_iter().for_each(|(transform, entry)| transform(entry, &mut cx));
+                None
+            }
+        };
+
+        let Context { mut items, report, .. } = cx;
+        items.shrink_to_fit();
+        let node = self.node(id);
+        node.items = items;
+        node.reads.shrink_to_fit();
+        let is_inert = node.reads.is_empty() && node.items.is_empty();
+        if let Task::Object(key) = task {
+            self.reports.insert(key, self.recent.share(report));
+            // Only a change to its own object can matter to it, and that makes a node anew.
+            if is_inert {
+                self.remove(id);
+            }
+        }
+        if differing.is_some() {
+            self.node(id).answer = differing;
+            self.invalidate(Input::node(id));
+        }
+    }
+
+    fn take_changes(&mut self) -> Changes {
+        // To grow it would mean to hash whole routes again.
+        let mut surplus: HashMap<Item, isize> =
+            HashMap::with_capacity(2 * self.emitted_before.len());
+        for (id, before) in std::mem::take(&mut self.emitted_before) {
+            let after = self.nodes.get(&id).into_iter().flat_map(|node| &node.items).cloned();
+            after.for_each(|item| *surplus.entry(item).or_default() += 1);
+            before.into_iter().for_each(|item| *surplus.entry(item).or_default() -= 1);
+        }
+        let mut changes = Changes::default();
+        for (item, count) in surplus {
+            let list = if count > 0 { &mut changes.added } else { &mut changes.removed };
+            list.extend(std::iter::repeat_n(item, count.unsigned_abs()));
+        }
+        changes
+    }
+}
+
+/// A [`Query`] of any type.
+trait AnyQuery: Any + Send + Sync {
+    fn answer_unless_equal(&self, cx: &mut Context<'_>, before: Option<&Answer>) -> Option<Answer>;
+    fn is(&self, other: &dyn Any) -> bool;
+    fn digest(&self) -> u64;
+}
+
+impl<Q: Query> AnyQuery for Q {
+    fn answer_unless_equal(&self, cx: &mut Context<'_>, before: Option<&Answer>) -> Option<Answer> {
+        let answer = self.answer(cx);
+        let is_equal = before.and_then(|before| before.downcast_ref()) == Some(&answer);
+        (!is_equal).then(|| Arc::new(answer) as Answer)
+    }
+
+    fn is(&self, other: &dyn Any) -> bool {
+        other.downcast_ref() == Some(self)
+    }
+
+    fn digest(&self) -> u64 {
+        hash(&(TypeId::of::<Q>(), self))
+    }
+}
+
+impl PartialEq for dyn AnyQuery {
+    fn eq(&self, other: &Self) -> bool {
+        self.is(other)
+    }
+}
+
+impl Eq for dyn AnyQuery {}
+
+impl Hash for dyn AnyQuery {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        state.write_u64(self.digest());
+    }
+}

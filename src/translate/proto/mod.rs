@@ -1,0 +1,5 @@
+//! Protobuf encoding and validation.
+
+pub(crate) mod constraints;
+pub(crate) mod encode;
+pub(crate) mod json;
