@@ -19,6 +19,7 @@ mod filters;
 #[path = "../../src/pipeline/properties/generate.rs"]
 mod generate;
 mod guards;
+mod guides;
 mod isolation;
 
 mod kubernetes;
