@@ -1,5 +1,8 @@
-//! Turns the `validate.rules` options of Envoy's proto files into the table that
-//! `src/translate/constraints.rs` includes. A rule that it does not know fails the build.
+//! Turns the protoc-gen-validate options (`validate.rules`) of Envoy's proto files into a Rust
+//! table, with which Chancery validates resources as Envoy would.
+//!
+//! [`generate`] returns the table's source, which `src/translate/proto/constraints.rs` includes.
+//! An unknown validation rule fails the build.
 
 use std::{collections::BTreeMap, error::Error};
 
@@ -7,21 +10,24 @@ use prost_reflect::{
     DescriptorPool, DynamicMessage, FieldDescriptor, Kind, MessageDescriptor, ReflectMessage, Value,
 };
 
-type Outcome<T> = Result<T, Box<dyn Error>>;
-type Listed = BTreeMap<String, MessageDescriptor>;
+type BuildResult<T> = Result<T, Box<dyn Error>>;
+/// The messages that get an entry in the table, by full name.
+type ListedMessages = BTreeMap<String, MessageDescriptor>;
 
-/// Formats that Envoy checks and we do not: none of them is on a field that we set.
-const FORMATS: [&str; 6] = ["address", "hostname", "ip", "uri", "uri_ref", "uuid"];
+/// String formats that Envoy checks and Chancery skips, because it sets no field that has one.
+const SKIPPED_FORMATS: [&str; 6] = ["address", "hostname", "ip", "uri", "uri_ref", "uuid"];
 
-pub fn generate(descriptors: &[u8]) -> Outcome<String> {
+/// Returns the table as a Rust expression, given an encoded `FileDescriptorSet`.
+pub fn generate(descriptors: &[u8]) -> BuildResult<String> {
     let pool = DescriptorPool::decode(descriptors)?;
-    let mut listed = Listed::new();
-    // A message is listed if it has a constraint, or leads to one that is listed.
+    let mut listed = ListedMessages::new();
+    // A message is listed if it has a constraint, or a field whose type is a listed message.
+    // Repeat until no more are found.
     loop {
         let is_new = |it: &MessageDescriptor| {
             !listed.contains_key(it.full_name())
                 && (required_oneofs(it).next().is_some()
-                    || it.fields().any(|it| matters(&it, &listed)))
+                    || it.fields().any(|it| needs_validation(&it, &listed)))
         };
         let found = Vec::from_iter(pool.all_messages().filter(is_new));
         if found.is_empty() {
@@ -30,23 +36,27 @@ pub fn generate(descriptors: &[u8]) -> Outcome<String> {
         listed.extend(found.into_iter().map(|it| (it.full_name().to_owned(), it)));
     }
     let messages = listed.values().map(|message| {
-        let fields =
-            message.fields().filter(|it| matters(it, &listed)).map(|it| field(&it, &listed));
+        let fields = message
+            .fields()
+            .filter(|it| needs_validation(it, &listed))
+            .map(|it| field(&it, &listed));
         Ok(format!(
             "Message {{ name: {:?}, fields: &[{}], required: &[{}] }},\n",
             message.full_name(),
-            fields.collect::<Outcome<String>>()?,
+            fields.collect::<BuildResult<String>>()?,
             String::from_iter(required_oneofs(message)),
         ))
     });
-    Ok(format!("&[\n{}]\n", messages.collect::<Outcome<String>>()?))
+    Ok(format!("&[\n{}]\n", messages.collect::<BuildResult<String>>()?))
 }
 
+/// Returns the value of the custom option (extension) with this full name.
 fn option(options: &DynamicMessage, name: &str) -> Option<Value> {
     options.extensions().find(|(it, _)| it.full_name() == name).map(|(_, value)| value.clone())
 }
 
-fn part(rules: Option<&DynamicMessage>, name: &str) -> Option<DynamicMessage> {
+/// Returns the message in the field `name` of `rules`, if that field is set.
+fn nested_rules(rules: Option<&DynamicMessage>, name: &str) -> Option<DynamicMessage> {
     let rules = rules.filter(|it| it.has_field_by_name(name))?;
     rules.get_field_by_name(name)?.as_message().cloned()
 }
@@ -60,25 +70,30 @@ fn required_oneofs(message: &MessageDescriptor) -> impl Iterator<Item = String> 
     })
 }
 
-/// The rules for a map's keys and values stand on the map.
+/// Returns a field's `validate.rules`. The rules for a map's keys and values are declared on the
+/// map field itself.
 fn rules_of(field: &FieldDescriptor) -> Option<DynamicMessage> {
     let entry = field.parent_message();
     if !entry.is_map_entry() {
         return option(&field.options(), "validate.rules")?.as_message().cloned();
     }
     let map = entry.parent_message()?.fields().find(|it| it.kind().as_message() == Some(entry))?;
-    part(part(rules_of(&map).as_ref(), "map").as_ref(), &format!("{}s", field.name()))
+    nested_rules(
+        nested_rules(rules_of(&map).as_ref(), "map").as_ref(),
+        &format!("{}s", field.name()),
+    )
 }
 
-fn matters(field: &FieldDescriptor, listed: &Listed) -> bool {
-    let leads_on = field.kind().as_message().is_some_and(|it| {
+/// Whether a field has rules, or has a message type whose contents must be validated.
+fn needs_validation(field: &FieldDescriptor, listed: &ListedMessages) -> bool {
+    let has_nested_rules = field.kind().as_message().is_some_and(|it| {
         listed.contains_key(it.full_name())
             || ["google.protobuf.Any", "google.protobuf.Duration"].contains(&it.full_name())
     });
-    leads_on || rules_of(field).is_some()
+    has_nested_rules || rules_of(field).is_some()
 }
 
-fn kind(of: &Kind, listed: &Listed) -> Outcome<String> {
+fn kind(of: &Kind, listed: &ListedMessages) -> BuildResult<String> {
     Ok(match of {
         Kind::String | Kind::Bytes => "Kind::Text".into(),
         Kind::Int32 | Kind::Int64 | Kind::Enum(_) => "Kind::Signed".into(),
@@ -97,14 +112,15 @@ fn kind(of: &Kind, listed: &Listed) -> Outcome<String> {
     })
 }
 
-fn field(field: &FieldDescriptor, listed: &Listed) -> Outcome<String> {
+fn field(field: &FieldDescriptor, listed: &ListedMessages) -> BuildResult<String> {
     let mut rules = rules_of(field);
     let is_set = |rules: Option<&DynamicMessage>, name: &str| {
         rules.and_then(|it| it.get_field_by_name(name)?.as_bool()) == Some(true)
     };
     let presence = if field.is_list() || field.is_map() {
-        let (sort, unit) = if field.is_map() { ("map", "pairs") } else { ("repeated", "items") };
-        let list = part(rules.as_ref(), sort);
+        let (rule_group, unit) =
+            if field.is_map() { ("map", "pairs") } else { ("repeated", "items") };
+        let list = nested_rules(rules.as_ref(), rule_group);
         let bound = |name: String| {
             list.as_ref()
                 .filter(|it| it.has_field_by_name(&name))?
@@ -113,7 +129,7 @@ fn field(field: &FieldDescriptor, listed: &Listed) -> Outcome<String> {
         };
         let min = bound(format!("min_{unit}")).filter(|_| !is_set(list.as_ref(), "ignore_empty"));
         let max = bound(format!("max_{unit}")).map_or("usize::MAX".into(), |it| it.to_string());
-        rules = part(list.as_ref(), "items");
+        rules = nested_rules(list.as_ref(), "items");
         format!(
             "Repeated {{ min: {}, max: {max}, is_unique: {} }}",
             min.unwrap_or(0),
@@ -132,15 +148,16 @@ fn field(field: &FieldDescriptor, listed: &Listed) -> Outcome<String> {
     } else {
         "Implicit".into()
     };
-    let kind = match is_set(part(rules.as_ref(), "message").as_ref(), "skip") {
+    let kind = match is_set(nested_rules(rules.as_ref(), "message").as_ref(), "skip") {
         true => "Kind::Message(None)".into(),
         false => kind(&field.kind(), listed)?,
     };
     let mut all = Vec::new();
-    for sort in rules.iter().flat_map(DynamicMessage::fields).filter_map(|(_, it)| it.as_message())
+    for rule_group in
+        rules.iter().flat_map(DynamicMessage::fields).filter_map(|(_, it)| it.as_message())
     {
-        for (name, value) in sort.fields() {
-            all.extend(rule(field, sort, name.name(), value)?);
+        for (name, value) in rule_group.fields() {
+            all.extend(rule(field, rule_group, name.name(), value)?);
         }
     }
     all.sort_by_key(|it| it != "IgnoreEmpty");
@@ -152,8 +169,8 @@ fn field(field: &FieldDescriptor, listed: &Listed) -> Outcome<String> {
     ))
 }
 
-/// A duration counts in seconds.
-fn number(value: &Value) -> Outcome<f64> {
+/// Converts a rule's value to a number. A duration is converted to seconds.
+fn number(value: &Value) -> BuildResult<f64> {
     Ok(match value {
         Value::Bool(it) => (*it).into(),
         Value::I32(it) => (*it).into(),
@@ -166,23 +183,25 @@ fn number(value: &Value) -> Outcome<f64> {
             let part = |name| it.get_field_by_name(name).map_or(Ok(0.0), |it| number(&it));
             part("seconds")? + part("nanos")? / 1e9
         }
-        other => return Err(format!("{other:?} is no number").into()),
+        other => return Err(format!("{other:?} is not a number").into()),
     })
 }
 
+/// Returns the source of the `Rule` variant for one validation rule, or `None` if it needs none.
 fn rule(
     field: &FieldDescriptor,
-    sort: &DynamicMessage,
+    rule_group: &DynamicMessage,
     name: &str,
     value: &Value,
-) -> Outcome<Option<String>> {
+) -> BuildResult<Option<String>> {
     let values = value.as_list().unwrap_or(std::slice::from_ref(value));
-    let numbers = || values.iter().map(number).collect::<Outcome<Vec<_>>>();
+    let numbers = || values.iter().map(number).collect::<BuildResult<Vec<_>>>();
     let literal = |text: &str| {
         String::from_iter(text.chars().map(|it| format!(r"\x{{{:x}}}", u32::from(it))))
     };
     let texts = Vec::from_iter(values.iter().filter_map(Value::as_str).map(literal)).join("|");
-    let is_strict = sort.get_field_by_name("strict").is_some_and(|it| it.as_bool() == Some(true));
+    let is_strict =
+        rule_group.get_field_by_name("strict").is_some_and(|it| it.as_bool() == Some(true));
     Ok(Some(match name {
         "required" | "skip" | "strict" => return Ok(None),
         "ignore_empty" => "IgnoreEmpty".into(),
@@ -211,7 +230,7 @@ fn rule(
             let defined = kind.as_enum().into_iter().flat_map(|it| it.values());
             format!("Among(&{:?})", Vec::from_iter(defined.map(|it| f64::from(it.number()))))
         }
-        _ if FORMATS.contains(&name) => return Ok(None),
+        _ if SKIPPED_FORMATS.contains(&name) => return Ok(None),
         _ => return Err(format!("{}: the rule {name} is not supported", field.full_name()).into()),
     }))
 }

@@ -1,14 +1,14 @@
-//! Compiles our protos, and reads Envoy's descriptors and constraints. Nothing needs `protoc`.
+//! The build script. It compiles Chancery's own protos, and prepares two things from Envoy's proto
+//! descriptors: a copy for printing resources as JSON, and the code that checks Envoy's validation
+//! rules (see [`constraints`]). Nothing needs `protoc`.
 
 mod constraints;
 
 use std::{env, error::Error, fs, path::PathBuf};
 
+use cargo_metadata::MetadataCommand;
 use prost::Message;
 use prost_types::FileDescriptorSet;
-
-/// Must be the version that `Cargo.toml` pins.
-const ENVOY_TYPES: &str = "envoy-types-0.7.7";
 
 fn main() -> Result<(), Box<dyn Error>> {
     println!("cargo::rerun-if-changed=proto");
@@ -26,13 +26,16 @@ fn main() -> Result<(), Box<dyn Error>> {
         ["proto"],
     )?)?;
 
-    let descriptors = envoy_descriptors()?;
+    // `envoy-types` ships its descriptors in its source folder, but does not export them.
+    let file = envoy_types_dir()?.join("src/generated/types.bin");
+    let descriptors = fs::read(&file).map_err(|error| format!("{}: {error}", file.display()))?;
     fs::write(out.join("constraints.rs"), constraints::generate(&descriptors)?)?;
-    // This drops the options that the constraints come from.
+    // Decoding drops the custom options, which only the constraints need.
     let mut envoy = FileDescriptorSet::decode(&*descriptors)?;
-    // Comments are three quarters of it.
+    // Source comments make up three quarters of the descriptors.
     envoy.file.iter_mut().for_each(|file| file.source_code_info = None);
-    // We send this `Any` only empty, to switch a filter on, and an empty one cannot be printed.
+    // We send `FilterConfig.config` only as an empty `Any`, to enable a filter on a route. An `Any`
+    // without a type cannot be printed as JSON, so the field is given an empty message type.
     let messages = envoy
         .file
         .iter_mut()
@@ -44,16 +47,16 @@ fn main() -> Result<(), Box<dyn Error>> {
     Ok(fs::write(out.join("envoy.bin"), envoy.encode_to_vec())?)
 }
 
-/// `envoy-types` ships its descriptors without exporting them, so they are read from its source.
-fn envoy_descriptors() -> Result<Vec<u8>, String> {
-    let cargo_home = env::var_os("CARGO_HOME").map(PathBuf::from);
-    let cargo_home = cargo_home.or_else(|| Some(env::home_dir()?.join(".cargo")));
-    let registries = cargo_home.and_then(|home| fs::read_dir(home.join("registry/src")).ok());
-    let unpacked = registries.into_iter().flatten().flatten().map(|it| it.path().join(ENVOY_TYPES));
-    let given = env::var_os("ENVOY_TYPES_DIR").map(PathBuf::from);
-    (given.into_iter().chain(unpacked).chain(["vendor/envoy-types".into()]))
-        .find_map(|folder| fs::read(folder.join("src/generated/types.bin")).ok())
-        .ok_or(format!(
-            "cannot find the source of {ENVOY_TYPES}: set ENVOY_TYPES_DIR to its folder"
-        ))
+/// The source folder of `envoy-types`: `ENVOY_TYPES_DIR` if it is set, or else where Cargo says.
+fn envoy_types_dir() -> Result<PathBuf, Box<dyn Error>> {
+    if let Some(folder) = env::var_os("ENVOY_TYPES_DIR") {
+        return Ok(folder.into());
+    }
+    let metadata = MetadataCommand::new()
+        .other_options(["--locked".into(), "--filter-platform".into(), env::var("TARGET")?])
+        .exec()
+        .map_err(|error| format!("set ENVOY_TYPES_DIR to the source of envoy-types: {error}"))?;
+    let package = metadata.packages.iter().find(|package| package.name == "envoy-types");
+    let folder = package.and_then(|package| package.manifest_path.parent());
+    Ok(folder.ok_or("envoy-types is not among the dependencies")?.into())
 }

@@ -1,33 +1,33 @@
-//! Which users of this machine may call an address that asks for no credentials.
+//! Restricts an unauthenticated loopback address to certain users of this machine.
 //!
-//! Loopback keeps other machines out, and not other users. The kernel knows who owns the other end
-//! of a connection, so clients need to prove nothing.
+//! Binding to loopback keeps other machines out, but not other local users. [`LocalUsers`] asks
+//! the kernel which user owns the client's socket, so clients need no credentials.
 
 use std::{io, net::SocketAddr, sync::Arc};
 
-/// Our own user, root, and those that the operator has named.
+/// The allowed user IDs: Chancery's own user, root, and the users given with `--allow-user`.
 #[derive(Clone)]
 pub(crate) struct LocalUsers(Arc<[u32]>);
 
 impl LocalUsers {
-    pub fn with(named: &[u32]) -> Self {
-        Self([0, rustix::process::geteuid().as_raw()].iter().chain(named).copied().collect())
+    pub fn new(allowed: &[u32]) -> Self {
+        Self([0, rustix::process::geteuid().as_raw()].iter().chain(allowed).copied().collect())
     }
 
-    /// Says why the connection from `peer` to `local` is not one of theirs.
+    /// Fails unless the connection from `peer` to `local` was opened by an allowed user.
     pub fn check(&self, peer: SocketAddr, local: SocketAddr) -> Result<(), String> {
         match owner(peer, local) {
             Ok(user) if self.0.contains(&user) => Ok(()),
             Ok(user) => Err(format!(
-                "only Chancery's own user and root may call this address; to admit the user {user}, \
-                 give `chancery serve` --allow-user {user}"
+                "only Chancery's own user and root may call this address; to allow user {user}, \
+                 start `chancery serve` with --allow-user {user}"
             )),
             Err(error) => Err(format!("cannot tell which user is calling: {error}")),
         }
     }
 }
 
-/// The user whose process holds the socket from `peer` to `local`. See `sock_diag(7)`.
+/// Returns the ID of the user who owns the socket from `peer` to `local`. See `sock_diag(7)`.
 #[cfg(target_os = "linux")]
 fn owner(peer: SocketAddr, local: SocketAddr) -> io::Result<u32> {
     use std::net::IpAddr;
@@ -40,7 +40,7 @@ fn owner(peer: SocketAddr, local: SocketAddr) -> io::Result<u32> {
     const NLM_F_REQUEST: u16 = 1;
     const IPPROTO_TCP: u8 = 6;
     const TCP_LISTEN: u8 = 10;
-    /// Where the fields of `inet_diag_msg` are in the reply.
+    /// The byte offsets of the fields of `inet_diag_msg` in the reply.
     const STATE: usize = 17;
     const USER: usize = 80;
     const INODE: usize = 84;
@@ -73,26 +73,31 @@ fn owner(peer: SocketAddr, local: SocketAddr) -> io::Result<u32> {
     net::recv(&socket, &mut reply, RecvFlags::DONTWAIT)?;
 
     let word = |at: usize| u32::from_ne_bytes([0, 1, 2, 3].map(|it| reply[at + it]));
-    // A socket that has been closed has no inode, and is shown as root's.
-    let is_held = reply[4..6] == SOCK_DIAG_BY_FAMILY.to_ne_bytes()
+    // The kernel reports a closed socket as owned by root, with no inode.
+    let is_open = reply[4..6] == SOCK_DIAG_BY_FAMILY.to_ne_bytes()
         && reply[STATE] != TCP_LISTEN
         && word(INODE) != 0;
-    is_held.then(|| word(USER)).ok_or_else(no_process)
+    is_open.then(|| word(USER)).ok_or_else(no_owner_error)
 }
 
-/// The same where there is no `sock_diag`. To a user other than root, only their own sockets show.
+/// Returns the ID of the user who owns the socket from `peer` to `local`, using `lsof`. Unless
+/// Chancery runs as root, `lsof` lists only the sockets of Chancery's own user.
 #[cfg(not(target_os = "linux"))]
 fn owner(peer: SocketAddr, local: SocketAddr) -> io::Result<u32> {
     let mut lsof = std::process::Command::new("lsof");
     let output = lsof.args(["-nP", "-Fun", &format!("-iTCP@{peer}")]).output()?;
     let (text, wanted) = (String::from_utf8_lossy(&output.stdout), format!("n{peer}->{local}"));
-    // Each process has a line with its user, and then one for each of its sockets.
-    let (before, _) = text.split_once(&format!("\n{wanted}\n")).ok_or_else(no_process)?;
-    before.lines().rev().find_map(|it| it.strip_prefix('u')?.parse().ok()).ok_or_else(no_process)
+    // For each process, `lsof` prints a line with its user and then a line for each socket.
+    let (before, _) = text.split_once(&format!("\n{wanted}\n")).ok_or_else(no_owner_error)?;
+    before
+        .lines()
+        .rev()
+        .find_map(|it| it.strip_prefix('u')?.parse().ok())
+        .ok_or_else(no_owner_error)
 }
 
-fn no_process() -> io::Error {
-    io::Error::other("no process is seen to hold the connection")
+fn no_owner_error() -> io::Error {
+    io::Error::other("found no process that owns the connection")
 }
 
 #[cfg(test)]
@@ -102,7 +107,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_connection_is_its_users_until_it_is_closed() {
+    fn a_connection_has_an_owner_until_it_is_closed() {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         let local = listener.local_addr().unwrap();
         let client = TcpStream::connect(local).unwrap();
@@ -110,6 +115,6 @@ mod tests {
         assert_eq!(owner(peer, local).unwrap(), rustix::process::geteuid().as_raw());
         assert!(LocalUsers([].into()).check(peer, local).unwrap_err().contains("--allow-user"));
         drop(client);
-        assert!(LocalUsers::with(&[]).check(peer, local).is_err());
+        assert!(LocalUsers::new(&[]).check(peer, local).is_err());
     }
 }

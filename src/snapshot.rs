@@ -1,4 +1,7 @@
-//! The immutable, encoded and hashed resources of one fleet.
+//! The xDS resources that are served to proxies: immutable, encoded and hashed.
+//!
+//! `translate` builds a [`Snapshot`] of [`Resource`]s for each fleet, and `xds` serves it.
+//! [`FleetSnapshots`] holds the snapshots of all fleets.
 
 use std::{fmt, sync::Arc};
 
@@ -9,24 +12,27 @@ pub(crate) type Name = Arc<str>;
 
 /// The xDS resource types, in the order in which they are sent.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub(crate) enum Type {
+pub(crate) enum ResourceType {
     Cluster,
     Endpoints,
     Secret,
     Listener,
-    Extension,
-    Scope,
+    /// An ECDS filter config.
+    ExtensionConfig,
+    /// A route scope (SRDS).
+    RouteScope,
+    /// A route table (RDS).
     Routes,
 }
 
-impl Type {
+impl ResourceType {
     pub const ALL: [Self; 7] = [
         Self::Cluster,
         Self::Endpoints,
         Self::Secret,
         Self::Listener,
-        Self::Extension,
-        Self::Scope,
+        Self::ExtensionConfig,
+        Self::RouteScope,
         Self::Routes,
     ];
 
@@ -36,8 +42,12 @@ impl Type {
             Self::Endpoints => "type.googleapis.com/envoy.config.endpoint.v3.ClusterLoadAssignment",
             Self::Secret => "type.googleapis.com/envoy.extensions.transport_sockets.tls.v3.Secret",
             Self::Listener => "type.googleapis.com/envoy.config.listener.v3.Listener",
-            Self::Extension => "type.googleapis.com/envoy.config.core.v3.TypedExtensionConfig",
-            Self::Scope => "type.googleapis.com/envoy.config.route.v3.ScopedRouteConfiguration",
+            Self::ExtensionConfig => {
+                "type.googleapis.com/envoy.config.core.v3.TypedExtensionConfig"
+            }
+            Self::RouteScope => {
+                "type.googleapis.com/envoy.config.route.v3.ScopedRouteConfiguration"
+            }
             Self::Routes => "type.googleapis.com/envoy.config.route.v3.RouteConfiguration",
         }
     }
@@ -46,43 +56,46 @@ impl Type {
         Self::ALL.into_iter().find(|kind| kind.url() == url)
     }
 
-    /// Whether a proxy asks for all resources of this type, rather than for those it is led to.
-    pub fn is_root(self) -> bool {
-        matches!(self, Self::Cluster | Self::Listener | Self::Scope)
+    /// Whether a proxy subscribes to all resources of this type (a wildcard subscription), rather
+    /// than to those that other resources reference.
+    pub fn is_wildcard_type(self) -> bool {
+        matches!(self, Self::Cluster | Self::Listener | Self::RouteScope)
     }
 
+    /// The name of this type in logs, metric labels and the admin API.
     pub fn plural(self) -> &'static str {
         match self {
             Self::Cluster => "clusters",
             Self::Endpoints => "endpoints",
             Self::Secret => "secrets",
             Self::Listener => "listeners",
-            Self::Extension => "extensions",
-            Self::Scope => "scopes",
+            Self::ExtensionConfig => "extensions",
+            Self::RouteScope => "scopes",
             Self::Routes => "routes",
         }
     }
 }
 
+/// Identifies an xDS resource within a snapshot.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub(crate) struct Id {
-    pub kind: Type,
+pub(crate) struct ResourceId {
+    pub kind: ResourceType,
     pub name: Name,
 }
 
-impl Id {
-    pub fn new(kind: Type, name: impl Into<Name>) -> Self {
+impl ResourceId {
+    pub fn new(kind: ResourceType, name: impl Into<Name>) -> Self {
         Self { kind, name: name.into() }
     }
 }
 
-impl fmt::Display for Id {
+impl fmt::Display for ResourceId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}/{}", self.kind.plural(), self.name)
     }
 }
 
-/// A hash of content, so equal in every process.
+/// A hash of a resource's content, so every Chancery process computes the same version.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub(crate) struct Version(u128);
 
@@ -91,7 +104,7 @@ impl Version {
         u128::from_str_radix(text, 16).ok().map(Self)
     }
 
-    /// The version of a set of resources, in any order.
+    /// The version of a set of resources. It does not depend on their order.
     pub fn of_set(members: impl IntoIterator<Item = Self>) -> Self {
         Self(members.into_iter().fold(0, |sum, member| sum.wrapping_add(member.0)))
     }
@@ -103,52 +116,60 @@ impl fmt::Display for Version {
     }
 }
 
-/// One resource, encoded and hashed once for all streams.
+/// One xDS resource, encoded and hashed once for all streams.
 pub(crate) struct Resource {
     pub name: Name,
     pub version: Version,
     pub bytes: Bytes,
-    /// Exactly the resources that `bytes` name, sorted. So equal versions have equal needs.
-    pub needs: Box<[Id]>,
-    /// Whether it is a cluster that can serve as soon as it has its endpoints.
-    pub warms_at_once: bool,
+    /// Exactly the resources that `bytes` references, sorted. Equal versions therefore have equal
+    /// dependencies.
+    pub dependencies: Box<[ResourceId]>,
+    /// Whether this is a cluster that finishes warming as soon as it receives its endpoints.
+    pub warms_on_endpoints: bool,
 }
 
 impl Resource {
-    pub fn new(name: Name, bytes: Vec<u8>, needs: Vec<Id>) -> Arc<Self> {
+    pub fn new(name: Name, bytes: Vec<u8>, needs: Vec<ResourceId>) -> Arc<Self> {
         Self::cluster(name, bytes, needs, false)
     }
 
     pub fn cluster(
         name: Name,
         bytes: Vec<u8>,
-        mut needs: Vec<Id>,
-        warms_at_once: bool,
+        mut needs: Vec<ResourceId>,
+        warms_on_endpoints: bool,
     ) -> Arc<Self> {
         needs.sort();
         needs.dedup();
         let version = Version(xxhash_rust::xxh3::xxh3_128(&bytes));
-        Arc::new(Self { name, version, bytes: bytes.into(), needs: needs.into(), warms_at_once })
+        Arc::new(Self {
+            name,
+            version,
+            bytes: bytes.into(),
+            dependencies: needs.into(),
+            warms_on_endpoints,
+        })
     }
 
-    /// A resource of which only the version is known.
-    pub fn heard_of(name: Name, version: Version) -> Arc<Self> {
+    /// A placeholder for a resource whose version is known but whose content is not.
+    pub fn version_only(name: Name, version: Version) -> Arc<Self> {
         Arc::new(Self {
             name,
             version,
             bytes: Bytes::new(),
-            needs: Box::default(),
-            warms_at_once: false,
+            dependencies: Box::default(),
+            warms_on_endpoints: false,
         })
     }
 
-    pub fn needs_of(&self, kind: Type) -> impl Iterator<Item = &Name> {
-        let start = self.needs.partition_point(|id| id.kind < kind);
-        self.needs[start..].iter().take_while(move |id| id.kind == kind).map(|id| &id.name)
+    pub fn dependencies_of_type(&self, kind: ResourceType) -> impl Iterator<Item = &Name> {
+        let start = self.dependencies.partition_point(|id| id.kind < kind);
+        self.dependencies[start..].iter().take_while(move |id| id.kind == kind).map(|id| &id.name)
     }
 
-    pub fn names(&self, kind: Type, name: &str) -> bool {
-        self.needs.binary_search_by(|id| (id.kind, &*id.name).cmp(&(kind, name))).is_ok()
+    /// Whether this resource references the resource with the given type and name.
+    pub fn references(&self, kind: ResourceType, name: &str) -> bool {
+        self.dependencies.binary_search_by(|id| (id.kind, &*id.name).cmp(&(kind, name))).is_ok()
     }
 }
 
@@ -158,45 +179,47 @@ impl PartialEq for Resource {
     }
 }
 
-/// Leaves the bytes out: those of a secret hold its key.
+/// Omits the bytes, because those of a secret contain its private key.
 impl fmt::Debug for Resource {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}@{}", self.name, self.version)
     }
 }
 
-/// Successive versions share structure, so to copy or compare two costs what differs.
+/// Resources by name. Successive versions of the map share structure, so the cost of copying or
+/// comparing them depends only on what changed.
 pub(crate) type Resources = OrdMap<Name, Arc<Resource>>;
 
-/// All that a fleet is served. Every name that a resource needs is in it.
+/// All resources that are served to one fleet. It contains every dependency of those resources.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct Snapshot {
-    resources: [Resources; Type::ALL.len()],
-    /// The UID of its Gateway, if that is in a cluster. Only a certificate for that may read it.
-    pub owner: Option<Name>,
+    resources: [Resources; ResourceType::ALL.len()],
+    /// The UID of the fleet's Gateway, if the Gateway is in Kubernetes. Only a proxy whose client
+    /// certificate was issued for that UID may read the snapshot.
+    pub gateway_uid: Option<Name>,
 }
 
 impl Snapshot {
-    pub fn of(&self, kind: Type) -> &Resources {
+    pub fn of(&self, kind: ResourceType) -> &Resources {
         &self.resources[kind as usize]
     }
 
-    pub fn of_mut(&mut self, kind: Type) -> &mut Resources {
+    pub fn of_mut(&mut self, kind: ResourceType) -> &mut Resources {
         &mut self.resources[kind as usize]
     }
 
-    pub fn get(&self, id: &Id) -> Option<&Arc<Resource>> {
+    pub fn get(&self, id: &ResourceId) -> Option<&Arc<Resource>> {
         self.of(id.kind).get(&id.name)
     }
 }
 
-/// What the proxies of each fleet are served.
+/// The snapshot of each fleet, by fleet name.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub(crate) struct Fleets(pub OrdMap<Name, Option<Arc<Snapshot>>>);
+pub(crate) struct FleetSnapshots(pub OrdMap<Name, Option<Arc<Snapshot>>>);
 
-impl Fleets {
-    /// A fleet that is not listed is served an empty snapshot, which takes its listeners away.
-    /// One that is listed without a snapshot is on hold, and is sent nothing.
+impl FleetSnapshots {
+    /// Returns an empty snapshot for an unknown fleet, which removes the listeners of its proxies.
+    /// Returns `None` for a fleet that is on hold: its proxies receive no updates.
     pub fn get(&self, fleet: &str) -> Option<Arc<Snapshot>> {
         self.0.get(fleet).cloned().unwrap_or_else(|| Some(Arc::default()))
     }

@@ -1,4 +1,5 @@
-//! Any GatewayClass in the current cluster.
+//! The `cluster` scenario: [`run`] measures the controller of any GatewayClass in the current
+//! Kubernetes cluster. [`Cluster`] is a minimal blocking client for the API server.
 
 use std::{
     net::SocketAddr,
@@ -14,17 +15,17 @@ use tokio::runtime::Runtime;
 
 use crate::{
     Controller, Options,
-    generate::{self, NAMESPACES, Site},
-    measure::{Source, Subject, ms},
+    generate::{self, App, NAMESPACES},
+    measure::{Source, SystemUnderTest, ms},
     or_default,
     probe::{self, Backend, Probe},
-    process::Meter,
-    report::{self, Figures, Results},
+    process::ResourceMeter,
+    report::{self, Measurements, Results},
 };
 
 const WRITERS: usize = 8;
-/// The sites that are added one by one are numbered from here.
-const EXTRA: usize = 1_000_000;
+/// The apps whose routes are added one at a time are numbered from here.
+const FIRST_EXTRA_APP: usize = 1_000_000;
 
 pub fn run(controller: &Controller, options: &Options, results: &mut Results) -> Result<()> {
     let (cluster, backends) = (Cluster::connect()?, probe::backends(controller.backend_address)?);
@@ -39,40 +40,42 @@ pub fn run(controller: &Controller, options: &Options, results: &mut Results) ->
         has_parameters.then(|| generate::parameters(0)).into_iter().chain([gateway.clone()]),
     );
     made.iter().try_for_each(|it| cluster.create(it))?;
-    let envoy = until("the Gateway has an address", options.patience, || {
+    let envoy = poll_until("the Gateway has an address", options.patience, || {
         let stored = cluster.call("GET", &path(&gateway), &Value::Null).ok()?;
         Some(SocketAddr::new(stored["status"]["addresses"][0]["value"].as_str()?.parse().ok()?, 80))
     })?;
 
-    let extra = generate::sites(options.seed, EXTRA..EXTRA + options.samples);
+    let extra = generate::apps(options.seed, FIRST_EXTRA_APP..FIRST_EXTRA_APP + options.samples);
     cluster.create_all(extra.iter().flat_map(|it| it.backend(backends[0].address)), drop)?;
-    // The proxy's own start is no part of any figure.
+    // Wait for a first request to succeed, so that no measurement includes the proxy's startup.
     cluster.create(&extra[0].route())?;
     Probe::new(envoy, options.patience).wait(&extra[0].host, backends[0].status)?;
-    let (mut size, find) = (0, || Meter::find("cmdline", |it| it.contains(&controller.process)));
+    let (mut size, find) =
+        (0, || ResourceMeter::find("cmdline", |it| it.contains(&controller.process)));
     for routes in or_default(&options.routes, &[100, 1000, 5000]) {
         ensure!((size..=5000).contains(&routes), "the sizes must ascend, up to 5,000");
-        let sites = generate::sites(options.seed, 0..routes);
+        let apps = generate::apps(options.seed, 0..routes);
         eprintln!("Services for {routes} routes");
-        cluster.create_all(
-            sites[size..].iter().flat_map(|it| it.backend(backends[0].address)),
-            drop,
-        )?;
+        cluster
+            .create_all(apps[size..].iter().flat_map(|it| it.backend(backends[0].address)), drop)?;
         for scopes in or_default(&options.scopes, &[0]) {
-            let (label, mut figures) = (report::label(&controller.label, scopes), Figures::new());
+            let (label, mut measurements) =
+                (report::label(&controller.label, scopes), Measurements::new());
             eprintln!("{label}: {routes} routes");
-            cluster.delete_all(&sites[0].route())?;
-            extra.iter().try_for_each(|it| cluster.update(&it.slice(backends[0].address)))?;
+            cluster.delete_all(&apps[0].route())?;
+            extra
+                .iter()
+                .try_for_each(|it| cluster.update(&it.endpoint_slice(backends[0].address)))?;
             if has_parameters {
                 cluster.update(&generate::parameters(scopes))?;
             }
-            crate::measure::settle(&mut [&mut find()], Duration::from_secs(1));
+            crate::measure::wait_until_idle(&mut [&mut find()], Duration::from_secs(1));
 
             let mut probe = Probe::new(envoy, options.patience);
-            let lag = cluster.burst(&sites, &mut probe, backends[0])?;
-            figures.insert("all created at once, ms after the last write".into(), lag);
-            let envoy = Meter::find("comm", |it| it == "envoy");
-            let mut subject = Subject {
+            let lag = cluster.create_routes_at_once(&apps, &mut probe, backends[0])?;
+            measurements.insert("all created at once, ms after the last write".into(), lag);
+            let envoy = ResourceMeter::find("comm", |it| it == "envoy");
+            let mut system = SystemUnderTest {
                 source: &cluster,
                 probe,
                 controller: find(),
@@ -80,19 +83,19 @@ pub fn run(controller: &Controller, options: &Options, results: &mut Results) ->
                 backends,
                 pause: options.pause,
             };
-            subject.run(&extra, &mut figures)?;
+            system.run(&extra, &mut measurements)?;
             if let Some(deployment) = &controller.deployment {
                 eprintln!("  restart");
                 let replicas = cluster.scale(deployment, json!(0))?;
-                until("the controller has stopped", options.patience, || {
+                poll_until("the controller has stopped", options.patience, || {
                     find().pids.is_empty().then_some(())
                 })?;
-                cluster.update(&extra[0].slice(backends[0].address))?;
+                cluster.update(&extra[0].endpoint_slice(backends[0].address))?;
                 cluster.scale(deployment, replicas)?;
-                subject.probe.wait(&extra[0].host, backends[0].status)?;
-                figures.insert("start, controller CPU ms".into(), find().lifetime_cpu_ms());
+                system.probe.wait(&extra[0].host, backends[0].status)?;
+                measurements.insert("start, controller CPU ms".into(), find().lifetime_cpu_ms());
             }
-            results.add(&label, routes, figures)?;
+            results.add(&label, routes, measurements)?;
         }
         size = routes;
     }
@@ -100,10 +103,11 @@ pub fn run(controller: &Controller, options: &Options, results: &mut Results) ->
     made.iter().rev().filter(|_| !controller.keep).try_for_each(|it| cluster.delete_all(it))
 }
 
-fn until<T>(what: &str, patience: u64, probe: impl Fn() -> Option<T>) -> Result<T> {
+/// Polls `probe` until it returns a value, for about `timeout_secs` seconds.
+fn poll_until<T>(what: &str, timeout_secs: u64, probe: impl Fn() -> Option<T>) -> Result<T> {
     let tries =
-        (0..patience * 10).map(|_| probe().ok_or_else(|| sleep(Duration::from_millis(100))));
-    tries.flatten().next().with_context(|| format!("it never came true that {what}"))
+        (0..timeout_secs * 10).map(|_| probe().ok_or_else(|| sleep(Duration::from_millis(100))));
+    tries.flatten().next().with_context(|| format!("timed out waiting until {what}"))
 }
 
 fn collection(object: &Value, namespace: &str) -> String {
@@ -113,12 +117,16 @@ fn collection(object: &Value, namespace: &str) -> String {
     format!("/{root}/{version}/namespaces/{namespace}/{plural}s")
 }
 
-fn home(object: &Value) -> String {
+fn collection_path(object: &Value) -> String {
     collection(object, object["metadata"]["namespace"].as_str().unwrap_or_default())
 }
 
 fn path(object: &Value) -> String {
-    format!("{}/{}", home(object), object["metadata"]["name"].as_str().unwrap_or_default())
+    format!(
+        "{}/{}",
+        collection_path(object),
+        object["metadata"]["name"].as_str().unwrap_or_default()
+    )
 }
 
 struct Cluster {
@@ -149,34 +157,41 @@ impl Cluster {
         Ok(serde_json::from_str(&self.runtime.block_on(self.send(method, path, body))?)?)
     }
 
-    /// Tells `written` the position of each object as it is created.
+    /// Creates objects concurrently, and calls `written` with the index of each once it exists.
     fn create_all(
         &self,
         objects: impl Iterator<Item = Value>,
         written: impl Fn(usize),
     ) -> Result<()> {
-        let writes = stream::iter(objects.enumerate())
-            .map(|(at, it)| async move { self.send("POST", &home(&it), &it).await.map(|_| at) });
+        let writes = stream::iter(objects.enumerate()).map(|(at, it)| async move {
+            self.send("POST", &collection_path(&it), &it).await.map(|_| at)
+        });
         self.runtime.block_on(writes.buffer_unordered(WRITERS).map_ok(written).try_collect())
     }
 
-    /// Deletes the objects of this one's kind in the benchmark's namespaces.
+    /// Deletes all objects of the same kind as `sample` in the benchmark's namespaces.
     fn delete_all(&self, sample: &Value) -> Result<()> {
         let mut collections =
             (0..NAMESPACES).map(|it| collection(sample, &generate::namespace(it)));
         collections.try_for_each(|it| self.call("DELETE", &it, &Value::Null).map(drop))
     }
 
-    /// Creates all routes. Returns how long after the last write each had answered.
-    fn burst(&self, sites: &[Site], probe: &mut Probe, backend: Backend) -> Result<f64> {
+    /// Creates all routes at once. Returns the milliseconds from the last write until every route
+    /// has served a request.
+    fn create_routes_at_once(
+        &self,
+        apps: &[App],
+        probe: &mut Probe,
+        backend: Backend,
+    ) -> Result<f64> {
         let (sender, written) = mpsc::channel::<usize>();
         thread::scope(|scope| {
             let checker = scope.spawn(move || {
                 written
                     .into_iter()
-                    .try_fold(Instant::now(), |_, at| probe.wait(&sites[at].host, backend.status))
+                    .try_fold(Instant::now(), |_, at| probe.wait(&apps[at].host, backend.status))
             });
-            self.create_all(sites.iter().map(Site::route), move |at| {
+            self.create_all(apps.iter().map(App::route), move |at| {
                 let _has_failed = sender.send(at);
             })?;
             let last_write = Instant::now();
@@ -184,7 +199,7 @@ impl Cluster {
         })
     }
 
-    /// Returns the number of replicas before.
+    /// Scales a Deployment, and returns its previous number of replicas.
     fn scale(&self, deployment: &str, replicas: Value) -> Result<Value> {
         let path = format!("/apis/apps/v1/namespaces/{}", deployment.replace('/', "/deployments/"));
         let before = self.call("GET", &path, &Value::Null)?["spec"]["replicas"].take();
@@ -194,11 +209,11 @@ impl Cluster {
 
 impl Source for Cluster {
     fn create(&self, object: &Value) -> Result<()> {
-        self.call("POST", &home(object), object).map(drop)
+        self.call("POST", &collection_path(object), object).map(drop)
     }
 
     fn update(&self, object: &Value) -> Result<()> {
-        // A custom resource cannot be replaced without its version.
+        // Custom resources are patched, because a PUT would need their resourceVersion.
         let method = if object["kind"] == "EndpointSlice" { "PUT" } else { "PATCH" };
         self.call(method, &path(object), object).map(drop)
     }

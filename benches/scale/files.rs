@@ -1,4 +1,5 @@
-//! Chancery from files, with a real Envoy.
+//! The `files` scenario: [`run`] measures Chancery reading files, with a real Envoy.
+//! [`ManifestFolder`] writes the manifests and starts both processes.
 
 use std::{
     fs,
@@ -18,12 +19,12 @@ use tonic_health::pb::{
 
 use crate::{
     Options,
-    generate::{self, NAMESPACES, Site},
-    measure::{Source, Subject, ms, quantiles},
+    generate::{self, App, NAMESPACES},
+    measure::{Source, SystemUnderTest, ms, quantiles},
     or_default,
     probe::{self, Probe},
-    process::Meter,
-    report::{Figures, Results},
+    process::ResourceMeter,
+    report::{Measurements, Results},
     streams,
 };
 
@@ -36,24 +37,25 @@ pub fn run(options: &Options, results: &mut Results) -> Result<()> {
         for scopes in or_default(&options.scopes, &[0, 256]) {
             let label = crate::report::label("Chancery from files", scopes);
             eprintln!("{label}: {routes} routes");
-            let sites = generate::sites(options.seed, 0..routes + options.samples);
-            let (sites, extra) = sites.split_at(routes);
-            let folder = Folder::new(results, sites, backends[0].address, scopes)?;
+            let apps = generate::apps(options.seed, 0..routes + options.samples);
+            let (apps, extra) = apps.split_at(routes);
+            let folder = ManifestFolder::new(results, apps, backends[0].address, scopes)?;
             extra
                 .iter()
                 .flat_map(|it| it.backend(backends[0].address))
                 .try_for_each(|it| folder.create(&it))?;
 
-            let mut figures = Figures::new();
-            let (chancery, envoy) = (folder.serve(&runtime, &mut figures)?, folder.envoy()?);
+            let mut measurements = Measurements::new();
+            let (chancery, envoy) = (folder.serve(&runtime, &mut measurements)?, folder.envoy()?);
             let mut probe = Probe::new(folder.http, options.patience);
-            probe.wait(&sites[routes - 1].host, backends[0].status)?;
-            // What comes after a table is sent is Envoy's own time.
-            let witness = (scopes == 0)
-                .then(|| runtime.block_on(streams::Proxy::connect(folder.xds)))
+            probe.wait(&apps[routes - 1].host, backends[0].status)?;
+            // A simulated proxy records when each route table is sent. The rest of the latency is
+            // Envoy's.
+            let observer = (scopes == 0)
+                .then(|| runtime.block_on(streams::SimulatedProxy::connect(folder.xds)))
                 .transpose()?;
             let (controller, envoy_meter) = (chancery.meter(), envoy.meter());
-            let mut subject = Subject {
+            let mut system = SystemUnderTest {
                 source: &folder,
                 probe,
                 controller,
@@ -61,36 +63,38 @@ pub fn run(options: &Options, results: &mut Results) -> Result<()> {
                 backends,
                 pause: options.pause,
             };
-            let written = subject.run(extra, &mut figures)?;
-            if let Some(sent) = witness.map(|it| it.tables.borrow().clone()) {
+            let written = system.run(extra, &mut measurements)?;
+            if let Some(sent) = observer.map(|it| it.route_table_acks.borrow().clone()) {
                 let delays = written
                     .iter()
                     .filter_map(|at| Some(ms(*sent.iter().find(|it| *it > at)? - *at)));
-                figures.extend(
+                measurements.extend(
                     quantiles("new route, until it is sent", delays.collect()).into_iter().take(1),
                 );
             }
-            results.add(&label, routes, figures)?;
+            results.add(&label, routes, measurements)?;
         }
     }
     Ok(())
 }
 
-pub struct Running(Child);
+/// A child process that is killed when this is dropped.
+pub struct ChildGuard(Child);
 
-impl Running {
-    pub fn meter(&self) -> Meter {
-        Meter::of(vec![self.0.id()])
+impl ChildGuard {
+    pub fn meter(&self) -> ResourceMeter {
+        ResourceMeter::of(vec![self.0.id()])
     }
 }
 
-impl Drop for Running {
+impl Drop for ChildGuard {
     fn drop(&mut self) {
         let _has_exited = self.0.kill().and_then(|()| self.0.wait());
     }
 }
 
-pub struct Folder {
+/// A scratch folder of manifests, and the addresses of the Chancery and Envoy that serve them.
+pub struct ManifestFolder {
     root: PathBuf,
     pub xds: SocketAddr,
     http: SocketAddr,
@@ -100,14 +104,9 @@ fn free_address() -> std::io::Result<SocketAddr> {
     TcpListener::bind("127.0.0.1:0")?.local_addr()
 }
 
-impl Folder {
-    /// With the Gateway, and a file of `sites` for each namespace.
-    pub fn new(
-        results: &Results,
-        sites: &[Site],
-        backend: SocketAddr,
-        scopes: u16,
-    ) -> Result<Self> {
+impl ManifestFolder {
+    /// Creates the folder with the Gateway, and with one file of `apps` for each namespace.
+    pub fn new(results: &Results, apps: &[App], backend: SocketAddr, scopes: u16) -> Result<Self> {
         let folder =
             Self { root: results.folder.join("run"), xds: free_address()?, http: free_address()? };
         let _was_missing = fs::remove_dir_all(&folder.root);
@@ -116,23 +115,23 @@ impl Folder {
             "gateway",
             [generate::gateway("chancery", folder.http.port(), true), generate::parameters(scopes)],
         )?;
-        for namespace in 0..NAMESPACES.min(sites.len()) {
-            folder.write_sites(
+        for namespace in 0..NAMESPACES.min(apps.len()) {
+            folder.write_apps(
                 &generate::namespace(namespace),
-                sites[namespace..].iter().step_by(NAMESPACES),
+                apps[namespace..].iter().step_by(NAMESPACES),
                 backend,
             )?;
         }
         Ok(folder)
     }
 
-    pub fn write_sites<'s>(
+    pub fn write_apps<'s>(
         &self,
         name: &str,
-        sites: impl Iterator<Item = &'s Site>,
+        apps: impl Iterator<Item = &'s App>,
         backend: SocketAddr,
     ) -> Result<()> {
-        self.write(name, sites.flat_map(|it| it.backend(backend).into_iter().chain([it.route()])))
+        self.write(name, apps.flat_map(|it| it.backend(backend).into_iter().chain([it.route()])))
     }
 
     fn write(&self, name: &str, objects: impl IntoIterator<Item = Value>) -> Result<()> {
@@ -142,8 +141,8 @@ impl Folder {
         Ok(fs::rename(self.root.join("next"), self.root.join(format!("manifests/{name}.yaml")))?)
     }
 
-    /// Starts Chancery, and notes what it took to the first snapshot.
-    pub fn serve(&self, runtime: &Runtime, figures: &mut Figures) -> Result<Running> {
+    /// Starts Chancery, and records the time and CPU that it takes to build its first snapshot.
+    pub fn serve(&self, runtime: &Runtime, measurements: &mut Measurements) -> Result<ChildGuard> {
         let (started, mut command) = (Instant::now(), Command::new(CHANCERY));
         command
             .arg("serve")
@@ -153,7 +152,7 @@ impl Folder {
             format!("--xds-address={}", self.xds),
             format!("--admin-address={}", free_address()?),
         ]);
-        let mut chancery = Running(command.spawn()?);
+        let mut chancery = ChildGuard(command.spawn()?);
         runtime.block_on(async {
             let mut health = HealthClient::new(
                 Channel::from_shared(format!("http://{}", self.xds))?.connect_lazy(),
@@ -173,12 +172,12 @@ impl Folder {
             }
             Ok(())
         })?;
-        figures.insert("start, ms".into(), ms(started.elapsed()));
-        figures.insert("start, controller CPU ms".into(), chancery.meter().lifetime_cpu_ms());
+        measurements.insert("start, ms".into(), ms(started.elapsed()));
+        measurements.insert("start, controller CPU ms".into(), chancery.meter().lifetime_cpu_ms());
         Ok(chancery)
     }
 
-    fn envoy(&self) -> Result<Running> {
+    fn envoy(&self) -> Result<ChildGuard> {
         let output = |command: &mut Command| -> Result<String> {
             let output = command.stderr(Stdio::inherit()).output()?;
             ensure!(output.status.success(), "{command:?} failed");
@@ -192,11 +191,11 @@ impl Folder {
         ]))?;
         let mut envoy = Command::new(program.trim());
         envoy.args(["--config-yaml", &bootstrap, "--disable-hot-restart", "--log-level", "error"]);
-        Ok(Running(envoy.stdout(Stdio::null()).spawn()?))
+        Ok(ChildGuard(envoy.stdout(Stdio::null()).spawn()?))
     }
 }
 
-impl Source for Folder {
+impl Source for ManifestFolder {
     fn create(&self, object: &Value) -> Result<()> {
         let [kind, name] = [&object["kind"], &object["metadata"]["name"]]
             .map(|it| it.as_str().unwrap_or_default());

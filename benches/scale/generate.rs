@@ -1,4 +1,5 @@
-//! The same routes for every controller: each with its own hostname, Service and EndpointSlice.
+//! Generates the manifests, which are the same for every controller: one [`gateway`], and for each
+//! [`App`] an HTTPRoute with its own hostname, a Service and an EndpointSlice.
 
 use std::net::SocketAddr;
 
@@ -7,20 +8,20 @@ use serde_json::{Value, json};
 pub const NAMESPACES: usize = 50;
 const GATEWAY_API: &str = "gateway.networking.k8s.io/v1";
 
-pub struct Site {
+pub struct App {
     name: String,
     namespace: String,
     pub host: String,
 }
 
-pub fn sites(seed: u64, numbers: std::ops::Range<usize>) -> Vec<Site> {
-    let site = |number: usize| {
-        let word =
+pub fn apps(seed: u64, numbers: std::ops::Range<usize>) -> Vec<App> {
+    let app = |number: usize| {
+        let hash =
             xxhash_rust::xxh3::xxh3_64_with_seed(&(number as u64).to_le_bytes(), seed) as u16;
         let (name, namespace) = (format!("app-{number}"), namespace(number % NAMESPACES));
-        Site { host: format!("{name}.{word:04x}.bench.test"), name, namespace }
+        App { host: format!("{name}.{hash:04x}.bench.test"), name, namespace }
     };
-    numbers.map(site).collect()
+    numbers.map(app).collect()
 }
 
 pub fn namespace(number: usize) -> String {
@@ -32,7 +33,7 @@ fn object(api_version: &str, kind: &str, namespace: &str, name: &str, spec: Valu
     json!({ "apiVersion": api_version, "kind": kind, "metadata": metadata, "spec": spec })
 }
 
-impl Site {
+impl App {
     pub fn route(&self) -> Value {
         let spec = json!({
             "parentRefs": [{ "namespace": namespace(0), "name": "bench" }],
@@ -45,13 +46,13 @@ impl Site {
     pub fn service(&self) -> Value {
         let spec = json!({ "ports": [{ "name": "http", "port": 80 }] });
         let mut service = object("v1", "Service", &self.namespace, &self.name, spec);
-        // Or kube-proxy would take the cores.
+        // Make kube-proxy ignore the Service. Otherwise it would use up the CPU.
         service["metadata"]["labels"] =
             json!({ "service.kubernetes.io/service-proxy-name": "none" });
         service
     }
 
-    pub fn slice(&self, backend: SocketAddr) -> Value {
+    pub fn endpoint_slice(&self, backend: SocketAddr) -> Value {
         let labels = json!({ "kubernetes.io/service-name": self.name, "service.kubernetes.io/headless": "" });
         json!({
             "apiVersion": "discovery.k8s.io/v1",
@@ -64,7 +65,7 @@ impl Site {
     }
 
     pub fn backend(&self, address: SocketAddr) -> [Value; 2] {
-        [self.service(), self.slice(address)]
+        [self.service(), self.endpoint_slice(address)]
     }
 }
 

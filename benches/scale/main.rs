@@ -1,5 +1,11 @@
-//! How a control plane's cost grows with its routes. `docs/performance.md` has the method.
-//! It reads `/proc`, so it needs Linux, and the controller and Envoy on this machine.
+//! The scale benchmark: how a control plane's latency, CPU and memory grow with its routes.
+//! `docs/performance.md` describes the method.
+//!
+//! The scenarios are in [`files`], [`cluster`] and [`streams`]. They build manifests with
+//! [`generate`], time changes with [`measure`] and [`probe`], read CPU and memory use with
+//! [`process`], and save the results with [`report`].
+//!
+//! The benchmark reads `/proc`, so it needs Linux, with the controller and Envoy on this machine.
 
 mod cluster;
 mod files;
@@ -17,67 +23,68 @@ use report::Results;
 
 #[derive(Parser)]
 struct Cli {
-    /// Without one, all that need no cluster
+    /// The scenario to run [default: all that need no cluster]
     #[command(subcommand)]
-    part: Option<Part>,
+    part: Option<Scenario>,
     #[command(flatten)]
     options: Options,
-    /// Where results gather, with their chart
+    /// The folder in which results accumulate, with their chart
     #[arg(long, global = true, default_value = concat!(env!("CARGO_TARGET_TMPDIR"), "/scale"))]
     out: PathBuf,
-    /// Cargo passes it.
+    /// Ignored. `cargo bench` passes this flag.
     #[arg(long, global = true, hide = true)]
     bench: bool,
 }
 
 #[derive(Args)]
 struct Options {
-    /// The sizes [default: 100,1000,5000, and from files 50000]
+    /// The numbers of routes to measure [default: 100,1000,5000, and also 50000 for `files`]
     #[arg(long, global = true, value_delimiter = ',')]
     routes: Vec<usize>,
-    /// How many changes of each sort are timed
+    /// How many changes of each type to time
     #[arg(long, global = true, default_value_t = 50)]
     samples: usize,
-    /// Chancery's routeScopes, each in turn; 0 leaves it unset [default: from files 0,256]
+    /// The values of Chancery's routeScopes to measure; 0 leaves it unset [default for `files`:
+    /// 0,256]
     #[arg(long, global = true, value_delimiter = ',')]
     scopes: Vec<u16>,
-    /// How many milliseconds all must be quiet before each change
+    /// How many milliseconds the controller and Envoy must be idle before each change
     #[arg(long, global = true, default_value_t = 100)]
     pause: u64,
-    /// For the hostnames
+    /// The seed for the generated hostnames
     #[arg(long, global = true, default_value_t = 1)]
     seed: u64,
-    /// How many seconds a change may take
+    /// The timeout for each change, in seconds
     #[arg(long, global = true, default_value_t = 300)]
     patience: u64,
 }
 
 #[derive(Subcommand)]
-enum Part {
-    /// Chancery from files, with a real Envoy
+enum Scenario {
+    /// Measure Chancery reading files, with a real Envoy
     Files,
-    /// Any GatewayClass in the current cluster
+    /// Measure the controller of any GatewayClass in the current cluster
     Cluster(Controller),
-    /// 1,000 simulated proxies at 5,000 routes
+    /// Measure 1,000 simulated proxies at 5,000 routes
     Streams,
-    /// 100,000 routes come and go beside 5,000
+    /// Measure memory while 100,000 routes are added and removed, next to 5,000 that stay
     Churn,
-    /// Only print and draw the results so far
+    /// Print and chart the saved results, without measuring
     Report,
 }
 
 #[derive(Args)]
 struct Controller {
-    /// Its GatewayClass
+    /// The controller's GatewayClass
     #[arg(long)]
     class: String,
-    /// Its name in the results
+    /// The controller's name in the results
     #[arg(long)]
     label: String,
-    /// A part of its processes' command line, such as 'chancery serve'
+    /// A substring of the command line of the controller's processes, such as 'chancery serve'
     #[arg(long)]
     process: String,
-    /// NAMESPACE/NAME of its Deployment, which is restarted to measure a start
+    /// NAMESPACE/NAME of the controller's Deployment, which is restarted to measure startup
     #[arg(long)]
     deployment: Option<String>,
     /// This machine's address, as pods reach it
@@ -91,16 +98,18 @@ struct Controller {
 fn main() -> anyhow::Result<()> {
     let Cli { part, options, out, .. } = Cli::parse();
     let mut results = Results::open(out)?;
-    for part in part.map_or(vec![Part::Files, Part::Streams, Part::Churn], |it| vec![it]) {
+    for part in
+        part.map_or(vec![Scenario::Files, Scenario::Streams, Scenario::Churn], |it| vec![it])
+    {
         match part {
-            Part::Files => files::run(&options, &mut results)?,
-            Part::Cluster(controller) => cluster::run(&controller, &options, &mut results)?,
-            Part::Streams => streams::fan_out(&options, &mut results)?,
-            Part::Churn => streams::churn(&options, &mut results)?,
-            Part::Report => {}
+            Scenario::Files => files::run(&options, &mut results)?,
+            Scenario::Cluster(controller) => cluster::run(&controller, &options, &mut results)?,
+            Scenario::Streams => streams::fan_out(&options, &mut results)?,
+            Scenario::Churn => streams::churn(&options, &mut results)?,
+            Scenario::Report => {}
         }
     }
-    results.present()
+    results.print_and_chart()
 }
 
 fn or_default<T: Clone>(given: &[T], default: &[T]) -> Vec<T> {

@@ -1,4 +1,5 @@
-//! Two backends, and a client that asks until it gets the right one's answer.
+//! Detects when a change is live. [`backends`] starts two HTTP servers, and a [`Probe`] sends
+//! requests through Envoy until the expected one responds.
 
 use std::{
     io::{self, BufRead, BufReader, Write},
@@ -9,10 +10,10 @@ use std::{
 
 use anyhow::ensure;
 
-/// The pause between requests is this, or a fiftieth of the wait so far.
-const SHORTEST_PAUSE: Duration = Duration::from_micros(200);
+/// The pause between requests is 2% of the time waited so far, but at least this long.
+const MIN_POLL_INTERVAL: Duration = Duration::from_micros(200);
 
-/// It is known by the status that it answers with.
+/// An HTTP server, identified by the status code with which it responds.
 #[derive(Clone, Copy)]
 pub struct Backend {
     pub address: SocketAddr,
@@ -25,7 +26,7 @@ pub fn backends(address: IpAddr) -> io::Result<[Backend; 2]> {
         let address = listener.local_addr()?;
         thread::spawn(move || {
             for socket in listener.incoming().flatten() {
-                thread::spawn(move || answer(socket, status));
+                thread::spawn(move || serve_connection(socket, status));
             }
         });
         Ok(Backend { address, status })
@@ -33,9 +34,9 @@ pub fn backends(address: IpAddr) -> io::Result<[Backend; 2]> {
     Ok([start(200)?, start(202)?])
 }
 
-fn answer(mut socket: TcpStream, status: u16) -> io::Result<()> {
-    let request = head(&mut BufReader::new(&socket))?;
-    // Thousands of clusters would each keep a connection open.
+fn serve_connection(mut socket: TcpStream, status: u16) -> io::Result<()> {
+    let request = read_http_head(&mut BufReader::new(&socket))?;
+    // Close by default, or thousands of Envoy clusters would each keep a connection open.
     let connection = if request.contains("/keep") { "keep-alive" } else { "close" };
     let response =
         format!("HTTP/1.1 {status} OK\r\ncontent-length: 0\r\nconnection: {connection}\r\n\r\n");
@@ -45,12 +46,13 @@ fn answer(mut socket: TcpStream, status: u16) -> io::Result<()> {
         return Ok(());
     }
     loop {
-        head(&mut reader)?;
+        read_http_head(&mut reader)?;
         socket.write_all(response.as_bytes())?;
     }
 }
 
-fn head(reader: &mut impl BufRead) -> io::Result<String> {
+/// Reads the start line and the headers of an HTTP message.
+fn read_http_head(reader: &mut impl BufRead) -> io::Result<String> {
     let mut head = String::new();
     while !head.ends_with("\r\n\r\n") {
         if reader.read_line(&mut head)? == 0 {
@@ -62,13 +64,13 @@ fn head(reader: &mut impl BufRead) -> io::Result<String> {
 
 pub struct Probe {
     envoy: SocketAddr,
-    patience: Duration,
+    timeout: Duration,
     connection: Option<BufReader<TcpStream>>,
 }
 
 impl Probe {
-    pub fn new(envoy: SocketAddr, patience: u64) -> Self {
-        Self { envoy, patience: Duration::from_secs(patience), connection: None }
+    pub fn new(envoy: SocketAddr, timeout_secs: u64) -> Self {
+        Self { envoy, timeout: Duration::from_secs(timeout_secs), connection: None }
     }
 
     pub fn status(&mut self, host: &str, path: &str) -> io::Result<u16> {
@@ -78,16 +80,16 @@ impl Probe {
                 BufReader::new(TcpStream::connect_timeout(&self.envoy, Duration::from_secs(1))?)
             }
         };
-        connection.get_ref().set_read_timeout(Some(self.patience))?;
+        connection.get_ref().set_read_timeout(Some(self.timeout))?;
         connection
             .get_mut()
             .write_all(format!("HEAD {path} HTTP/1.1\r\nhost: {host}\r\n\r\n").as_bytes())?;
-        let head = head(&mut connection)?;
+        let head = read_http_head(&mut connection)?;
         self.connection = Some(connection).filter(|_| !head.contains("connection: close"));
         head.get(9..12).and_then(|it| it.parse().ok()).ok_or_else(|| io::Error::other(head))
     }
 
-    /// When `host` first answered with `wanted`.
+    /// Polls `host` until it responds with the status `wanted`, and returns the time when it did.
     pub fn wait(&mut self, host: &str, wanted: u16) -> anyhow::Result<Instant> {
         let started = Instant::now();
         loop {
@@ -96,11 +98,11 @@ impl Probe {
                 return Ok(Instant::now());
             }
             ensure!(
-                started.elapsed() < self.patience,
+                started.elapsed() < self.timeout,
                 "{host} gives {status:?} after {:?}",
-                self.patience
+                self.timeout
             );
-            thread::sleep(SHORTEST_PAUSE.max(started.elapsed() / 50));
+            thread::sleep(MIN_POLL_INTERVAL.max(started.elapsed() / 50));
         }
     }
 }

@@ -1,25 +1,26 @@
-//! What some processes have used, from `/proc`.
+//! [`ResourceMeter`] reads the CPU time and memory use of a set of processes from `/proc`.
 
 use std::{collections::HashMap, fs, path::PathBuf};
 
-pub struct Meter {
+pub struct ResourceMeter {
     pub pids: Vec<u32>,
-    /// The nanoseconds of each thread that was ever seen, since some exit.
+    /// The CPU nanoseconds of every thread seen so far, kept so that threads still count after they
+    /// exit.
     threads: HashMap<PathBuf, u64>,
 }
 
-impl Meter {
+impl ResourceMeter {
     pub fn of(pids: Vec<u32>) -> Self {
         Self { pids, threads: HashMap::new() }
     }
 
-    /// The other processes for whose `file` in `/proc` this holds.
+    /// Finds the processes whose `/proc/PID/{file}` satisfies `is_wanted`.
     pub fn find(file: &str, is_wanted: impl Fn(&str) -> bool) -> Self {
         let pids = fs::read_dir("/proc").into_iter().flatten().flatten();
         let pids = pids.filter_map(|it| it.file_name().to_str()?.parse().ok());
         let text =
             |pid: &u32| fs::read_to_string(format!("/proc/{pid}/{file}")).unwrap_or_default();
-        // This program's command line has the text too, as do those that started it.
+        // Exclude the benchmark and its parents, whose command lines also contain the search text.
         let is_other = |text: &str| !text.contains("--process");
         Self::of(
             pids.filter(|pid| {
@@ -30,7 +31,7 @@ impl Meter {
         )
     }
 
-    /// Of all the processes together.
+    /// The total CPU time of all the processes.
     pub fn cpu_ms(&mut self) -> f64 {
         let threads = self.pids.iter().flat_map(|pid| fs::read_dir(format!("/proc/{pid}/task")));
         for thread in threads.flatten().flatten().map(|it| it.path()) {
@@ -41,7 +42,8 @@ impl Meter {
         self.threads.values().sum::<u64>() as f64 / 1e6
     }
 
-    /// The same since they started, with the threads that have exited unseen, but in steps of 10 ms.
+    /// The total CPU time since the processes started. Unlike [`Self::cpu_ms`], it includes threads
+    /// that exited before they were seen, but its resolution is only 10 ms.
     pub fn lifetime_cpu_ms(&self) -> f64 {
         let ticks = self.pids.iter().filter_map(|pid| {
             let stat = fs::read_to_string(format!("/proc/{pid}/stat")).ok()?;
@@ -51,12 +53,13 @@ impl Meter {
         ticks.sum::<u64>() as f64 * 10.0
     }
 
-    /// The resident memory of the largest.
-    pub fn mib(&self) -> f64 {
+    /// The resident memory (RSS) of the largest process.
+    pub fn rss_mib(&self) -> f64 {
         self.largest("VmRSS:")
     }
 
-    /// Without the pages of its program, which the system shares and drops at will.
+    /// The anonymous resident memory of the largest process. This excludes the pages of the binary,
+    /// which the kernel can share and evict.
     pub fn anonymous_mib(&self) -> f64 {
         self.largest("RssAnon:")
     }

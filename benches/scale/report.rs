@@ -1,4 +1,5 @@
-//! Keeps the results of all runs, so that peers can be measured in turn, and presents them.
+//! [`Results`] saves the measurements of all runs in `results.json`, so that controllers can be
+//! measured one after another. It prints them as Markdown tables and draws an SVG chart.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -9,9 +10,10 @@ use std::{
 
 use anyhow::Result;
 
-pub type Figures = BTreeMap<String, f64>;
-/// By size.
-type Series = BTreeMap<usize, Figures>;
+/// The measured values of one run, by name.
+pub type Measurements = BTreeMap<String, f64>;
+/// The measurements of one controller, by number of routes.
+type Series = BTreeMap<usize, Measurements>;
 
 const PANELS: [&str; 4] = [
     "new route, median ms",
@@ -37,13 +39,13 @@ impl Results {
         Ok(Self { all: serde_json::from_str(&text)?, folder })
     }
 
-    pub fn add(&mut self, label: &str, routes: usize, figures: Figures) -> Result<()> {
-        figures.iter().for_each(|(name, value)| eprintln!("    {name}: {}", rounded(*value)));
-        self.all.entry(label.into()).or_default().insert(routes, figures);
+    pub fn add(&mut self, label: &str, routes: usize, measurements: Measurements) -> Result<()> {
+        measurements.iter().for_each(|(name, value)| eprintln!("    {name}: {}", rounded(*value)));
+        self.all.entry(label.into()).or_default().insert(routes, measurements);
         Ok(fs::write(self.folder.join("results.json"), serde_json::to_string_pretty(&self.all)?)?)
     }
 
-    pub fn present(&self) -> Result<()> {
+    pub fn print_and_chart(&self) -> Result<()> {
         for (label, series) in &self.all {
             let sizes: String = series.keys().map(|it| format!(" {it} |")).collect();
             println!("\n| {label} |{sizes}\n|---|{}", "---|".repeat(series.len()));
@@ -60,7 +62,7 @@ impl Results {
         Ok(())
     }
 
-    /// The runs in a cluster, or else those from files. Both axes are logarithmic.
+    /// Draws the cluster runs, or the file runs if there are none. Both axes are logarithmic.
     fn chart(&self) -> Result<String> {
         let mut shown: Vec<_> = self
             .all

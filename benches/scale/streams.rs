@@ -1,4 +1,5 @@
-//! Simulated proxies, which ask for what an Envoy would and accept it unread.
+//! The `streams` ([`fan_out`]) and `churn` ([`churn`]) scenarios. Both use [`SimulatedProxy`], a
+//! delta xDS client that subscribes as Envoy would and ACKs everything without validating it.
 
 use std::{
     collections::HashSet,
@@ -27,10 +28,10 @@ use tonic::{client::Grpc, transport::Channel};
 
 use crate::{
     Options,
-    files::{FLEET, Folder},
+    files::{FLEET, ManifestFolder},
     generate,
-    measure::{REST, Source, ms, quantiles, settle},
-    report::{Figures, Results},
+    measure::{IDLE_TIME, Source, ms, quantiles, wait_until_idle},
+    report::{Measurements, Results},
 };
 
 const ROUTES: usize = 5000;
@@ -38,80 +39,84 @@ const SCOPES: u16 = 256;
 const STREAMS: usize = 1000;
 const BACKEND: &str = "127.0.0.1:1";
 
+/// Measures how long a new route takes to reach 1,000 proxies, and the memory for each stream.
 pub fn fan_out(options: &Options, results: &mut Results) -> Result<()> {
     eprintln!("{STREAMS} streams at {ROUTES} routes");
-    let (runtime, mut figures) = (Runtime::new()?, Figures::new());
-    let sites = generate::sites(options.seed, 0..ROUTES + options.samples);
-    let (sites, extra) = sites.split_at(ROUTES);
-    let folder = Folder::new(results, sites, BACKEND.parse()?, SCOPES)?;
-    for site in extra {
-        site.backend(BACKEND.parse()?).iter().try_for_each(|it| folder.create(it))?;
+    let (runtime, mut measurements) = (Runtime::new()?, Measurements::new());
+    let apps = generate::apps(options.seed, 0..ROUTES + options.samples);
+    let (apps, extra) = apps.split_at(ROUTES);
+    let folder = ManifestFolder::new(results, apps, BACKEND.parse()?, SCOPES)?;
+    for app in extra {
+        app.backend(BACKEND.parse()?).iter().try_for_each(|it| folder.create(it))?;
     }
-    let chancery = folder.serve(&runtime, &mut Figures::new())?;
+    let chancery = folder.serve(&runtime, &mut Measurements::new())?;
     let mut meter = chancery.meter();
-    sleep(REST);
+    sleep(IDLE_TIME);
     let (alone, started) = (meter.anonymous_mib(), Instant::now());
     let connecting =
-        stream::iter(0..STREAMS).map(|_| Proxy::connect(folder.xds)).buffer_unordered(8);
+        stream::iter(0..STREAMS).map(|_| SimulatedProxy::connect(folder.xds)).buffer_unordered(8);
     let mut proxies: Vec<_> = runtime.block_on(connecting.try_collect())?;
-    figures.insert("all connected, ms".into(), ms(started.elapsed()));
-    settle(&mut [&mut meter], Duration::from_secs(1));
+    measurements.insert("all connected, ms".into(), ms(started.elapsed()));
+    wait_until_idle(&mut [&mut meter], Duration::from_secs(1));
 
     let (mut times, cpu) = (Vec::new(), meter.cpu_ms());
-    for site in extra {
+    for app in extra {
         let started = Instant::now();
-        folder.create(&site.route())?;
-        let acks = proxies.iter_mut().map(|it| runtime.block_on(it.accepts_a_table(started)));
+        folder.create(&app.route())?;
+        let acks =
+            proxies.iter_mut().map(|it| runtime.block_on(it.wait_for_route_table_ack(started)));
         times.push(ms(
             acks.collect::<Result<Vec<_>>>()?.into_iter().fold(started, Instant::max) - started
         ));
-        settle(&mut [&mut meter], Duration::from_millis(100));
+        wait_until_idle(&mut [&mut meter], Duration::from_millis(100));
     }
-    figures
+    measurements
         .insert("new route, controller CPU ms".into(), (meter.cpu_ms() - cpu) / extra.len() as f64);
-    figures.extend(quantiles("new route, until the last ACK", times));
-    sleep(REST);
-    figures.insert(
+    measurements.extend(quantiles("new route, until the last ACK", times));
+    sleep(IDLE_TIME);
+    measurements.insert(
         "memory, KiB for each stream".into(),
         (meter.anonymous_mib() - alone) * 1024.0 / STREAMS as f64,
     );
-    results.add("1,000 streams", ROUTES, figures)
+    results.add("1,000 streams", ROUTES, measurements)
 }
 
-/// Each round takes the last one's thousand routes away, with their backends, and adds new ones.
+/// Measures memory before and after 100 rounds, each of which replaces the previous round's 1,000
+/// routes and their backends with new ones.
 pub fn churn(options: &Options, results: &mut Results) -> Result<()> {
     eprint!("100,000 routes come and go ");
     let (runtime, backend) = (Runtime::new()?, BACKEND.parse()?);
-    let folder = Folder::new(results, &generate::sites(options.seed, 0..ROUTES), backend, SCOPES)?;
-    let chancery = folder.serve(&runtime, &mut Figures::new())?;
-    let (mut meter, mut proxy) = (chancery.meter(), runtime.block_on(Proxy::connect(folder.xds))?);
-    sleep(REST);
+    let folder =
+        ManifestFolder::new(results, &generate::apps(options.seed, 0..ROUTES), backend, SCOPES)?;
+    let chancery = folder.serve(&runtime, &mut Measurements::new())?;
+    let (mut meter, mut proxy) =
+        (chancery.meter(), runtime.block_on(SimulatedProxy::connect(folder.xds))?);
+    sleep(IDLE_TIME);
     let before = meter.anonymous_mib();
     for round in 0..=100 {
         let (first, started) = (ROUTES + round * 1000, Instant::now());
-        let sites =
-            generate::sites(options.seed, first..first + if round < 100 { 1000 } else { 0 });
-        folder.write_sites("churn", sites.iter(), backend)?;
-        runtime.block_on(proxy.accepts_a_table(started))?;
-        settle(&mut [&mut meter], Duration::from_millis(20));
+        let apps = generate::apps(options.seed, first..first + if round < 100 { 1000 } else { 0 });
+        folder.write_apps("churn", apps.iter(), backend)?;
+        runtime.block_on(proxy.wait_for_route_table_ack(started))?;
+        wait_until_idle(&mut [&mut meter], Duration::from_millis(20));
         eprint!(".");
     }
     eprintln!();
-    // Clusters outlive their routes by some seconds.
-    sleep(2 * REST);
-    let figures = [("before", before), ("after", meter.anonymous_mib())];
+    // Clusters are removed some seconds after their routes.
+    sleep(2 * IDLE_TIME);
+    let measurements = [("before", before), ("after", meter.anonymous_mib())];
     results.add(
         "Churn",
         ROUTES,
-        figures.map(|(when, mib)| (format!("anonymous memory {when}, MiB"), mib)).into(),
+        measurements.map(|(when, mib)| (format!("anonymous memory {when}, MiB"), mib)).into(),
     )
 }
 
-/// As much of a `DeltaDiscoveryResponse` as is needed.
+/// The fields of a `DeltaDiscoveryResponse` that the benchmark needs.
 #[derive(prost::Message)]
 struct Response {
     #[prost(message, repeated, tag = "2")]
-    resources: Vec<Named>,
+    resources: Vec<DeltaResource>,
     #[prost(string, tag = "4")]
     type_url: String,
     #[prost(string, tag = "5")]
@@ -121,22 +126,22 @@ struct Response {
 }
 
 #[derive(prost::Message)]
-struct Named {
+struct DeltaResource {
     #[prost(message, optional, tag = "2")]
-    resource: Option<Packed>,
+    resource: Option<AnyBytes>,
     #[prost(string, tag = "3")]
     name: String,
 }
 
 /// An `Any` whose content is not copied.
 #[derive(prost::Message)]
-struct Packed {
+struct AnyBytes {
     #[prost(bytes = "bytes", tag = "2")]
     value: bytes::Bytes,
 }
 
-/// The route table that a listener names, if it has no scopes.
-fn table_of(listener: &Named) -> Option<String> {
+/// The name of the route table that a listener references, unless it uses route scopes.
+fn route_table_name(listener: &DeltaResource) -> Option<String> {
     let listener = Listener::decode(listener.resource.as_ref()?.value.clone()).ok()?;
     let ConfigType::TypedConfig(manager) =
         listener.filter_chains.first()?.filters.first()?.config_type.as_ref()?
@@ -153,15 +158,15 @@ const CLUSTERS: &str = "type.googleapis.com/envoy.config.cluster.v3.Cluster";
 const ENDPOINTS: &str = "type.googleapis.com/envoy.config.endpoint.v3.ClusterLoadAssignment";
 const LISTENERS: &str = "type.googleapis.com/envoy.config.listener.v3.Listener";
 const SCOPED: &str = "type.googleapis.com/envoy.config.route.v3.ScopedRouteConfiguration";
-const TABLES: &str = "type.googleapis.com/envoy.config.route.v3.RouteConfiguration";
+const ROUTE_TABLES: &str = "type.googleapis.com/envoy.config.route.v3.RouteConfiguration";
 
-pub struct Proxy {
-    /// When it accepted each route table after its first ones.
-    pub tables: watch::Receiver<Vec<Instant>>,
+pub struct SimulatedProxy {
+    /// The times at which the proxy accepted route tables, from the last of its initial ones on.
+    pub route_table_acks: watch::Receiver<Vec<Instant>>,
 }
 
-impl Proxy {
-    /// Returns once it has its whole configuration.
+impl SimulatedProxy {
+    /// Connects, and returns once the proxy has received its whole configuration.
     pub async fn connect(xds: SocketAddr) -> Result<Self> {
         let channel = Channel::from_shared(format!("http://{xds}"))?.connect().await?;
         let (requests, outgoing) = mpsc::unbounded_channel();
@@ -201,27 +206,29 @@ impl Proxy {
                     (CLUSTERS, _) => ask(ENDPOINTS, change(names, removed)),
                     (ENDPOINTS, true) => ask(LISTENERS, Default::default()),
                     (LISTENERS, true) => {
-                        unscoped = resources.iter().filter_map(table_of).collect();
+                        unscoped = resources.iter().filter_map(route_table_name).collect();
                         ask(SCOPED, Default::default());
                     }
                     (SCOPED, true) => {
                         let names = if names.is_empty() { unscoped.clone() } else { names };
                         awaited = names.len();
-                        ask(TABLES, change(names, Vec::new()));
+                        ask(ROUTE_TABLES, change(names, Vec::new()));
                     }
-                    (TABLES, _) if awaited > 1 => awaited -= 1,
-                    (TABLES, _) => accepted.send_modify(|times| times.push(Instant::now())),
+                    (ROUTE_TABLES, _) if awaited > 1 => awaited -= 1,
+                    (ROUTE_TABLES, _) => accepted.send_modify(|times| times.push(Instant::now())),
                     _ => {}
                 }
             }
         });
         tables.changed().await.context("the stream has ended")?;
-        Ok(Self { tables })
+        Ok(Self { route_table_acks: tables })
     }
 
-    async fn accepts_a_table(&mut self, since: Instant) -> Result<Instant> {
-        let times =
-            self.tables.wait_for(|times| times.last().is_some_and(|at| *at > since)).await?;
+    async fn wait_for_route_table_ack(&mut self, since: Instant) -> Result<Instant> {
+        let times = self
+            .route_table_acks
+            .wait_for(|times| times.last().is_some_and(|at| *at > since))
+            .await?;
         Ok(times[times.len() - 1])
     }
 }

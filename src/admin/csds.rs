@@ -1,4 +1,5 @@
-//! The client status discovery service, for this replica's proxies.
+//! Envoy's Client Status Discovery Service (CSDS). It reports the status of each xDS resource on
+//! each proxy that is connected to this replica.
 
 use envoy_types::pb::{
     envoy::{
@@ -19,8 +20,8 @@ use tonic::{Request, Response, Result, Status, Streaming};
 
 use super::Admin;
 use crate::{
-    snapshot::{Resource, Type},
-    xds::{Delivery, Proxy},
+    snapshot::{Resource, ResourceType},
+    xds::{DeliveryState, Proxy},
 };
 
 #[tonic::async_trait]
@@ -33,39 +34,40 @@ impl ClientStatusDiscoveryService for Admin {
     ) -> Result<Response<Self::StreamClientStatusStream>> {
         let (this, requests) =
             (self.clone(), call.into_inner().take_until(self.stop.clone().cancelled_owned()));
-        Ok(requests.map(move |request| answer(&this, &request?)).boxed().into())
+        Ok(requests.map(move |request| client_status(&this, &request?)).boxed().into())
     }
 
     async fn fetch_client_status(
         &self,
         call: Request<ClientStatusRequest>,
     ) -> Result<Response<ClientStatusResponse>> {
-        Ok(answer(self, call.get_ref())?.into())
+        Ok(client_status(self, call.get_ref())?.into())
     }
 }
 
-fn answer(admin: &Admin, request: &ClientStatusRequest) -> Result<ClientStatusResponse> {
+fn client_status(admin: &Admin, request: &ClientStatusRequest) -> Result<ClientStatusResponse> {
     let ads = admin.ads()?;
     let (fleets, mut config) = (ads.fleets(), Vec::new());
     for proxy in ads.proxies(|_| true).iter().filter(|it| !it.is_remote()) {
-        let verdicts = request
+        let matches = request
             .node_matchers
             .iter()
             .map(|it| is_match(it, &proxy.node_id))
             .collect::<Result<Vec<_>>>()?;
-        if !verdicts.is_empty() && !verdicts.contains(&true) {
+        if !matches.is_empty() && !matches.contains(&true) {
             continue;
         }
         let snapshot = fleets.get(&proxy.fleet).unwrap_or_default();
-        let resources = Type::ALL
+        let resources = ResourceType::ALL
             .into_iter()
             .flat_map(|kind| snapshot.of(kind).values().map(move |it| (kind, it)));
-        let resources =
-            resources.map(|(kind, it)| entry(proxy, kind, it, !request.exclude_resource_contents));
+        let resources = resources.map(|(kind, it)| {
+            xds_config_status(proxy, kind, it, !request.exclude_resource_contents)
+        });
         let node = Node {
             id: proxy.node_id.to_string(),
             cluster: proxy.fleet.to_string(),
-            user_agent_version_type: Some(UserAgentVersion(proxy.version.to_string())),
+            user_agent_version_type: Some(UserAgentVersion(proxy.envoy_version.to_string())),
             ..Default::default()
         };
         config.push(ClientConfig {
@@ -77,25 +79,34 @@ fn answer(admin: &Admin, request: &ClientStatusRequest) -> Result<ClientStatusRe
     Ok(ClientStatusResponse { config })
 }
 
-fn entry(proxy: &Proxy, kind: Type, resource: &Resource, with_contents: bool) -> GenericXdsConfig {
-    let (ours, theirs) = match proxy.delivery(kind, resource) {
-        Delivery::Unsent => (ConfigStatus::NotSent, ClientResourceStatus::Unknown),
-        Delivery::Unanswered => (ConfigStatus::Stale, ClientResourceStatus::Requested),
-        Delivery::Accepted => (ConfigStatus::Synced, ClientResourceStatus::Acked),
-        Delivery::Refused => (ConfigStatus::Error, ClientResourceStatus::Nacked),
+fn xds_config_status(
+    proxy: &Proxy,
+    kind: ResourceType,
+    resource: &Resource,
+    with_contents: bool,
+) -> GenericXdsConfig {
+    let (config_status, client_status) = match proxy.delivery_state(kind, resource) {
+        DeliveryState::Unsent => (ConfigStatus::NotSent, ClientResourceStatus::Unknown),
+        DeliveryState::AwaitingAck => (ConfigStatus::Stale, ClientResourceStatus::Requested),
+        DeliveryState::Accepted => (ConfigStatus::Synced, ClientResourceStatus::Acked),
+        DeliveryState::Rejected => (ConfigStatus::Error, ClientResourceStatus::Nacked),
     };
     let version_info = resource.version.to_string();
-    // The other types can hold keys and credentials.
-    let is_shown = with_contents && matches!(kind, Type::Cluster | Type::Endpoints | Type::Scope);
+    // Omit the contents of the other types, which can contain keys and credentials.
+    let is_shown = with_contents
+        && matches!(
+            kind,
+            ResourceType::Cluster | ResourceType::Endpoints | ResourceType::RouteScope
+        );
     GenericXdsConfig {
         type_url: kind.url().into(),
         name: resource.name.to_string(),
         xds_config: is_shown
             .then(|| Any { type_url: kind.url().into(), value: resource.bytes.to_vec() }),
-        config_status: ours.into(),
-        client_status: theirs.into(),
-        error_state: proxy.verdicts.refuses(kind, resource).map(|words| UpdateFailureState {
-            details: words.to_string(),
+        config_status: config_status.into(),
+        client_status: client_status.into(),
+        error_state: proxy.acks.nack_error(kind, resource).map(|detail| UpdateFailureState {
+            details: detail.to_string(),
             version_info: version_info.clone(),
             ..Default::default()
         }),
@@ -115,8 +126,8 @@ fn is_match(matcher: &NodeMatcher, id: &str) -> Result<bool> {
         Some(MatchPattern::Prefix(text)) => Ok(fold(id).starts_with(&fold(text))),
         Some(MatchPattern::Suffix(text)) => Ok(fold(id).ends_with(&fold(text))),
         Some(MatchPattern::Contains(text)) => Ok(fold(id).contains(&fold(text))),
-        _ => {
-            Err(Status::unimplemented("a node_id is matched by exact, prefix, suffix or contains"))
-        }
+        _ => Err(Status::unimplemented(
+            "node_id supports only exact, prefix, suffix and contains matchers",
+        )),
     }
 }

@@ -1,4 +1,5 @@
-//! The admin service, and reflection.
+//! The gRPC side of the admin address: `AdminService` from `admin.proto`, and server reflection.
+//! [`routes`] also mounts CSDS.
 
 use std::convert::Infallible;
 
@@ -24,11 +25,12 @@ pub(super) fn routes(service: &Admin) -> Router {
         .into_axum_router()
         .route("/grpc.reflection.v1.ServerReflection/ServerReflectionInfo", post(reflect))
         .route("/grpc.reflection.v1alpha.ServerReflection/ServerReflectionInfo", post(reflect))
-        // A gRPC client reads this as UNIMPLEMENTED.
+        // A gRPC client reads HTTP 404 as UNIMPLEMENTED.
         .fallback(async || StatusCode::NOT_FOUND)
 }
 
-/// Its index of Envoy's protos is larger than all else in a small server, so each call makes one.
+/// Serves gRPC reflection. The service is built for each call and then dropped, because its index
+/// of Envoy's protos would use more memory than everything else in a small server.
 async fn reflect(
     call: axum::extract::Request,
 ) -> Result<http::Response<tonic::body::Body>, Infallible> {
@@ -88,8 +90,8 @@ impl admin::AdminService for Admin {
         let reasons = match self.ads() {
             Ok(ads) => {
                 let this = self.clone();
-                let reasons = self.look(move |model| {
-                    inspect::pending(model, &this.view().survey, &ads, call.get_ref())
+                let reasons = self.with_model(move |model| {
+                    inspect::pending(model, &this.view().source_status, &ads, call.get_ref())
                 });
                 reasons.await?.map_err(Status::invalid_argument)?
             }

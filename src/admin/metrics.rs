@@ -1,4 +1,5 @@
-//! `/metrics`. The gauges are worked out for each scrape, so none outlives what it counts.
+//! The `/metrics` endpoint. [`scrape`] computes the gauges afresh for each scrape, so a series
+//! disappears together with the thing that it measures.
 
 use std::{collections::BTreeMap, sync::atomic::AtomicU64};
 
@@ -11,20 +12,21 @@ use prometheus_client::{
 };
 
 use super::Admin;
-use crate::{ir, metrics::METRICS, pipeline::View, resource::Severity};
+use crate::{ir, metrics::METRICS, pipeline::StatusView, resource::Severity};
 
 type Gauges = Family<Vec<(&'static str, String)>, Gauge<f64, AtomicU64>>;
 
 const MEDIA_TYPE: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
 pub(super) async fn scrape(State(admin): State<Admin>) -> impl IntoResponse {
-    let secrets = admin.look(|model| Vec::from_iter(model.translator.secrets().cloned())).await;
+    let secrets =
+        admin.with_model(|model| Vec::from_iter(model.translator.secrets().cloned())).await;
     let (view, mut registry) = (admin.view(), Registry::with_prefix("chancery"));
     METRICS.register(&mut registry);
 
     let serving = Gauge::<i64>::default();
     serving.set(admin.ads().is_ok().into());
-    registry.register("serving", "Whether there is a first snapshot", serving);
+    registry.register("serving", "Whether the first snapshot has been built", serving);
 
     let mut gauges = |name: &str, help: &str| {
         let family = Gauges::default();
@@ -37,10 +39,12 @@ pub(super) async fn scrape(State(admin): State<Admin>) -> impl IntoResponse {
         let count = states.iter().filter(|it| *it == state).count();
         proxies.get_or_create(&vec![("state", state.replace(' ', "_"))]).set(count as f64);
     }
-    let problems =
-        gauges("source_problems", "Mistakes in the input that belong to no single object");
+    let problems = gauges(
+        "source_problems",
+        "Errors and warnings in the sources that belong to no single object",
+    );
     for (severity, label) in [(Severity::Error, "error"), (Severity::Warning, "warning")] {
-        let count = view.survey.problems.iter().filter(|it| it.severity == severity).count();
+        let count = view.source_status.problems.iter().filter(|it| it.severity == severity).count();
         problems.get_or_create(&vec![("severity", label.into())]).set(count as f64);
     }
     let objects = gauges(
@@ -57,20 +61,22 @@ pub(super) async fn scrape(State(admin): State<Admin>) -> impl IntoResponse {
         "Days until the first certificate of a served secret expires",
     );
     for secret in secrets.unwrap_or_default() {
-        let Some(validity) = ir::validity(&secret.certificates) else { continue };
+        let Some(validity) = ir::validity_period(&secret.certificates) else { continue };
         let days = validity.end.duration_since(Timestamp::now()).as_secs_f64() / 86_400.0;
         expiry.get_or_create(&vec![("secret", secret.name.escape_default().to_string())]).set(days);
     }
 
     let mut text = String::new();
-    encode(&mut text, &registry).expect("a string takes any text");
+    encode(&mut text, &registry).expect("writing to a String cannot fail");
     ([(http::header::CONTENT_TYPE, MEDIA_TYPE)], text)
 }
 
-fn count_conditions(view: &View) -> BTreeMap<(&'static str, &'static str, String), f64> {
+/// Counts the objects by kind, condition type and condition status.
+fn count_conditions(view: &StatusView) -> BTreeMap<(&'static str, &'static str, String), f64> {
     let mut counts = BTreeMap::new();
-    for (key, row) in &view.rows {
-        let conditions = row.status.subjects().flat_map(|(_, conditions)| conditions);
+    for (key, object_status) in &view.statuses {
+        let conditions =
+            object_status.status.conditions_by_scope().flat_map(|(_, conditions)| conditions);
         let labels = conditions.map(|it| (key.kind.name, it.kind, format!("{:?}", it.status)));
         for labels in std::collections::BTreeSet::from_iter(labels) {
             *counts.entry(labels).or_default() += 1.0;

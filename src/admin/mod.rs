@@ -1,5 +1,8 @@
-//! The admin address: the gRPC service of `proto/`, CSDS, metrics and the status page. Nothing
-//! here changes anything.
+//! The read-only server on `--admin-address`.
+//!
+//! [`Admin`] serves the admin gRPC service ([`grpc`]), CSDS ([`csds`]), Prometheus metrics
+//! ([`metrics`]) and the status page ([`page`]) on one port, behind [`authorize`]. The reports
+//! themselves are computed in [`inspect`].
 
 mod csds;
 mod grpc;
@@ -23,16 +26,18 @@ use tonic::{Status, transport::Server};
 
 use crate::{
     inspect::{self, pb},
-    pipeline::{Inspector, Model, View},
+    pipeline::{Inspector, Model, StatusView},
     xds::{self, Access, Ads, Caller},
 };
 
-/// The least time between two updates to a watcher.
-const PACE: Duration = Duration::from_millis(250);
+/// How often to poll for changes, and so the shortest time between two updates to a watcher.
+const WATCH_POLL_INTERVAL: Duration = Duration::from_millis(250);
 
+/// The state that all admin handlers share.
 #[derive(Clone)]
 pub(crate) struct Admin {
-    pub view: watch::Receiver<View>,
+    pub view: watch::Receiver<StatusView>,
+    /// `None` until the first snapshot has been built.
     pub ads: watch::Receiver<Option<Arc<Ads>>>,
     pub inspector: Inspector,
     pub stop: CancellationToken,
@@ -47,11 +52,11 @@ impl Admin {
         let pages = page::routes().route("/metrics", get(metrics::scrape)).with_state(self.clone());
         let routes = grpc::routes(&self)
             .merge(pages)
-            .layer(middleware::from_fn_with_state(access.clone(), guard));
+            .layer(middleware::from_fn_with_state(access.clone(), authorize));
         self.run(routes, listener, access).await
     }
 
-    /// For a scraper that has no credentials.
+    /// Serves only `/metrics`, without authentication, for `--metrics-address`.
     pub async fn serve_metrics(self, listener: TcpListener) -> Result<(), tonic::transport::Error> {
         let routes = Router::new().route("/metrics", get(metrics::scrape)).with_state(self.clone());
         self.run(routes, listener, Access::Open).await
@@ -70,7 +75,7 @@ impl Admin {
             .await
     }
 
-    fn view(&self) -> View {
+    fn view(&self) -> StatusView {
         self.view.borrow().clone()
     }
 
@@ -83,29 +88,35 @@ impl Admin {
         self.ads().map(|ads| inspect::proxies(&ads)).unwrap_or_default()
     }
 
-    async fn look<T: Send + 'static>(
+    /// Runs a function on the pipeline's model. Fails until the first snapshot has been built.
+    async fn with_model<T: Send + 'static>(
         &self,
         look: impl FnOnce(&Model) -> T + Send + 'static,
     ) -> Result<T, Status> {
         self.ads()?;
-        self.inspector.look(look).await.ok_or_else(|| Status::unavailable("shutting down"))
+        self.inspector.inspect(look).await.ok_or_else(|| Status::unavailable("shutting down"))
     }
 
     async fn explain(&self, request: &pb::ExplainRequest) -> Result<pb::Explanation, Status> {
         let request = inspect::Request::parse(request).map_err(Status::invalid_argument)?;
-        self.look(move |model| inspect::explain(model, &request)).await
+        self.with_model(move |model| inspect::explain(model, &request)).await
     }
 
-    /// Yields at once, and then after any change. It polls, since a proxy's progress wakes nobody.
+    /// Yields once immediately, and then after each change to status, proxies or snapshots. It
+    /// polls, because nothing sends a notification when a proxy ACKs.
     fn changes(&self) -> impl Stream<Item = ()> + use<> {
         let changes = stream::unfold((self.clone(), None), async |(this, seen)| {
             loop {
                 if seen.is_some() {
-                    sleep(PACE).await;
+                    sleep(WATCH_POLL_INTERVAL).await;
                 }
-                let View { rows, survey } = this.view();
-                let now =
-                    Some((rows, survey, this.proxies(), this.ads().map(|it| it.fleets()).ok()));
+                let StatusView { statuses, source_status } = this.view();
+                let now = Some((
+                    statuses,
+                    source_status,
+                    this.proxies(),
+                    this.ads().map(|it| it.fleets()).ok(),
+                ));
                 if now != seen {
                     return Some(((), (this, now)));
                 }
@@ -115,30 +126,34 @@ impl Admin {
     }
 }
 
-async fn guard(State(access): State<Access>, request: Request, next: Next) -> Response {
+/// Middleware that rejects callers who are not admins, and requests made through DNS rebinding.
+async fn authorize(State(access): State<Access>, request: Request, next: Next) -> Response {
     let is_grpc = request
         .headers()
         .get(header::CONTENT_TYPE)
         .is_some_and(|it| it.as_bytes().starts_with(b"application/grpc"));
     let is_local = matches!(access, Access::Local(_));
-    // A scraper runs as a user of its own, and `--metrics-address` shows the same to anyone.
+    // On loopback, any user may read `/metrics`: a scraper runs as its own user, and
+    // `--metrics-address` would show the same data to anyone.
     let is_open = is_local && request.uri().path() == "/metrics";
     match Caller::of(request.extensions())
         .and_then(|it| if is_open { Ok(()) } else { it.check_admin() })
     {
         Err(status) if is_grpc => status.into_http(),
         Err(status) => (StatusCode::FORBIDDEN, format!("{}\n", status.message())).into_response(),
-        // A web page may have pointed its own name at loopback.
-        Ok(()) if is_local && !names_this_machine(&request) => {
-            (StatusCode::FORBIDDEN, "on loopback, ask for localhost or an IP address\n")
-                .into_response()
-        }
+        // Block DNS rebinding, in which a web page points its own hostname at loopback.
+        Ok(()) if is_local && !host_is_localhost_or_ip(&request) => (
+            StatusCode::FORBIDDEN,
+            "on loopback, the Host header must be localhost or an IP address\n",
+        )
+            .into_response(),
         Ok(()) => next.run(request).await,
     }
 }
 
-/// A browser speaks HTTP/2 only over TLS, so it always sends this header here.
-fn names_this_machine(request: &Request) -> bool {
+/// Whether the Host header is `localhost`, an IP address, or absent. An absent header is safe:
+/// browsers use HTTP/2 only over TLS, so on this plaintext port they always send it.
+fn host_is_localhost_or_ip(request: &Request) -> bool {
     request.headers().get(header::HOST).is_none_or(|host| {
         Authority::try_from(host.as_bytes()).is_ok_and(|it| {
             it.host().eq_ignore_ascii_case("localhost")

@@ -1,4 +1,4 @@
-//! `HOST:PORT` on the command line.
+//! [`HostPort`], the type of the flags that take `HOST:PORT`.
 
 use std::{
     fmt,
@@ -16,7 +16,7 @@ pub(super) struct HostPort {
 }
 
 impl HostPort {
-    /// Prefers IPv4, as the Envoys that we configure do.
+    /// Resolves the host. Prefers IPv4, as the Envoys that Chancery configures do.
     pub fn resolve(&self) -> anyhow::Result<SocketAddr> {
         let found = (self.host.as_str(), self.port).to_socket_addrs().ok();
         found

@@ -1,49 +1,50 @@
-//! `chancery bootstrap`
+//! `chancery bootstrap`: prints the bootstrap configuration with which an Envoy connects to
+//! Chancery as a proxy of one fleet. See [`Bootstrap`] for the flags.
 
 use anyhow::ensure;
 use clap::Args;
 
-use super::{XDS_ADDRESS, address::HostPort, emit, print};
+use super::{XDS_ADDRESS, address::HostPort, print, write_stdout};
 use crate::{
     resource::field::{DnsLabel, Subdomain},
-    translate::bootstrap::{self, Admin, ClientFiles},
+    translate::bootstrap::{self, Admin, ClientTlsFiles},
 };
 
 #[derive(Args)]
 pub(super) struct Bootstrap {
     /// NAMESPACE/NAME of a Gateway, or the name of a GatewayClass that merges its Gateways
-    #[arg(value_parser = fleet)]
+    #[arg(value_parser = parse_fleet)]
     fleet: String,
-    /// Where Envoy finds Chancery
+    /// The address at which Envoy reaches Chancery's xDS server
     #[arg(long, env = "CHANCERY_XDS_ADDRESS", default_value = XDS_ADDRESS, value_name = "HOST:PORT")]
     xds_address: HostPort,
-    /// A loopback address for Envoy's admin interface, which metrics.port needs. It is otherwise off
+    /// Enable Envoy's admin interface on this loopback address. Required for metrics.port
     #[arg(long, env = "CHANCERY_ENVOY_ADMIN_ADDRESS", value_name = "HOST:PORT")]
     envoy_admin_address: Option<HostPort>,
     /// Use state-of-the-world xDS rather than delta
     #[arg(long, env = "CHANCERY_SOTW", value_parser = clap::builder::BoolishValueParser::new())]
     sotw: bool,
     #[command(flatten)]
-    stats: Stats,
-    /// The authority that Envoy checks Chancery's certificate against
+    stats: EnvoyStatsArgs,
+    /// The CA certificate with which Envoy verifies Chancery's certificate
     #[arg(long, env = "CHANCERY_XDS_CA", value_name = "FILE", requires_all = ["client_cert", "client_key"])]
     xds_ca: Option<String>,
-    /// Envoy's certificate, with the URI spiffe://TRUST-DOMAIN/fleet/FLEET
+    /// Envoy's client certificate, with the URI SAN spiffe://TRUST-DOMAIN/fleet/FLEET
     #[arg(long, env = "CHANCERY_CLIENT_CERT", value_name = "FILE", requires = "xds_ca")]
     client_cert: Option<String>,
-    /// The key of Envoy's certificate
+    /// The private key of --client-cert
     #[arg(long, env = "CHANCERY_CLIENT_KEY", value_name = "FILE", requires = "xds_ca")]
     client_key: Option<String>,
 }
 
 #[derive(Args)]
-pub(super) struct Stats {
-    /// Have Envoy keep all statistics of each backend, at more than twice the memory
+pub(super) struct EnvoyStatsArgs {
+    /// Make Envoy keep all statistics for each backend. This more than doubles its memory use
     #[arg(long, env = "CHANCERY_ALL_ENVOY_STATS", value_parser = clap::builder::BoolishValueParser::new())]
     pub all_envoy_stats: bool,
 }
 
-fn fleet(text: &str) -> Result<String, String> {
+fn parse_fleet(text: &str) -> Result<String, String> {
     let name = match text.split_once('/') {
         Some((namespace, name)) => DnsLabel::parse(namespace).map(|_| name)?,
         None => text,
@@ -59,8 +60,8 @@ impl Bootstrap {
             "--envoy-admin-address must be on loopback: anyone who reaches it can stop or reconfigure Envoy"
         );
         let tls = match (&self.xds_ca, &self.client_cert, &self.client_key) {
-            (Some(authority), Some(certificate), Some(key)) => {
-                Some(ClientFiles { authority, certificate, key })
+            (Some(ca_certificate), Some(certificate), Some(key)) => {
+                Some(ClientTlsFiles { ca_certificate, certificate, key })
             }
             _ => None,
         };
@@ -74,7 +75,7 @@ impl Bootstrap {
             all_stats: self.stats.all_envoy_stats,
             tls,
         };
-        emit(&print::yaml(&file.to_json())?)?;
+        write_stdout(&print::yaml(&file.to_json())?)?;
         Ok(true)
     }
 }

@@ -1,29 +1,30 @@
-//! `chancery diff`
+//! `chancery diff`: loads two sets of manifests and prints their [`ConfigDiff`].
 
 use std::path::PathBuf;
 
 use clap::Args;
 
 use super::{
-    Controller, emit, offline,
-    print::{Prose, printable},
+    ControllerArgs, offline,
+    print::{TextFormat, strip_control_chars},
+    write_stdout,
 };
-use crate::{inspect::diff::Difference, transform::Registry};
+use crate::{inspect::diff::ConfigDiff, transform::Registry};
 
 #[derive(Args)]
 #[command(
-    after_help = "Exit codes: 0 nothing changes, 1 something does, 2 the command could not run."
+    after_help = "Exit codes: 0 no differences, 1 differences found, 2 the command could not run."
 )]
 pub(super) struct Diff {
-    /// A file, a folder, or - for standard input
+    /// The current manifests: a file, a folder, or - for standard input
     old: PathBuf,
-    /// What takes its place
+    /// The new manifests: a file, a folder, or - for standard input
     new: PathBuf,
     #[command(flatten)]
-    controller: Controller,
+    controller: ControllerArgs,
     /// How to print the result
     #[arg(short, long, env = "CHANCERY_OUTPUT", value_enum, default_value_t)]
-    output: Prose,
+    output: TextFormat,
 }
 
 impl Diff {
@@ -32,15 +33,15 @@ impl Diff {
             self.old != self.new || self.old.as_os_str() != "-",
             "only one side can be standard input"
         );
-        let old = offline::load_whole(&[self.old], &self.controller, registry.clone())?;
-        let new = offline::load_whole(&[self.new], &self.controller, registry)?;
-        let difference = Difference::between(&old, &new);
+        let old = offline::load_strict(&[self.old], &self.controller, registry.clone())?;
+        let new = offline::load_strict(&[self.new], &self.controller, registry)?;
+        let difference = ConfigDiff::between(&old, &new);
         let mut sections = Vec::new();
         for (title, lines) in
             difference.sections().into_iter().filter(|(_, lines)| !lines.is_empty())
         {
             let lines = lines.iter().map(|it| {
-                printable(&format!("{} {}: {}", it.change, it.subject, it.detail)) + "\n"
+                strip_control_chars(&format!("{} {}: {}", it.change, it.subject, it.detail)) + "\n"
             });
             sections.push(format!("{title}\n{}", String::from_iter(lines)));
         }
@@ -49,9 +50,9 @@ impl Diff {
             (!is_same && difference.drains.is_empty())
                 .then(|| "Envoy drains no connection.\n".into()),
         );
-        emit(&match self.output {
-            Prose::Text => sections.join("\n"),
-            Prose::Json => serde_json::to_string_pretty(&difference)? + "\n",
+        write_stdout(&match self.output {
+            TextFormat::Text => sections.join("\n"),
+            TextFormat::Json => serde_json::to_string_pretty(&difference)? + "\n",
         })?;
         Ok(is_same)
     }

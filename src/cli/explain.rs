@@ -1,14 +1,16 @@
-//! `chancery explain`
+//! `chancery explain`: shows how a request would be routed. [`Explain`] asks a running server, or
+//! reads manifests with `--from`, and prints the result of [`inspect::explain()`].
 
 use std::path::PathBuf;
 
 use clap::Args;
 
 use super::{
-    Controller,
-    client::{self, Server},
-    emit, offline,
-    print::{self, Prose},
+    ControllerArgs,
+    client::{self, AdminClientArgs},
+    offline,
+    print::{self, TextFormat},
+    write_stdout,
 };
 use crate::{
     inspect::{self, pb},
@@ -16,29 +18,32 @@ use crate::{
 };
 
 #[derive(Args)]
-#[command(after_help = "Exit codes: 0 a route takes it, 1 none does, 2 the command could not run.")]
+#[command(
+    after_help = "Exit codes: 0 a route matches, 1 no route matches, 2 the command could not run."
+)]
 pub(super) struct Explain {
-    /// Its port chooses the listeners, and its host is the server name for TLS. No request is sent
+    /// The request's URL. Its port selects the listeners, and its host is the TLS server name
+    /// (SNI). No request is sent
     url: String,
     /// The request's method
     #[arg(short = 'X', long, default_value = "GET")]
     method: String,
-    /// A header of the request
+    /// A request header. Can be repeated
     #[arg(short = 'H', long = "header", value_name = "'NAME: VALUE'")]
     headers: Vec<String>,
-    /// Read these files and folders, rather than ask a running server
+    /// Read these files and folders instead of asking a running server
     #[arg(long, num_args = 1.., value_name = "PATH")]
     from: Vec<PathBuf>,
-    /// Where several fleets have the port [default: the one that fits best]
+    /// The fleet to use when several listen on the port [default: the best match]
     #[arg(long)]
     fleet: Option<String>,
     #[command(flatten)]
-    server: Server,
+    server: AdminClientArgs,
     #[command(flatten)]
-    controller: Controller,
+    controller: ControllerArgs,
     /// How to print the result
     #[arg(short, long, env = "CHANCERY_OUTPUT", value_enum, default_value_t)]
-    output: Prose,
+    output: TextFormat,
 }
 
 impl Explain {
@@ -51,12 +56,12 @@ impl Explain {
                 Ok(server.connect().await?.explain(asked).await?.into_inner())
             })?,
             false => {
-                inspect::explain(&offline::load_whole(&from, &controller, registry)?, &request)
+                inspect::explain(&offline::load_strict(&from, &controller, registry)?, &request)
             }
         };
-        emit(&match output {
-            Prose::Text => text(&explanation),
-            Prose::Json => serde_json::to_string_pretty(&explanation)? + "\n",
+        write_stdout(&match output {
+            TextFormat::Text => text(&explanation),
+            TextFormat::Json => serde_json::to_string_pretty(&explanation)? + "\n",
         })?;
         Ok(explanation.route.is_some())
     }
@@ -68,7 +73,7 @@ fn text(explanation: &pb::Explanation) -> String {
         let origin = if is_new { format!("  [{}]", origin(step)) } else { String::new() };
         rows.push([format!("  {}", step.stage), format!("{}{origin}", step.text)]);
     }
-    let mut text = print::printable(&explanation.summary) + "\n";
+    let mut text = print::strip_control_chars(&explanation.summary) + "\n";
     if !rows.is_empty() {
         text += &format!("\n{}", print::columns(&rows));
     }
@@ -79,7 +84,7 @@ fn text(explanation: &pb::Explanation) -> String {
         explanation
             .near_misses
             .iter()
-            .map(|it| print::printable(&format!("  {}: {}", origin(it), it.text)) + "\n"),
+            .map(|it| print::strip_control_chars(&format!("  {}: {}", origin(it), it.text)) + "\n"),
     );
     text
 }

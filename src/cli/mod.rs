@@ -1,4 +1,12 @@
-//! Flags, wiring and shutdown.
+//! The `chancery` command line. [`run`] parses the flags and runs one [`Command`].
+//!
+//! - [`serve`] wires up the server, with [`cluster`] for `--kubernetes`, [`store`] for `--store`
+//!   and [`supervisor`] for `--envoy`.
+//! - [`offline`] (`check`, `translate`), [`diff`] and [`bootstrap`] need no server.
+//! - [`query`] (`status`, `health`) and [`wait`] call a running server through [`client`].
+//!   [`explain`] works either way.
+//!
+//! Each command's `run` returns `Ok(true)` for exit code 0, `Ok(false)` for 1, and an error for 2.
 
 mod address;
 mod bootstrap;
@@ -30,7 +38,7 @@ const ADMIN_ADDRESS: &str = "127.0.0.1:19000";
 #[derive(Parser)]
 #[command(
     version,
-    after_help = "Exit codes: 0 all is well, 1 something is not, 2 the command could not run."
+    after_help = "Exit codes: 0 success, 1 the command found a problem, 2 the command could not run."
 )]
 struct Cli {
     #[command(subcommand)]
@@ -39,23 +47,23 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
-    /// Serve manifests to Envoy, and follow their changes
+    /// Run the control plane: watch manifests and serve them to Envoy over xDS
     Serve(Box<serve::Serve>),
-    /// Print the file that starts an Envoy for a fleet
+    /// Print an Envoy bootstrap configuration for a fleet
     Bootstrap(bootstrap::Bootstrap),
-    /// Say what would be accepted of some manifests, and what not
+    /// Validate manifests and print the status that each object would get
     Check(offline::Check),
-    /// Print the Envoy resources that some manifests stand for
+    /// Print the Envoy resources that manifests translate to
     Translate(offline::Translate),
-    /// Say where a request goes, and why
+    /// Show how a request would be routed, and why
     Explain(explain::Explain),
-    /// Say what would change if some manifests took the place of others
+    /// Show what would change if one set of manifests replaced another
     Diff(diff::Diff),
     /// Show the status of a running server's objects and proxies
     Status(query::Status),
     /// Wait until objects are live on all of their proxies
     Wait(wait::Wait),
-    /// Ask a running server whether it is serving
+    /// Check whether a running server is serving xDS
     Health(query::Health),
     /// Print the completions for a shell
     Completions { shell: clap_complete::Shell },
@@ -64,14 +72,14 @@ enum Command {
 }
 
 #[derive(Args)]
-struct Controller {
-    /// The controllerName of the GatewayClasses that are ours
+struct ControllerArgs {
+    /// Handle the GatewayClasses that have this controllerName
     #[arg(long, env = "CHANCERY_CONTROLLER_NAME", value_name = "NAME")]
     #[arg(default_value = "chancery.dev/gateway", value_parser = ControllerName::parse)]
     controller_name: ControllerName,
 }
 
-impl Controller {
+impl ControllerArgs {
     fn settings(&self) -> Settings {
         Settings {
             controller: self.controller_name.0.clone(),
@@ -90,7 +98,7 @@ fn environment() -> std::collections::BTreeMap<String, String> {
 
 /// Runs the `chancery` command line, with the kinds of `registry`.
 pub fn run(registry: Registry) -> ExitCode {
-    let all_is_well = match Cli::parse().command {
+    let succeeded = match Cli::parse().command {
         Command::Serve(command) => command.run(registry),
         Command::Bootstrap(command) => command.run(),
         Command::Check(command) => command.run(registry),
@@ -101,9 +109,9 @@ pub fn run(registry: Registry) -> ExitCode {
         Command::Diff(command) => command.run(registry),
         Command::Wait(command) => command.run(&registry),
         Command::Completions { shell } => completions(shell),
-        Command::Schema => emit(JSON_SCHEMA).map(|()| true).map_err(Into::into),
+        Command::Schema => write_stdout(JSON_SCHEMA).map(|()| true).map_err(Into::into),
     };
-    match all_is_well {
+    match succeeded {
         Ok(true) => ExitCode::SUCCESS,
         Ok(false) => ExitCode::from(1),
         Err(error) => {
@@ -116,12 +124,12 @@ pub fn run(registry: Registry) -> ExitCode {
 fn completions(shell: clap_complete::Shell) -> anyhow::Result<bool> {
     let mut script = Vec::new();
     clap_complete::generate(shell, &mut Cli::command(), "chancery", &mut script);
-    emit(str::from_utf8(&script)?)?;
+    write_stdout(str::from_utf8(&script)?)?;
     Ok(true)
 }
 
-/// Writes to standard output. A reader that has seen enough, such as `head`, is no error.
-fn emit(text: &str) -> io::Result<()> {
+/// Writes to standard output. A broken pipe, as when the output is piped to `head`, is ignored.
+fn write_stdout(text: &str) -> io::Result<()> {
     match io::Write::write_all(&mut io::stdout(), text.as_bytes()) {
         Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
         outcome => outcome,

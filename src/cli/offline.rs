@@ -1,15 +1,16 @@
-//! `chancery check` and `chancery translate`, which read files once and need no server.
+//! `chancery check` ([`Check`]) and `chancery translate` ([`Translate`]), which read files once and
+//! need no server. `diff` and `explain --from` load their files through [`load_strict`].
 
 use std::{path::PathBuf, sync::Arc};
 
 use clap::{Args, ValueEnum};
 use serde_json::{Map, json};
 
-use super::{Controller, emit, print};
+use super::{ControllerArgs, print, write_stdout};
 use crate::{
     inspect,
     inspect::pb,
-    pipeline::{Model, View},
+    pipeline::{Model, StatusView},
     source::file,
     transform::Registry,
     translate,
@@ -21,34 +22,41 @@ struct Input {
     #[arg(required = true, value_name = "PATH")]
     paths: Vec<PathBuf>,
     #[command(flatten)]
-    controller: Controller,
+    controller: ControllerArgs,
 }
 
+/// Reads the files once and builds the model, as a server would.
 pub(super) fn load(
     paths: &[PathBuf],
-    controller: &Controller,
+    controller: &ControllerArgs,
     registry: Registry,
-) -> anyhow::Result<(Model, View)> {
+) -> anyhow::Result<(Model, StatusView)> {
     let update = file::read(paths, &registry.catalog())?;
     let mut model = Model::new(registry, controller.settings());
     model.apply(update.objects, jiff::Timestamp::now());
-    let view = View { rows: model.board.rows().clone(), survey: Arc::new(update.survey) };
+    let view = StatusView {
+        statuses: model.status_store.statuses().clone(),
+        source_status: Arc::new(update.source_status),
+    };
     Ok((model, view))
 }
 
-/// For a command whose answer would be wrong without a file that cannot be read. It tells of
-/// lesser mistakes in files on standard error.
-pub(super) fn load_whole(
+/// Like [`load`], but fails if any file cannot be read, for commands whose result would then be
+/// wrong. Prints the files' errors and warnings to standard error.
+pub(super) fn load_strict(
     paths: &[PathBuf],
-    controller: &Controller,
+    controller: &ControllerArgs,
     registry: Registry,
 ) -> anyhow::Result<Model> {
     let (model, view) = load(paths, controller, registry)?;
     eprint!(
         "{}",
-        print::findings(&inspect::status(&View { rows: Default::default(), ..view.clone() }))
+        print::diagnostics(&inspect::status(&StatusView {
+            statuses: Default::default(),
+            ..view.clone()
+        }))
     );
-    anyhow::ensure!(view.survey.is_listed, "not every file can be read");
+    anyhow::ensure!(view.source_status.is_synced, "some files cannot be read");
     Ok(model)
 }
 
@@ -64,15 +72,15 @@ pub(super) struct Check {
 impl Check {
     pub fn run(self, registry: Registry) -> anyhow::Result<bool> {
         let (model, mut view) = load(&self.input.paths, &self.input.controller, registry)?;
-        for (key, note) in model.translator.advice() {
-            view.rows
+        for (key, note) in model.translator.check_notes() {
+            view.statuses
                 .get_mut(&key)
                 .into_iter()
                 .for_each(|row| Arc::make_mut(row).notes.push(note.clone()));
         }
         let status = inspect::status(&view);
-        emit(&self.output.render(&status)?)?;
-        Ok(print::is_well(&status))
+        write_stdout(&self.output.render(&status)?)?;
+        Ok(print::is_healthy(&status))
     }
 }
 
@@ -95,20 +103,20 @@ enum Format {
 impl Translate {
     pub fn run(self, registry: Registry) -> anyhow::Result<bool> {
         let (model, view) = load(&self.input.paths, &self.input.controller, registry)?;
-        let confidential = model.translator.confidential();
+        let confidential = model.translator.confidential_strings();
         let served = model.translator.fleets().0.iter().filter_map(|(name, it)| {
             Some((name.to_string(), translate::json::snapshot(it.as_ref()?, &confidential)))
         });
         let document = json!({ "fleets": served.collect::<Map<_, _>>() });
-        emit(&match self.output {
+        write_stdout(&match self.output {
             Format::Yaml => print::yaml(&document)?,
             Format::Json => format!("{document:#}\n"),
         })?;
 
-        // What is left out must not go unsaid.
+        // Report the failures, since they explain what is missing from the output.
         let mut status: pb::GetStatusResponse = inspect::status(&view);
         status.objects.retain(|object| !object.failures.is_empty());
-        eprint!("{}", print::findings(&status));
-        Ok(print::is_well(&status))
+        eprint!("{}", print::diagnostics(&status));
+        Ok(print::is_healthy(&status))
     }
 }

@@ -1,4 +1,5 @@
-//! Status as a table, or as a Kubernetes `List`.
+//! Prints a status report as a table or as a Kubernetes `List` in JSON (see [`Format`]), and has
+//! the output helpers that the commands share.
 
 use std::collections::BTreeSet;
 
@@ -7,6 +8,7 @@ use serde_json::{Value, json};
 
 use crate::inspect::pb::{GetStatusResponse, Object, Proxy};
 
+// The `--output` formats of `check` and `status`.
 #[derive(Clone, Copy, Default, ValueEnum)]
 pub(super) enum Format {
     #[default]
@@ -14,9 +16,9 @@ pub(super) enum Format {
     Json,
 }
 
-/// For what is no table.
+// The `--output` formats of `explain` and `diff`, which print no table.
 #[derive(Clone, Copy, Default, ValueEnum)]
-pub(super) enum Prose {
+pub(super) enum TextFormat {
     #[default]
     Text,
     Json,
@@ -26,7 +28,8 @@ impl Format {
     pub fn render(self, status: &GetStatusResponse) -> anyhow::Result<String> {
         Ok(match self {
             Self::Table => {
-                let parts = [objects(status), proxies(status), findings(status), summary(status)];
+                let parts =
+                    [objects(status), proxies(status), diagnostics(status), summary(status)];
                 parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join("\n")
             }
             Self::Json => format!("{:#}\n", list(status)?),
@@ -34,7 +37,8 @@ impl Format {
     }
 }
 
-pub(super) fn is_well(status: &GetStatusResponse) -> bool {
+/// Whether the server is serving and has no errors. This decides the exit code.
+pub(super) fn is_healthy(status: &GetStatusResponse) -> bool {
     status.serving
         && status.problems.iter().all(|problem| problem.warning)
         && status.objects.iter().all(|object| object.failures.is_empty())
@@ -45,6 +49,7 @@ pub(super) fn yaml(document: &Value) -> anyhow::Result<String> {
     Ok(serde_saphyr::to_string_with_options(document, options)?)
 }
 
+/// Converts a status report to a Kubernetes `List`.
 pub(super) fn list(status: &GetStatusResponse) -> serde_json::Result<Value> {
     let item = |object: &Object| {
         let mut metadata =
@@ -100,8 +105,8 @@ fn last_nack(proxy: &Proxy) -> String {
     format!("{} {}", proxy.last_nack_time, proxy.last_nack).trim().into()
 }
 
-/// What differs in `after`, one thing to a line.
-pub(super) fn news(before: &GetStatusResponse, after: &GetStatusResponse) -> Vec<String> {
+/// Describes each change from `before` to `after` on one line, for `status --watch`.
+pub(super) fn status_changes(before: &GetStatusResponse, after: &GetStatusResponse) -> Vec<String> {
     let [was, is] = [before, after].map(|status| {
         let objects = status
             .objects
@@ -124,20 +129,20 @@ pub(super) fn news(before: &GetStatusResponse, after: &GetStatusResponse) -> Vec
         .map(|(subject, _)| format!("{subject}: gone"));
     let changed = is.difference(&was).map(|(subject, state)| format!("{subject}: {state}"));
     let [found_before, found] =
-        [before, after].map(|it| BTreeSet::from_iter(findings(it).lines().map(String::from)));
-    let mended = found_before.difference(&found).map(|line| format!("no longer: {line}"));
+        [before, after].map(|it| BTreeSet::from_iter(diagnostics(it).lines().map(String::from)));
+    let fixed = found_before.difference(&found).map(|line| format!("no longer: {line}"));
     let serving = (after.serving && !before.serving).then(|| "Serving".into());
     let all = serving
         .into_iter()
         .chain(gone)
         .chain(changed)
-        .chain(mended)
+        .chain(fixed)
         .chain(found.difference(&found_before).cloned());
-    all.map(|line| printable(&line)).collect()
+    all.map(|line| strip_control_chars(&line)).collect()
 }
 
-/// Every error, warning and note, one to a line.
-pub(super) fn findings(status: &GetStatusResponse) -> String {
+/// Lists every error, warning and note, one per line.
+pub(super) fn diagnostics(status: &GetStatusResponse) -> String {
     let of_files = status
         .problems
         .iter()
@@ -150,19 +155,20 @@ pub(super) fn findings(status: &GetStatusResponse) -> String {
             .chain(object.notes.iter().map(|it| ("note", it)));
         all.map(|(level, text)| format!("{level}: {} {}: {text}", object.kind, full_name(object)))
     });
-    of_files.chain(of_objects).map(|line| printable(&line) + "\n").collect()
+    of_files.chain(of_objects).map(|line| strip_control_chars(&line) + "\n").collect()
 }
 
 fn summary(status: &GetStatusResponse) -> String {
     let counts: Vec<_> =
         status.passed_over.iter().map(|(kind, count)| format!("{count} {kind}")).collect();
     let lines = [
-        (!counts.is_empty()).then(|| format!("Passed over: {}", counts.join(", "))),
+        (!counts.is_empty())
+            .then(|| format!("Ignored objects of other kinds: {}", counts.join(", "))),
         (!status.serving).then(|| "Nothing is served until every source can be read.".into()),
         (status.serving && status.objects.is_empty())
             .then(|| "There is no Gateway and no route.".into()),
     ];
-    lines.into_iter().flatten().map(|line| printable(&line) + "\n").collect()
+    lines.into_iter().flatten().map(|line| strip_control_chars(&line) + "\n").collect()
 }
 
 fn table<const N: usize>(head: [&str; N], mut rows: Vec<[String; N]>) -> String {
@@ -172,6 +178,7 @@ fn table<const N: usize>(head: [&str; N], mut rows: Vec<[String; N]>) -> String 
     columns(&rows)
 }
 
+/// Pads the cells so that the columns line up.
 pub(super) fn columns<const N: usize>(rows: &[[String; N]]) -> String {
     let width =
         |column: usize| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0);
@@ -179,12 +186,13 @@ pub(super) fn columns<const N: usize>(rows: &[[String; N]]) -> String {
     let line = |row: &[String; N]| {
         let cells: String =
             row.iter().zip(widths).map(|(cell, width)| format!("{cell:width$}  ")).collect();
-        printable(cells.trim_end()) + "\n"
+        strip_control_chars(cells.trim_end()) + "\n"
     };
     rows.iter().map(line).collect()
 }
 
-/// Keeps text from a manifest or a proxy from steering the terminal.
-pub(super) fn printable(text: &str) -> String {
+/// Replaces control characters, so that text from a manifest or a proxy cannot send escape
+/// sequences to the terminal.
+pub(super) fn strip_control_chars(text: &str) -> String {
     text.replace(char::is_control, " ")
 }

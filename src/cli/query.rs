@@ -1,4 +1,4 @@
-//! `chancery status` and `chancery health`, which ask a running server.
+//! `chancery status` ([`Status`]) and `chancery health` ([`Health`]), which query a running server.
 
 use std::time::Duration;
 
@@ -10,17 +10,17 @@ use tonic_health::pb::{
 use super::{
     XDS_ADDRESS,
     address::HostPort,
-    client::{self, Server},
-    emit,
+    client::{self, AdminClientArgs},
     print::{self, Format},
+    write_stdout,
 };
 use crate::inspect::pb::GetStatusRequest;
 
 #[derive(Args)]
 pub(super) struct Status {
     #[command(flatten)]
-    server: Server,
-    /// Then print each change, until the server stops
+    server: AdminClientArgs,
+    /// After the status, print each change until the server stops
     #[arg(short, long)]
     watch: bool,
     /// How to print the result
@@ -36,8 +36,8 @@ impl Status {
         let status = client::run(async {
             Ok(self.server.connect().await?.get_status(GetStatusRequest {}).await?.into_inner())
         })?;
-        emit(&self.output.render(&status)?)?;
-        Ok(print::is_well(&status))
+        write_stdout(&self.output.render(&status)?)?;
+        Ok(print::is_healthy(&status))
     }
 
     async fn follow(&self) -> anyhow::Result<bool> {
@@ -50,12 +50,12 @@ impl Status {
                 (_, Some(before)) if *before == status => continue,
                 (Format::Json, _) => format!("{}\n", print::list(&status)?),
                 (Format::Table, None) => self.output.render(&status)? + "\n",
-                (Format::Table, Some(before)) => print::news(before, &status)
+                (Format::Table, Some(before)) => print::status_changes(before, &status)
                     .iter()
                     .map(|it| format!("{now:.0} {it}\n"))
                     .collect(),
             };
-            // Whoever was reading has seen enough.
+            // The reader, such as `head`, has closed the pipe.
             if std::io::Write::write_all(&mut std::io::stdout(), text.as_bytes()).is_err() {
                 return Ok(true);
             }
@@ -78,7 +78,7 @@ impl Health {
             let channel = client::connect(&self.xds_address, None, Duration::from_secs(5)).await?;
             Ok(HealthClient::new(channel).check(HealthCheckRequest::default()).await?.into_inner())
         })?;
-        emit(&format!("{}\n", answer.status().as_str_name()))?;
+        write_stdout(&format!("{}\n", answer.status().as_str_name()))?;
         Ok(answer.status() == ServingStatus::Serving)
     }
 }

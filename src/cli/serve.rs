@@ -1,4 +1,7 @@
-//! `chancery serve`
+//! `chancery serve`: wires up the whole server.
+//!
+//! [`Serve`] binds the ports, starts the sources, the xDS, admin and management servers and the
+//! background workers, and then runs the pipeline until SIGTERM or SIGINT.
 
 use std::{io::IsTerminal, path::PathBuf, sync::Arc, time::Duration};
 
@@ -14,28 +17,28 @@ use tokio_util::sync::CancellationToken;
 use tracing_subscriber::EnvFilter;
 
 use super::{
-    ADMIN_ADDRESS, Controller, XDS_ADDRESS, address::HostPort, bootstrap::Stats, cluster::Cluster,
-    store::Store, supervisor::Supervisor,
+    ADMIN_ADDRESS, ControllerArgs, XDS_ADDRESS, address::HostPort, bootstrap::EnvoyStatsArgs,
+    cluster::KubernetesArgs, store::StoreArgs, supervisor::Supervisor,
 };
 use crate::{
     admin::Admin,
     local_users::LocalUsers,
     management,
-    management::Callers,
+    management::AuthMode,
     pipeline,
-    pipeline::{Inspector, Model, Outlets},
+    pipeline::{Inspector, Model, PipelineOutputs},
     reconcile::domains,
-    source::{Inbox, file},
-    transform::{Implied, Registry},
+    source::{UpdateQueue, file},
+    transform::{DefaultGatewayMode, Registry},
     xds,
     xds::{Access, ServerTls, TlsFiles},
 };
 
-/// How long a client that will not hang up may delay the exit.
-const CLOSING_WAIT: Duration = Duration::from_secs(1);
+/// How long shutdown waits for clients to close their connections.
+const SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(1);
 
-/// Each costs memory, and these are enough for thousands of proxies.
-const MOST_THREADS: usize = 4;
+/// Each worker thread costs memory, and this many are enough for thousands of proxies.
+const MAX_WORKER_THREADS: usize = 4;
 
 #[derive(Args)]
 pub(super) struct Serve {
@@ -48,44 +51,45 @@ pub(super) struct Serve {
     /// Where to serve the admin service, metrics and the status page
     #[arg(long, env = "CHANCERY_ADMIN_ADDRESS", default_value = ADMIN_ADDRESS, value_name = "HOST:PORT")]
     admin_address: HostPort,
-    /// Where to serve nothing but /metrics, to anyone
+    /// An extra address that serves only /metrics, without authentication
     #[arg(long, env = "CHANCERY_METRICS_ADDRESS", value_name = "HOST:PORT")]
     metrics_address: Option<HostPort>,
     /// Start and supervise a local Envoy for each fleet
     #[arg(long, env = "CHANCERY_ENVOY", value_parser = BoolishValueParser::new())]
     envoy: bool,
-    /// The program that --envoy runs
+    /// The Envoy binary that --envoy runs
     #[arg(long, env = "CHANCERY_ENVOY_PATH", default_value = "envoy", value_name = "FILE")]
     envoy_path: PathBuf,
     #[command(flatten)]
-    stats: Stats,
-    /// The certificate of the xDS port, and of the admin address off loopback
+    stats: EnvoyStatsArgs,
+    /// The TLS certificate for the xDS address, and for the admin address unless it is on loopback
     #[arg(long, env = "CHANCERY_XDS_CERT", value_name = "FILE", requires_all = ["xds_key", "client_ca"])]
     xds_cert: Option<PathBuf>,
-    /// The key of that certificate
+    /// The private key of --xds-cert
     #[arg(long, env = "CHANCERY_XDS_KEY", value_name = "FILE", requires = "xds_cert")]
     xds_key: Option<PathBuf>,
-    /// The authority whose certificates say which fleet a proxy belongs to, and who is an admin
+    /// The CA that verifies client certificates, which identify a proxy's fleet or an admin
     #[arg(long, env = "CHANCERY_CLIENT_CA", value_name = "FILE", requires = "xds_cert")]
     client_ca: Option<PathBuf>,
-    /// Serve addresses other than loopback without credentials. xDS carries private keys
+    /// Allow non-loopback addresses without TLS or authentication. Note that xDS carries private
+    /// keys
     #[arg(long, env = "CHANCERY_INSECURE", value_parser = BoolishValueParser::new())]
     insecure: bool,
-    /// A user of this machine who may call the loopback addresses, beside our own and root
+    /// A local user who may connect to the loopback addresses, besides Chancery's own user and root
     #[arg(long, env = "CHANCERY_ALLOW_USER", value_parser = user_id, value_name = "NAME|UID", value_delimiter = ',')]
     allow_user: Vec<u32>,
     #[command(flatten)]
-    controller: Controller,
+    controller: ControllerArgs,
     /// What to log: a level, or a filter such as info,chancery::xds=debug
     #[arg(long, env = "CHANCERY_LOG_LEVEL", default_value = "info", value_name = "FILTER")]
     log_level: String,
-    /// How to log, on standard error
+    /// The format of the log, which goes to standard error
     #[arg(long, env = "CHANCERY_LOG_FORMAT", value_enum, default_value_t, value_name = "FORMAT")]
     log_format: LogFormat,
     #[command(flatten)]
-    cluster: Cluster,
+    cluster: KubernetesArgs,
     #[command(flatten)]
-    store: Store,
+    store: StoreArgs,
 }
 
 #[derive(Clone, Copy, Default, ValueEnum)]
@@ -99,35 +103,35 @@ impl Serve {
     pub fn run(self, registry: Registry) -> anyhow::Result<bool> {
         ensure!(self.sources().contains(&true), "serve needs a PATH, --kubernetes or --store");
         self.start_logging()?;
-        // This thread runs the pipeline, and so takes one of them.
+        // The pipeline runs on this thread, so leave one core for it.
         let cores = std::thread::available_parallelism().map_or(1, usize::from);
-        // The parser of YAML recurses, and unoptimised builds have large frames.
+        // Use large stacks: the YAML parser recurses, and unoptimised builds have large frames.
         let runtime = tokio::runtime::Builder::new_multi_thread()
             .enable_all()
-            .worker_threads((cores - 1).clamp(1, MOST_THREADS))
+            .worker_threads((cores - 1).clamp(1, MAX_WORKER_THREADS))
             .thread_stack_size(16 << 20)
             .build()?;
         runtime.block_on(self.serve(registry)).map(|()| true)
     }
 
-    /// Which of the cluster, files and the store are used. That is their order of precedence.
+    /// Whether each source is enabled, in order of precedence: Kubernetes, files, the store.
     fn sources(&self) -> [bool; 3] {
         [self.cluster.kubernetes, !self.paths.is_empty(), self.store.url.is_some()]
     }
 
     fn start_logging(&self) -> anyhow::Result<()> {
-        // A bare word that is no level would be taken for a module, and silence the log.
-        let is_sound = |it: &str| {
+        // `EnvFilter` reads a misspelt level as a module name, which would silence the log.
+        let is_valid = |it: &str| {
             it.contains('=') || it.parse::<tracing::level_filters::LevelFilter>().is_ok()
         };
         let filter = EnvFilter::try_new(&self.log_level)
             .ok()
-            .filter(|_| self.log_level.split(',').all(is_sound));
+            .filter(|_| self.log_level.split(',').all(is_valid));
         let filter = filter.with_context(|| {
             format!("--log-level {:?} is not a level or a filter", self.log_level)
         })?;
         let log = tracing_subscriber::fmt().with_env_filter(filter).with_writer(std::io::stderr);
-        // A program that embeds Chancery may have set up its own.
+        // A program that embeds Chancery may already have installed its own subscriber.
         let _already_set = match self.log_format {
             LogFormat::Text => {
                 log.with_ansi(std::io::stderr().is_terminal()).with_target(false).try_init()
@@ -148,14 +152,14 @@ impl Serve {
         let admin_port =
             bind("--admin-address", &self.admin_address, self.insecure || tls.is_some(), risk)
                 .await?;
-        let users = LocalUsers::with(&self.allow_user);
+        let users = LocalUsers::new(&self.allow_user);
         let admin_access = match &tls {
             _ if admin_port.local_addr()?.ip().is_loopback() => Access::Local(users.clone()),
-            Some(tls) if !self.insecure => Access::Certified(tls.clone()),
+            Some(tls) if !self.insecure => Access::ClientCertificate(tls.clone()),
             _ => Access::Open,
         };
         let xds_access = match &tls {
-            Some(tls) => Access::Certified(tls.clone()),
+            Some(tls) => Access::ClientCertificate(tls.clone()),
             None if xds_port.local_addr()?.ip().is_loopback() => Access::Local(users.clone()),
             None => Access::Open,
         };
@@ -164,29 +168,34 @@ impl Serve {
             None => None,
         };
         let (xds_address, admin_address) = (xds_port.local_addr()?, admin_port.local_addr()?);
-        let (inbox, [of_cluster, of_files, of_store]) = Inbox::new(self.sources());
+        let (queue, [cluster_updates, file_updates, store_updates]) =
+            UpdateQueue::new(self.sources());
         let all_stats = self.stats.all_envoy_stats;
         let supervisor = self
             .envoy
             .then(|| Supervisor::new(self.envoy_path, xds_address, all_stats))
             .transpose()?;
 
-        of_files.map(|feed| file::watch(self.paths, registry.catalog(), feed)).transpose()?;
+        file_updates
+            .map(|updates| file::watch(self.paths, registry.catalog(), updates))
+            .transpose()?;
         let mut settings = self.controller.settings();
         settings.runs_envoys = supervisor.is_some();
         settings.shared_variables.clone_from(&self.store.allow_env);
-        let store = match of_store {
-            Some(feed) => {
-                // So that proxies listen before the first API comes, and after the last has gone.
-                settings.implied_gateway = Implied::Always;
-                Some(self.store.open(registry.catalog(), feed).await?)
+        let store = match store_updates {
+            Some(updates) => {
+                // Keep the implied Gateway even without APIs, so that proxies listen before the
+                // first API is created and after the last is deleted.
+                settings.default_gateway_mode = DefaultGatewayMode::Always;
+                Some(self.store.open(registry.catalog(), updates).await?)
             }
             None => None,
         };
-        let cluster = match of_cluster {
-            Some(feed) => Some((
+        settings.allows_local_backends = self.cluster.allow_local_backends;
+        let cluster = match cluster_updates {
+            Some(updates) => Some((
                 self.cluster.connect(&mut settings, xds_address, tls.clone(), all_stats).await?,
-                feed,
+                updates,
             )),
             None => None,
         };
@@ -195,56 +204,57 @@ impl Serve {
         let others = others.into_iter().flatten();
         settings.own_addresses = [xds_address, admin_address].into_iter().chain(others).collect();
         let has_users = store.as_ref().is_some_and(|(.., users)| users.is_some());
-        settings.api_with_users = api_address.filter(|_| has_users);
+        settings.authenticated_api_address = api_address.filter(|_| has_users);
         let api = api_address.map(tracing::field::display);
         tracing::info!(xds = %xds_address, admin = %admin_address, api, tls = tls.is_some(), "listening");
 
-        let (outlets, stop) = (Outlets::default(), CancellationToken::new());
+        let (outputs, stop) = (PipelineOutputs::default(), CancellationToken::new());
         let mut servers = JoinSet::<anyhow::Result<()>>::new();
         let leader = cluster.as_ref().map(|(cluster, _)| cluster.leader.subscribe());
         servers.spawn(
-            xds::serve(xds_port, xds_access, outlets.ads.subscribe(), leader, stop.clone())
+            xds::serve(xds_port, xds_access, outputs.ads.subscribe(), leader, stop.clone())
                 .err_into(),
         );
-        let (inspector, looks) = Inspector::new();
+        let (inspector, inspect_requests) = Inspector::new();
         let admin = Admin {
-            view: outlets.view.subscribe(),
-            ads: outlets.ads.subscribe(),
+            view: outputs.status_view.subscribe(),
+            ads: outputs.ads.subscribe(),
             inspector,
             stop: stop.clone(),
         };
         metrics_port.map(|port| servers.spawn(admin.clone().serve_metrics(port).err_into()));
         servers.spawn(admin.serve(admin_port, admin_access).err_into());
-        if let Some((listener, ledger, api_users)) = store {
+        if let Some((listener, records, api_users)) = store {
             servers.spawn(
                 management::serve(
                     listener,
-                    ledger,
-                    api_users.map_or(Callers::Local(users), |it| Callers::Users(it.into())),
-                    outlets.outcome.subscribe(),
+                    records,
+                    api_users.map_or(AuthMode::Local(users), |it| AuthMode::Users(it.into())),
+                    outputs.desired_state.subscribe(),
                     stop.clone(),
                 )
                 .err_into(),
             );
         }
-        // These have something to finish when they are stopped.
+        // Workers have cleanup to finish, so shutdown waits for them without a timeout.
         let mut workers = JoinSet::new();
-        let checking = stop
-            .clone()
-            .run_until_cancelled_owned(domains::run(inbox.clone(), outlets.checks.subscribe()));
+        let checking = stop.clone().run_until_cancelled_owned(domains::run(
+            queue.clone(),
+            outputs.domain_checks.subscribe(),
+        ));
         workers.spawn(checking.map(drop));
-        supervisor.map(|it| workers.spawn(it.run(outlets.fleets.subscribe(), stop.clone())));
-        cluster.map(|(it, feed)| {
+        supervisor.map(|it| workers.spawn(it.run(outputs.fleets.subscribe(), stop.clone())));
+        cluster.map(|(it, updates)| {
             workers.spawn(it.run(
                 registry.catalog(),
-                feed,
-                outlets.outcome.subscribe(),
+                updates,
+                outputs.desired_state.subscribe(),
                 stop.clone(),
             ))
         });
 
         let outcome = tokio::select! {
-            never = pipeline::run(Model::new(registry, settings), &inbox, looks, &outlets) => match never {},
+            never = pipeline::run(Model::new(registry, settings), &queue, inspect_requests, &outputs) => match never {},
             Some(ended) = servers.join_next() => ended?.context("a server failed"),
             Some(Err(panic)) = workers.join_next() => Err(panic.into()),
             _ = terminate.recv() => Ok(()),
@@ -253,14 +263,16 @@ impl Serve {
         tracing::info!("shutting down");
         stop.cancel();
         workers.join_all().await;
-        let _lingering = tokio::time::timeout(CLOSING_WAIT, servers.join_all()).await;
+        let _lingering = tokio::time::timeout(SHUTDOWN_TIMEOUT, servers.join_all()).await;
         outcome
     }
 
+    /// Returns the server's TLS credentials: loaded from the flags' files, or empty for the
+    /// Kubernetes provider to fill in. `None` means no TLS.
     fn tls(&self) -> anyhow::Result<Option<Arc<ServerTls>>> {
         let files = self.xds_cert.clone().zip(self.xds_key.clone()).zip(self.client_ca.clone());
         let tls = match files {
-            Some(((certificate, key), client_authority)) => {
+            Some(((certificate, key), client_ca)) => {
                 ensure!(
                     !self.cluster.kubernetes,
                     "--xds-cert cannot be used with --kubernetes, which issues its own certificates"
@@ -269,9 +281,11 @@ impl Serve {
                     !self.envoy,
                     "--envoy cannot be used with --xds-cert: its Envoys have no certificates"
                 );
-                ServerTls::load(TlsFiles { certificate, key, client_authority })?
+                ServerTls::load(TlsFiles { certificate, key, client_ca })?
             }
-            None if !self.insecure && self.cluster.is_remote(self.xds_address.resolve()?) => {
+            None if !self.insecure
+                && self.cluster.has_remote_proxies(self.xds_address.resolve()?) =>
+            {
                 ensure!(
                     !self.envoy,
                     "--envoy needs xDS without TLS: its Envoys have no certificates"
@@ -291,6 +305,8 @@ fn user_id(text: &str) -> anyhow::Result<u32> {
     })
 }
 
+/// Listens on `address`. Unless `may_be_public` is set, a non-loopback address is an error, whose
+/// message ends with `risk`.
 pub(super) async fn bind(
     flag: &str,
     address: &HostPort,

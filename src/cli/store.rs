@@ -1,4 +1,5 @@
-//! The flags and the wiring of `serve --store`.
+//! The flags of `serve --store` ([`StoreArgs`]), and the setup of the store and of the management
+//! API's listener from them.
 
 use std::{path::PathBuf, sync::Arc};
 
@@ -10,16 +11,17 @@ use super::{address::HostPort, serve::bind};
 use crate::{
     management::Users,
     resource::Catalog,
-    source::{Feed, database::Ledger},
+    source::{UpdateSender, database::RecordCache},
 };
 
 #[derive(Args)]
 #[command(next_help_heading = "Management API")]
-pub(super) struct Store {
+pub(super) struct StoreArgs {
     /// Serve the management API, and keep its objects in sqlite:PATH or postgres://...
     #[arg(long = "store", env = "CHANCERY_STORE", hide_env_values = true, value_name = "URL")]
     pub url: Option<String>,
-    /// The key that encrypts the store [required for PostgreSQL; default for SQLite: PATH.key, made at first]
+    /// The key that encrypts the store [required for PostgreSQL; default for SQLite: PATH.key,
+    /// created on first start]
     #[arg(long, env = "CHANCERY_STORE_KEY", value_name = "FILE", requires = "url")]
     store_key: Option<PathBuf>,
     /// Where to serve the management API
@@ -30,33 +32,35 @@ pub(super) struct Store {
         value_name = "HOST:PORT"
     )]
     api_address: HostPort,
-    /// The users of the management API. Without them it is served on loopback, to our own user and root
+    /// A file with the users of the management API. Without it, the API is served only on loopback,
+    /// to Chancery's own user and root
     #[arg(long, env = "CHANCERY_API_USERS", value_name = "FILE", requires = "url")]
     api_users: Option<PathBuf>,
-    /// A variable that templates from the management API or a cluster may read
+    /// An environment variable that templates from the management API or Kubernetes may read
     #[arg(long, env = "CHANCERY_ALLOW_ENV", value_name = "NAME", value_delimiter = ',')]
     pub allow_env: Vec<String>,
 }
 
-impl Store {
+impl StoreArgs {
+    /// Loads the API's users, binds its address and opens the store.
     pub async fn open(
         &self,
         catalog: Catalog,
-        feed: Feed,
-    ) -> anyhow::Result<(TcpListener, Arc<Ledger>, Option<Users>)> {
+        updates: UpdateSender,
+    ) -> anyhow::Result<(TcpListener, Arc<RecordCache>, Option<Users>)> {
         let users = self.api_users.as_deref().map(Users::load).transpose()?;
         let listener = bind(
             "--api-address",
             &self.api_address,
             users.is_some(),
-            "has no users: give it --api-users",
+            "would have no authentication: pass --api-users",
         )
         .await?;
         let opening = crate::source::database::open(
             self.url.as_deref().unwrap_or_default(),
             self.store_key.as_deref(),
             catalog,
-            feed,
+            updates,
         );
         Ok((listener, opening.await.context("cannot open the store")?, users))
     }

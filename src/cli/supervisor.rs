@@ -1,8 +1,9 @@
-//! Runs one local Envoy for each fleet.
+//! The [`Supervisor`] behind `serve --envoy`, which runs one local Envoy for each fleet and
+//! restarts it if it exits.
 //!
-//! An Envoy outlives a Chancery that is killed, and goes on serving. So that the next Chancery
-//! adopts it rather than starting a rival, each Envoy inherits a locked file that holds its
-//! process id. The lock lasts exactly as long as the process does.
+//! If Chancery is killed, its Envoys keep serving. The next Chancery adopts them instead of
+//! starting duplicates. For that, each Envoy inherits a locked file that contains its process ID.
+//! The lock is held exactly as long as the process lives.
 
 use std::{
     collections::HashMap,
@@ -27,20 +28,22 @@ use tokio::{
 use tokio_util::sync::CancellationToken;
 
 use crate::{
+    backoff::Backoff,
     names,
     resource::Name,
     translate::bootstrap::{Admin, Bootstrap},
 };
 
-const FIRST_PAUSE: Duration = Duration::from_millis(100);
-const LONGEST_PAUSE: Duration = Duration::from_secs(10);
+/// The delay before an Envoy is restarted doubles from this value up to [`MAX_BACKOFF`].
+const INITIAL_BACKOFF: Duration = Duration::from_millis(100);
+const MAX_BACKOFF: Duration = Duration::from_secs(10);
 /// How long an Envoy may take to exit before it is killed.
-const EXIT_WAIT: Duration = Duration::from_secs(5);
-/// How often to look whether an adopted Envoy, which is not our child, has exited.
-const ADOPTED_POLL: Duration = Duration::from_millis(100);
+const EXIT_TIMEOUT: Duration = Duration::from_secs(5);
+/// How often to check whether an adopted Envoy, which is not a child process, has exited.
+const ADOPTED_POLL_INTERVAL: Duration = Duration::from_millis(100);
 
-/// The longest path that a Unix socket can have on every system.
-const LONGEST_SOCKET: usize = 103;
+/// The longest Unix socket path that every system supports.
+const MAX_SOCKET_PATH_LEN: usize = 103;
 
 pub(super) struct Supervisor {
     program: PathBuf,
@@ -52,6 +55,7 @@ pub(super) struct Supervisor {
 
 enum Process {
     Child(Child),
+    /// An Envoy that an earlier Chancery started, with its lock file.
     Adopted(File),
 }
 
@@ -77,6 +81,8 @@ impl Supervisor {
         Ok(Self { program, xds, all_stats, folder })
     }
 
+    /// Starts and stops Envoys as `fleets` changes, and stops them all when `stop` is cancelled.
+    /// A fleet's flag says whether it has a snapshot; no Envoy is started until it does.
     pub async fn run(
         self,
         mut fleets: watch::Receiver<Option<Vec<(Name, bool)>>>,
@@ -88,35 +94,35 @@ impl Supervisor {
         while let Some(Ok(())) = stop.run_until_cancelled(fleets.changed()).await {
             let Some(wanted) = fleets.borrow_and_update().clone() else { continue };
             if std::mem::take(&mut is_first) {
-                supervisor.stop_strays(&wanted).await;
+                supervisor.stop_orphans(&wanted).await;
             }
-            // The old go first: a new fleet may want their ports.
-            for (_, (dismiss, task)) in
+            // Stop the Envoys of removed fleets first, because a new fleet may need their ports.
+            for (_, (cancel, task)) in
                 running.extract_if(|name, _| wanted.iter().all(|it| it.0 != *name))
             {
-                dismiss.cancel();
+                cancel.cancel();
                 let _panic_is_logged = task.await;
             }
             for (fleet, _) in wanted.into_iter().filter(|(_, has_snapshot)| *has_snapshot) {
                 running.entry(fleet.clone()).or_insert_with(|| {
-                    let dismiss = stop.child_token();
-                    (dismiss.clone(), tokio::spawn(supervisor.clone().keep_running(fleet, dismiss)))
+                    let cancel = stop.child_token();
+                    (cancel.clone(), tokio::spawn(supervisor.clone().keep_running(fleet, cancel)))
                 });
             }
         }
         for (_, task) in running.into_values() {
             let _panic_is_logged = task.await;
         }
-        supervisor.stop_strays(&[]).await;
+        supervisor.stop_orphans(&[]).await;
         let _not_empty = fs::remove_dir(&supervisor.folder);
     }
 
     fn lock_path(&self, fleet: &str) -> PathBuf {
-        self.folder.join(names::label_for(fleet))
+        self.folder.join(names::label_hash(fleet))
     }
 
     /// Stops the Envoys of an earlier Chancery whose fleets are not among `wanted`.
-    async fn stop_strays(&self, wanted: &[(Name, bool)]) {
+    async fn stop_orphans(&self, wanted: &[(Name, bool)]) {
         for path in fs::read_dir(&self.folder).into_iter().flatten().flatten().map(|it| it.path()) {
             if wanted.iter().all(|(fleet, _)| self.lock_path(fleet) != path)
                 && let Ok(lock) = File::open(&path)
@@ -126,13 +132,14 @@ impl Supervisor {
         }
     }
 
-    async fn keep_running(self: Arc<Self>, fleet: Name, dismiss: CancellationToken) {
-        let (path, mut pause) = (self.lock_path(&fleet), FIRST_PAUSE);
-        while !dismiss.is_cancelled() {
+    async fn keep_running(self: Arc<Self>, fleet: Name, cancel: CancellationToken) {
+        let path = self.lock_path(&fleet);
+        let mut backoff = Backoff::new(INITIAL_BACKOFF, MAX_BACKOFF);
+        while !cancel.is_cancelled() {
             let started = Instant::now();
             match self.start(&fleet, &path) {
                 Err(error) => tracing::error!(%fleet, %error, "cannot start Envoy"),
-                Ok(mut process) => match dismiss.run_until_cancelled(process.exited()).await {
+                Ok(mut process) => match cancel.run_until_cancelled(process.exited()).await {
                     Some(how) => tracing::warn!(%fleet, how, "Envoy exited"),
                     None => {
                         process.stop(&path).await;
@@ -140,12 +147,14 @@ impl Supervisor {
                     }
                 },
             }
-            pause = if started.elapsed() > LONGEST_PAUSE { FIRST_PAUSE } else { pause };
-            dismiss.run_until_cancelled(sleep(pause)).await;
-            pause = (pause * 2).min(LONGEST_PAUSE);
+            if started.elapsed() > MAX_BACKOFF {
+                backoff.reset();
+            }
+            cancel.run_until_cancelled(sleep(backoff.next_delay())).await;
         }
     }
 
+    /// Adopts the Envoy that holds the lock file at `path`, or else starts a new one.
     fn start(&self, fleet: &str, path: &Path) -> io::Result<Process> {
         let mut lock = File::options().read(true).append(true).create(true).open(path)?;
         if is_held(&lock) {
@@ -158,7 +167,7 @@ impl Supervisor {
             node_id: "local",
             xds_host: &self.xds.ip().to_string(),
             xds_port: self.xds.port(),
-            admin: socket.to_str().filter(|it| it.len() <= LONGEST_SOCKET).map(Admin::Socket),
+            admin: socket.to_str().filter(|it| it.len() <= MAX_SOCKET_PATH_LEN).map(Admin::Socket),
             state_of_the_world: false,
             all_stats: self.all_stats,
             tls: None,
@@ -176,7 +185,8 @@ impl Supervisor {
                 "200",
             ])
             .stdin(Stdio::from(lock.try_clone()?))
-            // Out of our group, so that Ctrl-C reaches it through us and is not taken for a crash.
+            // Use a separate process group, so that Ctrl-C reaches only Chancery, which then stops
+            // Envoy. Otherwise Envoy's exit would look like a crash.
             .process_group(0)
             .spawn()?;
         write!(lock, "{}", child.id().unwrap_or_default())?;
@@ -186,6 +196,7 @@ impl Supervisor {
 }
 
 impl Process {
+    /// Waits for the process to exit, and returns its exit status as text.
     async fn exited(&mut self) -> String {
         match self {
             Self::Child(child) => {
@@ -193,7 +204,7 @@ impl Process {
             }
             Self::Adopted(lock) => {
                 while is_held(lock) {
-                    sleep(ADOPTED_POLL).await;
+                    sleep(ADOPTED_POLL_INTERVAL).await;
                 }
                 "unknown".into()
             }
@@ -202,11 +213,11 @@ impl Process {
 
     async fn stop(mut self, path: &Path) {
         for signal in [Signal::TERM, Signal::KILL] {
-            // Once the lock is free, the id may be another process's.
+            // Signal only while the lock is held: afterwards, the process ID may have been reused.
             if File::open(path).is_ok_and(|lock| is_held(&lock)) {
                 let _already_gone = read_pid(path).map(|pid| kill_process(pid, signal));
             }
-            if timeout(EXIT_WAIT, self.exited()).await.is_ok() {
+            if timeout(EXIT_TIMEOUT, self.exited()).await.is_ok() {
                 break;
             }
         }
@@ -214,7 +225,7 @@ impl Process {
     }
 }
 
-/// Only this user can reach it, as the folder is private.
+/// The path of Envoy's admin socket. Only this user can reach it, because the folder is private.
 fn admin_socket(lock: &Path) -> PathBuf {
     lock.with_extension("sock")
 }

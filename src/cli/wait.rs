@@ -1,4 +1,5 @@
-//! `chancery wait`
+//! `chancery wait`: [`Wait`] polls the server's `GetPending` method until the given objects are
+//! live on all of their proxies, or the timeout expires.
 
 use std::{path::PathBuf, time::Duration};
 
@@ -8,8 +9,8 @@ use tokio::time::{Instant, sleep, timeout_at};
 use tonic::Code;
 
 use super::{
-    client::{self, Server},
-    print::printable,
+    client::{self, AdminClientArgs},
+    print::strip_control_chars,
 };
 use crate::{
     inspect::pb::{Awaited, GetPendingRequest},
@@ -18,31 +19,32 @@ use crate::{
     transform::Registry,
 };
 
-const POLL: Duration = Duration::from_millis(50);
-/// However short the timeout, the server has this long for one answer.
-const FIRST_ANSWER: Duration = Duration::from_secs(5);
+const POLL_INTERVAL: Duration = Duration::from_millis(50);
+/// The first request gets at least this long, however short `--timeout` is.
+const FIRST_RESPONSE_TIMEOUT: Duration = Duration::from_secs(5);
 
 #[derive(Args)]
 #[command(
-    after_help = "Exit codes: 0 all are live, 1 the time ran out, 2 the command could not run."
+    after_help = "Exit codes: 0 all objects are live, 1 timed out, 2 the command could not run."
 )]
 pub(super) struct Wait {
-    /// Such as httproute/shop/cart, or gateway/web in the namespace default
-    #[arg(value_name = "KIND/[NAMESPACE/]NAME", value_parser = named, required_unless_present = "from")]
+    /// The objects to wait for, such as httproute/shop/cart, or gateway/web in the default
+    /// namespace
+    #[arg(value_name = "KIND/[NAMESPACE/]NAME", value_parser = parse_object_ref, required_unless_present = "from")]
     objects: Vec<Awaited>,
-    /// Wait until the server has of these files and folders exactly what is in them now
+    /// Wait until the server serves exactly the current contents of these files and folders
     #[arg(long, num_args = 1.., value_name = "PATH")]
     from: Vec<PathBuf>,
-    /// How long to wait, also for the server to start
-    #[arg(long, env = "CHANCERY_TIMEOUT", default_value = "60s", value_parser = duration, value_name = "DURATION")]
+    /// How long to wait, including for the server to start
+    #[arg(long, env = "CHANCERY_TIMEOUT", default_value = "60s", value_parser = parse_duration, value_name = "DURATION")]
     timeout: Duration,
     #[command(flatten)]
-    server: Server,
+    server: AdminClientArgs,
 }
 
-fn named(text: &str) -> Result<Awaited, &'static str> {
+fn parse_object_ref(text: &str) -> Result<Awaited, &'static str> {
     let (kind, namespace, name) = match Vec::from_iter(text.split('/'))[..] {
-        ref parts if parts.contains(&"") => return Err("a part is empty"),
+        ref parts if parts.contains(&"") => return Err("the kind, namespace or name is empty"),
         [kind, name] => (kind, "", name),
         [kind, namespace, name] => (kind, namespace, name),
         _ => return Err("expected KIND/NAME or KIND/NAMESPACE/NAME"),
@@ -55,7 +57,7 @@ fn named(text: &str) -> Result<Awaited, &'static str> {
     })
 }
 
-fn duration(text: &str) -> Result<Duration, String> {
+fn parse_duration(text: &str) -> Result<Duration, String> {
     field::Duration::try_from(text.to_owned()).map(|it| it.0)
 }
 
@@ -63,7 +65,7 @@ impl Wait {
     pub fn run(mut self, registry: &Registry) -> anyhow::Result<bool> {
         let update = file::read(&self.from, &registry.catalog())?;
         if let Some(problem) =
-            update.survey.problems.iter().find(|it| it.severity == Severity::Error)
+            update.source_status.problems.iter().find(|it| it.severity == Severity::Error)
         {
             anyhow::bail!("{problem}");
         }
@@ -73,20 +75,23 @@ impl Wait {
             name: entry.key.name.to_string(),
             digest: entry.digest.to_string(),
         }));
-        // Such a mistake is not one to wait out.
+        // Fail at once if the TLS files cannot be read, since waiting would not help.
         self.server.tls()?;
 
         let reasons = client::run(self.poll())?;
-        reasons.iter().for_each(|reason| eprintln!("still waiting: {}", printable(reason)));
+        reasons
+            .iter()
+            .for_each(|reason| eprintln!("still waiting: {}", strip_control_chars(reason)));
         Ok(reasons.is_empty())
     }
 
-    /// Returns the last answer.
+    /// Polls until nothing is pending, the server rejects the request, or the timeout expires.
+    /// Returns the last result.
     async fn poll(&self) -> anyhow::Result<Vec<String>> {
         let (deadline, mut last) =
             (Instant::now() + self.timeout, Err(anyhow!("no answer from Chancery")));
-        let mut limit = deadline.max(Instant::now() + FIRST_ANSWER);
-        while let Ok(answer) = timeout_at(limit, self.ask()).await {
+        let mut limit = deadline.max(Instant::now() + FIRST_RESPONSE_TIMEOUT);
+        while let Ok(answer) = timeout_at(limit, self.get_pending()).await {
             let is_refused = |it: &tonic::Status| {
                 matches!(it.code(), Code::Unauthenticated | Code::InvalidArgument)
             };
@@ -97,12 +102,12 @@ impl Wait {
             if is_final || Instant::now() >= deadline {
                 break;
             }
-            sleep(POLL).await;
+            sleep(POLL_INTERVAL).await;
         }
         last
     }
 
-    async fn ask(&self) -> anyhow::Result<Vec<String>> {
+    async fn get_pending(&self) -> anyhow::Result<Vec<String>> {
         let paths =
             self.from.iter().flat_map(|it| [std::path::absolute(it), it.canonicalize()]).flatten();
         let paths = paths.map(|it| it.display().to_string()).collect();

@@ -1,4 +1,6 @@
-//! The IR in words. They name the headers that a filter sets, and never their values.
+//! Formats parts of the IR as short phrases for `explain`, `diff` and the status page.
+//!
+//! A description includes the names of the headers that a filter sets, but never their values.
 
 pub(crate) use crate::ir::phrases::*;
 use crate::{
@@ -7,17 +9,17 @@ use crate::{
     translate::{PathReason, Translator},
 };
 
-/// Keeps what came out of a secret from being shown.
+/// Returns a function that redacts from a text every value that came from a secret.
 pub(crate) fn redactor(translator: &Translator) -> impl Fn(&mut String) + use<> {
-    let confidential = translator.confidential();
+    let confidential = translator.confidential_strings();
     move |text| *text = ir::redact(text, &confidential)
 }
 
 pub(crate) fn listener(listener: &Listener) -> String {
-    let Slot { port, host, .. } = &listener.slot;
+    let ListenerSlot { port, host, .. } = &listener.slot;
     let protocol = match (port.transport, &listener.traffic) {
         (Transport::Http, _) => "HTTP",
-        (Transport::Tls, Traffic::Stream | Traffic::StreamClosed) => "TLS",
+        (Transport::Tls, ListenerTraffic::Stream | ListenerTraffic::StreamClosed) => "TLS",
         (Transport::Tls, _) => "HTTPS",
         (Transport::Tcp, _) => "TCP",
         (Transport::Udp, _) => "UDP",
@@ -26,63 +28,76 @@ pub(crate) fn listener(listener: &Listener) -> String {
     format!("{protocol} on port {}{host}", port.number)
 }
 
+/// Describes a path match as a predicate, such as `is under /cart`.
 pub(crate) fn path(path: &PathMatch) -> String {
     match path {
         PathMatch::Exact(path) => format!("is {path}"),
-        PathMatch::Prefix(prefix) if prefix.is_empty() => "is any".into(),
+        PathMatch::Prefix(prefix) if prefix.is_empty() => "is under /".into(),
         PathMatch::Prefix(prefix) => format!("is under {prefix}"),
         PathMatch::Regex(regex) => format!("matches {}", regex.as_str()),
     }
 }
 
-pub(crate) fn path_refusal(reason: PathReason<'_>) -> String {
+/// Explains why the proxy rejects a request's path with a 400 response.
+pub(crate) fn path_rejection(reason: PathReason<'_>) -> String {
     match reason {
-        PathReason::DotSegment => "a backend may find a dot segment in the path".into(),
+        PathReason::DotSegment => "a backend may read part of the path as `.` or `..`".into(),
         PathReason::AuthServer => {
-            "an auth server and the backend may read the path in different ways".into()
+            "the authorization server and the backend may read the path differently".into()
         }
-        PathReason::Parameters => "without its parameters, the path may not match its rule".into(),
+        PathReason::Parameters => {
+            "the path may not match its rule once a backend strips its `;` parameters".into()
+        }
         PathReason::Guarded(source, rule) => {
             format!(
-                "a backend may take the path for one that rule {} of {source} guards",
+                "the path is ambiguous: a backend may read it as a path that rule {} of {source} guards",
                 rule.name
             )
         }
     }
 }
 
-pub(crate) fn wanted(wanted: &Match) -> String {
-    let parts = [format!("path {}", path(&wanted.path))]
+/// Describes all the conditions of a match, such as `path is /cart, method is GET`.
+pub(crate) fn route_match(matcher: &Match) -> String {
+    let parts = [format!("path {}", path(&matcher.path))]
         .into_iter()
-        .chain(wanted.grpc.map(|_| "gRPC".into()))
-        .chain(wanted.method.map(|it| format!("method is {it}")))
-        .chain(wanted.headers.iter().map(|(name, it)| format!("header {name} {}", value(it))))
-        .chain(wanted.query.iter().map(|(name, it)| format!("parameter {name} {}", value(it))));
+        .chain(matcher.grpc.map(|_| "gRPC".into()))
+        .chain(matcher.method.map(|it| format!("method is {it}")))
+        .chain(
+            matcher.headers.iter().map(|(name, it)| format!("header {name} {}", value_match(it))),
+        )
+        .chain(
+            matcher
+                .query
+                .iter()
+                .map(|(name, it)| format!("query parameter {name} {}", value_match(it))),
+        );
     list(parts)
 }
 
 pub(crate) fn backends(weights: &[(u32, Name)]) -> String {
-    weighted(weights.iter().map(|(weight, name)| (*weight, backend(name))).collect())
+    weighted(weights.iter().map(|(weight, name)| (*weight, backend_name(name))).collect())
 }
 
-/// Where a rule's requests go.
-pub(crate) fn shares(shares: &[Share]) -> String {
-    weighted(Vec::from_iter(shares.iter().map(|share| {
-        let action = match &share.action {
-            Action::Forward(name) => backend(name).into(),
-            Action::Redirect(redirect) => format!("redirect {}", redirect.status),
-            Action::Respond { status, .. } => format!("answer {status}"),
+/// Lists a rule's backends, redirects and direct responses, each with its percentage of requests.
+pub(crate) fn weighted_actions(actions: &[WeightedAction]) -> String {
+    weighted(Vec::from_iter(actions.iter().map(|weighted_action| {
+        let action = match &weighted_action.action {
+            Action::Forward(name) => backend_name(name).into(),
+            Action::Redirect(redirect) => format!("{} redirect", redirect.status),
+            Action::Respond { status, .. } => format!("{status} response"),
         };
-        (share.weight, action)
+        (weighted_action.weight, action)
     })))
 }
 
+/// Lists items, each with its percentage of the total weight unless that is 100%.
 pub(crate) fn weighted<T: ToString>(items: Vec<(u32, T)>) -> String {
     let total: u64 = items.iter().map(|(weight, _)| u64::from(*weight)).sum();
-    list(items.iter().map(|(weight, item)| item.to_string() + &percent(*weight, total)))
+    list(items.iter().map(|(weight, item)| item.to_string() + &percent_suffix(*weight, total)))
 }
 
-/// Where a backend's new requests go.
+/// Lists the endpoints of a backend that receive new requests, which excludes draining endpoints.
 pub(crate) fn endpoints(translator: &Translator, backend: &Name) -> Vec<String> {
     match translator.backend(backend) {
         Some((Backend { discovery: Discovery::Dns(hosts), .. }, _)) => {
@@ -96,34 +111,35 @@ pub(crate) fn endpoints(translator: &Translator, backend: &Name) -> Vec<String> 
     }
 }
 
-pub(crate) fn tuning(tuning: &Tuning) -> String {
-    let balancing = match &tuning.balancing {
-        Balancing::RoundRobin => "round robin".into(),
-        Balancing::LeastRequest => "to the least busy".into(),
-        Balancing::Random => "at random".into(),
-        Balancing::Hash(header) => {
-            format!("by a hash of {}", header.as_deref().unwrap_or("the client's address"))
+/// Describes a backend's load balancing, health checks and outlier detection.
+pub(crate) fn cluster_settings(settings: &ClusterSettings) -> String {
+    let balancing = match &settings.load_balancing {
+        LoadBalancing::RoundRobin => "round robin".into(),
+        LoadBalancing::LeastRequest => "least request".into(),
+        LoadBalancing::Random => "random".into(),
+        LoadBalancing::Hash(header) => {
+            format!("hash of {}", header.as_deref().unwrap_or("the client's address"))
         }
     };
     let checks =
-        tuning.health_check.as_ref().map(|it| format!("health checks every {:?}", it.interval));
-    let ejection = tuning
+        settings.health_check.as_ref().map(|it| format!("health checks every {:?}", it.interval));
+    let ejection = settings
         .ejection
         .as_ref()
         .map(|it| format!("ejection after {}", count(it.after_errors as usize, "error")));
     list([balancing].into_iter().chain(checks).chain(ejection))
 }
 
-/// What sort of step a feature is, and what it does.
+/// Returns the stage under which `explain` lists a feature, and the feature's description.
 pub(crate) fn feature(feature: &Feature) -> (&'static str, String) {
-    let sort = match feature.stage() {
+    let stage = match feature.stage() {
         Stage::Compression => "compression",
         Stage::Cors => "cors",
-        Stage::EarlyLimit | Stage::BodyLimit | Stage::LateLimit => "limit",
+        Stage::EarlyRateLimit | Stage::BodyLimit | Stage::LateRateLimit => "limit",
         Stage::Session => "session",
         Stage::Mirror => "mirror",
         _ if feature.is_guard() => "check",
         _ => "rewrite",
     };
-    (sort, feature.describe())
+    (stage, feature.describe())
 }

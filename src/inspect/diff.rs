@@ -1,4 +1,7 @@
-//! What would change if one set of objects took the place of another.
+//! Compares two configurations for `chancery diff`.
+//!
+//! For most sections of a [`ConfigDiff`], each model is reduced to a map of [`DiffEntries`], and
+//! [`compare`] turns the two maps into [`DiffLine`]s. The last two sections compare xDS snapshots.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -8,34 +11,38 @@ use super::{describe, describe::list};
 use crate::{
     ir::{Action, Host, Name, Route, Rule, Rules},
     pipeline::Model,
-    snapshot::{Snapshot, Type},
-    status::{Condition, Subject},
+    snapshot::{ResourceType, Snapshot},
+    status::{Condition, ConditionScope},
     translate::{self, Drain},
 };
 
+/// The differences between two configurations, by section of the output.
 #[derive(Serialize)]
-pub(crate) struct Difference {
-    pub hosts: Vec<Line>,
-    pub routes: Vec<Line>,
-    pub endpoints: Vec<Line>,
-    pub conditions: Vec<Line>,
-    /// What proxies are sent. It tells of any change that the others leave out.
-    pub fleets: Vec<Line>,
-    pub drains: Vec<Line>,
+pub(crate) struct ConfigDiff {
+    pub hosts: Vec<DiffLine>,
+    pub routes: Vec<DiffLine>,
+    pub endpoints: Vec<DiffLine>,
+    pub conditions: Vec<DiffLine>,
+    /// How many xDS resources change in each fleet. This reveals any change that the other
+    /// sections omit.
+    pub fleets: Vec<DiffLine>,
+    /// The connections that Envoy will drain.
+    pub drains: Vec<DiffLine>,
 }
 
 #[derive(Serialize)]
-pub(crate) struct Line {
+pub(crate) struct DiffLine {
     /// `+`, `-` or `~`
     pub change: char,
     pub subject: String,
     pub detail: String,
 }
 
-impl Difference {
+impl ConfigDiff {
     pub fn between(old: &Model, new: &Model) -> Self {
-        let changes =
-            |facts: fn(&Model, &Model) -> Facts| compare(facts(old, new), facts(new, new));
+        let changes = |entries: fn(&Model, &Model) -> DiffEntries| {
+            compare(entries(old, new), entries(new, new))
+        };
         let mut all = Self {
             hosts: changes(hosts),
             routes: changes(routes),
@@ -44,11 +51,13 @@ impl Difference {
             fleets: Vec::new(),
             drains: Vec::new(),
         };
-        all.routes.extend(changes(contests));
+        all.routes.extend(changes(conflict_winners));
         all.routes.extend(
-            compare(unserved(old), unserved(new)).into_iter().filter(|line| line.change == '~'),
+            compare(unattached_routes(old), unattached_routes(new))
+                .into_iter()
+                .filter(|line| line.change == '~'),
         );
-        // A backend that comes or goes is told of with its route.
+        // A backend that is added or removed is already reported with its route.
         all.endpoints.retain(|line| line.change == '~');
         let [before, after] = [old, new].map(|it| it.translator.fleets());
         for fleet in BTreeSet::from_iter(before.0.keys().chain(after.0.keys())) {
@@ -57,12 +66,12 @@ impl Difference {
                 (Some(_), None) => all.fleets.push(line(
                     '~',
                     fleet,
-                    "goes on hold: its proxies keep what they have",
+                    "the fleet goes on hold: its proxies keep their current configuration",
                 )),
                 (None, Some(_)) => all.drains.push(line(
                     '~',
                     fleet,
-                    "perhaps: it was on hold, so what its proxies have is not known",
+                    "unknown: the fleet was on hold, so its proxies may have any configuration",
                 )),
                 (Some(before), Some(after)) => all.add_fleet(fleet, &before, &after),
             }
@@ -75,7 +84,7 @@ impl Difference {
         all
     }
 
-    pub fn sections(&self) -> [(&'static str, &[Line]); 6] {
+    pub fn sections(&self) -> [(&'static str, &[DiffLine]); 6] {
         [
             ("Hosts", &self.hosts),
             ("Routes", &self.routes),
@@ -86,9 +95,10 @@ impl Difference {
         ]
     }
 
+    /// Adds a fleet's counts of changed xDS resources, and the connections that will drain.
     fn add_fleet(&mut self, fleet: &Name, before: &Snapshot, after: &Snapshot) {
-        let counts =
-            Type::ALL.map(|kind| (before.of(kind).diff(after.of(kind)).count(), kind.plural()));
+        let counts = ResourceType::ALL
+            .map(|kind| (before.of(kind).diff(after.of(kind)).count(), kind.plural()));
         let counts = list(
             counts
                 .iter()
@@ -100,10 +110,14 @@ impl Difference {
             |(listener, drain)| {
                 let subject = format!("{listener} of {fleet}");
                 match drain {
-                    Drain::Removed => line('-', subject, "all, as the port closes"),
-                    Drain::Replaced => line('~', subject, "all, as the port's settings change"),
+                    Drain::Removed => {
+                        line('-', subject, "all connections, because the port closes")
+                    }
+                    Drain::Replaced => {
+                        line('~', subject, "all connections, because the port's settings change")
+                    }
                     Drain::Chains(hosts) => {
-                        line('~', subject, format!("those for {}", list(hosts)))
+                        line('~', subject, format!("connections for {}", list(hosts)))
                     }
                 }
             },
@@ -111,78 +125,86 @@ impl Difference {
     }
 }
 
-fn line(change: char, subject: impl ToString, detail: impl ToString) -> Line {
-    Line { change, subject: subject.to_string(), detail: detail.to_string() }
+fn line(change: char, subject: impl ToString, detail: impl ToString) -> DiffLine {
+    DiffLine { change, subject: subject.to_string(), detail: detail.to_string() }
 }
 
-/// By subject.
-type Facts = BTreeMap<String, Fact>;
+/// One side of a comparison, keyed by subject, such as a hostname or a rule.
+type DiffEntries = BTreeMap<String, DiffEntry>;
 
 #[derive(Default)]
-struct Fact {
-    /// What is compared, and shown before and after.
+struct DiffEntry {
+    /// The subject to print, if it differs from the entry's key. It is not compared.
+    label: Option<String>,
+    /// Compared with the other side. If it changes, both values are printed.
     value: String,
-    /// What is compared part by part, and only named.
+    /// Pairs of name and value, compared one by one. If a value changes, only its name is printed.
     parts: Vec<(&'static str, String)>,
-    /// What is shown of the new one, and not compared.
+    /// Printed after the new value, and not compared.
     remark: String,
 }
 
-impl From<String> for Fact {
+impl From<String> for DiffEntry {
     fn from(value: String) -> Self {
         Self { value, ..Self::default() }
     }
 }
 
-fn compare(old: Facts, new: Facts) -> Vec<Line> {
-    let each =
-        BTreeSet::from_iter(old.keys().chain(new.keys())).into_iter().filter_map(|subject| {
-            let (old, new) = match (old.get(subject), new.get(subject)) {
-                (Some(old), Some(new)) => (old, new),
-                (None, new) => {
-                    return new.map(|it| line('+', subject, format!("{}{}", it.value, it.remark)));
-                }
-                (Some(old), None) => return Some(line('-', subject, &old.value)),
-            };
-            let value = (old.value != new.value)
-                .then(|| format!("{} → {}{}", old.value, new.value, new.remark));
-            let parts =
-                list(new.parts.iter().filter(|it| !old.parts.contains(it)).map(|(name, _)| name));
-            let details = Vec::from_iter(
-                value.into_iter().chain((!parts.is_empty()).then(|| format!("its {parts} change"))),
-            );
-            (!details.is_empty()).then(|| line('~', subject, details.join("; ")))
-        });
+fn compare(old: DiffEntries, new: DiffEntries) -> Vec<DiffLine> {
+    let each = BTreeSet::from_iter(old.keys().chain(new.keys())).into_iter().filter_map(|key| {
+        let (old, new) = (old.get(key), new.get(key));
+        let subject = new.or(old).and_then(|it| it.label.as_ref()).unwrap_or(key);
+        let (old, new) = match (old, new) {
+            (Some(old), Some(new)) => (old, new),
+            (None, new) => {
+                return new.map(|it| line('+', subject, format!("{}{}", it.value, it.remark)));
+            }
+            (Some(old), None) => return Some(line('-', subject, &old.value)),
+        };
+        let value = (old.value != new.value)
+            .then(|| format!("{} → {}{}", old.value, new.value, new.remark));
+        let parts =
+            list(new.parts.iter().filter(|it| !old.parts.contains(it)).map(|(name, _)| name));
+        let details = Vec::from_iter(
+            value.into_iter().chain((!parts.is_empty()).then(|| format!("its {parts} change"))),
+        );
+        (!details.is_empty()).then(|| line('~', subject, details.join("; ")))
+    });
     each.collect()
 }
 
-/// Nothing changes for a fleet that is on hold in `new`.
-fn ports<'m>(
+/// The ports of `model`, except those of fleets that are on hold in `new`, where nothing changes.
+fn ports_not_on_hold<'m>(
     model: &'m Model,
     new: &'m Model,
-) -> impl Iterator<Item = (&'m Name, &'m translate::Port)> {
+) -> impl Iterator<Item = (&'m Name, &'m translate::PortState)> {
     model.translator.all_ports().filter(|(fleet, _)| !new.translator.is_on_hold(fleet))
 }
 
-fn hosts(model: &Model, new: &Model) -> Facts {
-    let each = ports(model, new).flat_map(|(fleet, port)| {
-        port.hosts().filter_map(|host| port.site(host)).map(move |site| {
-            let owner = format!("listener {} of {}", site.listener.name, site.listener.source);
-            (format!("{} on {} of {fleet}", site.host, port.id), owner.into())
+/// An entry for each hostname on each port, with the listener that serves it.
+fn hosts(model: &Model, new: &Model) -> DiffEntries {
+    let each = ports_not_on_hold(model, new).flat_map(|(fleet, port)| {
+        port.hosts().filter_map(|host| port.host_routes(host)).map(move |host_routes| {
+            let owner = format!(
+                "listener {} of {}",
+                host_routes.listener.name, host_routes.listener.source
+            );
+            (format!("{} on {} of {fleet}", host_routes.host, port.id), owner.into())
         })
     });
     each.collect()
 }
 
-/// A fact for each route and each of its rules, over all of its listeners.
-fn routes(model: &Model, new: &Model) -> Facts {
+/// An entry for each route and for each of its rules, merged over all of the route's listeners.
+fn routes(model: &Model, new: &Model) -> DiffEntries {
     let mut attached = BTreeMap::<_, Vec<&Route>>::new();
-    for route in
-        ports(model, new).flat_map(|(_, port)| port.routes()).filter(|it| !model.is_built_in(it))
+    for route in ports_not_on_hold(model, new)
+        .flat_map(|(_, port)| port.routes())
+        .filter(|it| !model.is_built_in(it))
     {
         attached.entry(&route.source).or_default().push(route);
     }
-    let mut facts = Facts::new();
+    let mut entries = DiffEntries::new();
     for (source, mut routes) in attached {
         routes.sort_by_key(|route| &route.slot);
         let hosts = routes
@@ -194,42 +216,50 @@ fn routes(model: &Model, new: &Model) -> Facts {
             list(BTreeSet::<&Host>::from_iter(hosts)),
             list(BTreeSet::from_iter(ports))
         );
-        facts.insert(source.to_string(), place.into());
+        entries.insert(source.to_string(), place.into());
 
         let mut rules = BTreeMap::<_, Vec<&Rule>>::new();
         for route in routes {
             match &route.rules {
                 Rules::Http(all) => {
-                    all.iter().for_each(|rule| rules.entry(title(rule)).or_default().push(rule))
+                    all.iter().for_each(|rule| rules.entry(rule_key(rule)).or_default().push(rule))
                 }
                 Rules::Stream(stream) => {
-                    let fact = Fact {
+                    let entry = DiffEntry {
                         parts: vec![("policies", format!("{:?}", stream.features))],
                         ..describe::backends(&stream.backends).into()
                     };
-                    facts.insert(format!("{source}, backends"), fact);
+                    entries.insert(format!("{source}, backends"), entry);
                 }
                 Rules::Closed => {
-                    facts.insert(format!("{source}, hostnames"), String::from("closed").into());
+                    entries.insert(format!("{source}, hostnames"), String::from("closed").into());
                 }
             }
         }
-        facts.extend(
-            rules
-                .into_iter()
-                .map(|(title, versions)| (format!("{source}, {title}"), rule(&versions))),
-        );
+        for (key, versions) in rules {
+            let label = rule_names(&versions).map(|names| format!("{source}, {names} ({key})"));
+            entries
+                .insert(format!("{source}, {key}"), DiffEntry { label, ..rule_entry(&versions) });
+        }
     }
-    facts
+    entries
 }
 
-/// A rule goes by its matches, which unlike its position stay when another is put before it.
-fn title(rule: &Rule) -> String {
-    Vec::from_iter(rule.matches.iter().map(describe::wanted)).join(" or ")
+/// Returns `rule NAME` for rules that have a name. An unnamed rule has its position as its name.
+fn rule_names(rules: &[&Rule]) -> Option<String> {
+    let names = rules.iter().map(|it| it.name.to_string());
+    let names = BTreeSet::from_iter(names.filter(|it| it.parse::<usize>().is_err()));
+    (!names.is_empty()).then(|| format!("rule {}", list(&names)))
 }
 
-/// A rule may differ from one listener to the next, by their policies.
-fn rule(versions: &[&Rule]) -> Fact {
+/// Identifies a rule by its matches. Unlike its position, they stay the same when another rule is
+/// inserted before it.
+fn rule_key(rule: &Rule) -> String {
+    Vec::from_iter(rule.matches.iter().map(describe::route_match)).join(" or ")
+}
+
+/// Merges the versions of a rule, which can differ between listeners because of their policies.
+fn rule_entry(versions: &[&Rule]) -> DiffEntry {
     let all = |text: fn(&Rule) -> String| {
         let mut texts = Vec::from_iter(versions.iter().map(|it| text(it)));
         let mut seen = BTreeSet::new();
@@ -237,8 +267,8 @@ fn rule(versions: &[&Rule]) -> Fact {
         texts.join(" or ")
     };
     let filters = |it: &Rule| {
-        // The status of an answer is told of with the backends.
-        let contents = it.shares.iter().filter_map(|it| match &it.action {
+        // The status code of a direct response is reported in `value`, with the backends.
+        let contents = it.actions.iter().filter_map(|it| match &it.action {
             Action::Redirect(redirect) => Some(format!("{redirect:?}")),
             Action::Respond { body, .. } => body.as_deref().map(String::from),
             Action::Forward(_) => None,
@@ -246,18 +276,19 @@ fn rule(versions: &[&Rule]) -> Fact {
         format!("{:?}", (Vec::from_iter(it.all_features()), Vec::from_iter(contents)))
     };
     let settings = |it: &Rule| {
-        let each = it.shares.iter().filter_map(|it| match &it.action {
+        let each = it.actions.iter().filter_map(|it| match &it.action {
             Action::Forward(name) => Some(name.split_once('+')?.1),
             _ => None,
         });
         list(each)
     };
-    Fact {
-        value: all(|it| describe::shares(&it.shares)),
+    DiffEntry {
+        label: None,
+        value: all(|it| describe::weighted_actions(&it.actions)),
         remark: String::new(),
         parts: vec![
             ("filters or policies", all(filters)),
-            ("backends' settings", all(settings)),
+            ("backend settings", all(settings)),
             (
                 "timeouts or retries",
                 all(|it| format!("{:?}", (it.timeout, it.idle_timeout, &it.retry))),
@@ -266,51 +297,62 @@ fn rule(versions: &[&Rule]) -> Fact {
     }
 }
 
-/// Which route gets what several ask for.
-fn contests(model: &Model, new: &Model) -> Facts {
-    let mut facts = Facts::new();
-    for (fleet, port) in ports(model, new) {
-        for site in port.hosts().filter_map(|host| port.site(host)) {
-            let mut rivals = BTreeMap::<_, Vec<_>>::new();
-            let requests =
-                site.matches().into_iter().map(|(route, _, it)| (route, describe::wanted(it)));
-            let streams =
-                site.routes.iter().flatten().filter(|it| matches!(it.rules, Rules::Stream(_)));
+/// An entry for each match that several routes have on one hostname, with the route that wins.
+fn conflict_winners(model: &Model, new: &Model) -> DiffEntries {
+    let mut entries = DiffEntries::new();
+    for (fleet, port) in ports_not_on_hold(model, new) {
+        for host_routes in port.hosts().filter_map(|host| port.host_routes(host)) {
+            let mut routes_by_match = BTreeMap::<_, Vec<_>>::new();
+            let requests = host_routes
+                .matches()
+                .into_iter()
+                .map(|(route, _, it)| (route, describe::route_match(it)));
+            let streams = host_routes
+                .routes
+                .iter()
+                .flatten()
+                .filter(|it| matches!(it.rules, Rules::Stream(_)));
             for (route, what) in requests.chain(streams.map(|it| (*it, "connections".into()))) {
-                rivals
+                routes_by_match
                     .entry(what)
                     .or_default()
                     .extend((!model.is_built_in(route)).then_some(&route.source));
             }
             let contested =
-                rivals.into_iter().filter(|(_, all)| all.iter().any(|it| *it != all[0]));
-            facts.extend(contested.map(|(what, all)| {
+                routes_by_match.into_iter().filter(|(_, all)| all.iter().any(|it| *it != all[0]));
+            entries.extend(contested.map(|(what, all)| {
                 (
-                    format!("{} on {} of {fleet}, {what}", site.host, port.id),
+                    format!("{} on {} of {fleet}, {what}", host_routes.host, port.id),
                     format!("won by {}", all[0]).into(),
                 )
             }));
         }
     }
-    facts
+    entries
 }
 
-/// The routes that no listener takes. Their Gateway may only be missing from the input.
-fn unserved(model: &Model) -> Facts {
-    let rows = model.board.rows().values().filter(|row| {
-        !row.status.parents.is_empty()
-            && row.status.parents.iter().flat_map(|it| &it.attached).all(|it| it.slot.is_none())
+/// An entry for each route that is attached to no listener. Its Gateway may simply be missing
+/// from the input.
+fn unattached_routes(model: &Model) -> DiffEntries {
+    let objects = model.status_store.statuses().values().filter(|object| {
+        !object.status.parents.is_empty()
+            && object.status.parents.iter().flat_map(|it| &it.attached).all(|it| it.slot.is_none())
     });
-    let each = rows.map(|row| {
-        let parts = vec![("contents", row.entry.digest.to_string())];
-        (format!("{}, which is not served", row.entry.key), Fact { parts, ..Fact::default() })
+    let each = objects.map(|object| {
+        let parts = vec![("contents", object.entry.digest.to_string())];
+        (
+            format!("{}, which is not served", object.entry.key),
+            DiffEntry { parts, ..DiffEntry::default() },
+        )
     });
     each.collect()
 }
 
-fn endpoints(model: &Model, new: &Model) -> Facts {
-    let names =
-        ports(model, new).flat_map(|(_, port)| port.routes()).flat_map(|route| route.backends());
+/// An entry for each backend that a route references, with its endpoints.
+fn endpoints(model: &Model, new: &Model) -> DiffEntries {
+    let names = ports_not_on_hold(model, new)
+        .flat_map(|(_, port)| port.routes())
+        .flat_map(|route| route.backends());
     let each = BTreeSet::from_iter(names).into_iter().map(|name| {
         (
             name.to_string(),
@@ -320,32 +362,36 @@ fn endpoints(model: &Model, new: &Model) -> Facts {
     each.collect()
 }
 
-/// Of an object, listener or parent that `other` does not have, only what is amiss.
-fn conditions(model: &Model, other: &Model) -> Facts {
-    let mut facts = Facts::new();
-    for (key, row) in model.board.rows() {
-        let counterpart = other.board.rows().get(key);
-        for (subject, conditions) in row.status.subjects() {
-            let is_news = |it: &&Condition| {
+/// An entry for each status condition. For an object, listener or parent that `other` does not
+/// have, only failing conditions are included.
+fn conditions(model: &Model, other: &Model) -> DiffEntries {
+    let mut entries = DiffEntries::new();
+    for (key, object) in model.status_store.statuses() {
+        let counterpart = other.status_store.statuses().get(key);
+        for (subject, conditions) in object.status.conditions_by_scope() {
+            let is_reported = |it: &&Condition| {
                 it.is_failure()
                     || counterpart
-                        .is_some_and(|row| row.status.condition(subject, it.kind).is_some())
+                        .is_some_and(|object| object.status.condition(subject, it.kind).is_some())
             };
-            let place = if subject == Subject::Whole {
+            let place = if subject == ConditionScope::Object {
                 key.to_string()
             } else {
                 format!("{key}, {subject}")
             };
-            facts.extend(conditions.iter().filter(is_news).map(|it| {
+            entries.extend(conditions.iter().filter(is_reported).map(|it| {
                 let remark = if it.is_failure() && !it.message.is_empty() {
                     format!(": {}", it.message)
                 } else {
                     String::new()
                 };
                 let value = format!("{:?} ({})", it.status, it.reason);
-                (format!("{place}, {}", it.kind), Fact { value, parts: Vec::new(), remark })
+                (
+                    format!("{place}, {}", it.kind),
+                    DiffEntry { value, remark, ..DiffEntry::default() },
+                )
             }));
         }
     }
-    facts
+    entries
 }

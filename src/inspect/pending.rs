@@ -1,34 +1,36 @@
-//! What keeps objects from being live.
+//! Lists the reasons why objects are not live yet, for `chancery wait`. See [`pending`].
 //!
-//! `Programmed` will not do for a deploy script: routes do not have it, and an update in flight
-//! does not change it. Here, each proxy that an object concerns has to have the current snapshot.
+//! The `Programmed` condition is not enough for a deploy script: routes do not have it, and it
+//! does not change while an update is in flight. Here, an object is live only when every proxy
+//! that it affects has accepted the current snapshot.
 
 use std::{
     collections::{BTreeSet, HashSet},
     path::absolute,
 };
 
-use super::{describe, pb, status::findings};
+use super::{describe, pb, status::failures_and_notes};
 use crate::{
-    ir::{Name, Slot},
+    ir::{ListenerSlot, Name},
     pipeline::Model,
     resource::{Entry, Key, Problem, Severity},
-    source::Survey,
-    status::{Ownership, Row},
-    xds::{Ads, Standing},
+    source::SourceStatus,
+    status::{ObjectStatus, Ownership},
+    xds::{Ads, SyncState},
 };
 
-/// Fails if waiting cannot help.
+/// Returns the reasons to keep waiting, which are empty once all requested objects are live.
+/// Returns an error if waiting cannot help, because a kind is unknown.
 pub(crate) fn pending(
     model: &Model,
-    survey: &Survey,
+    source_status: &SourceStatus,
     ads: &Ads,
     request: &pb::GetPendingRequest,
 ) -> Result<Vec<String>, String> {
     let (mut reasons, mut fleets, mut found) = (Vec::new(), BTreeSet::new(), HashSet::new());
     let mut concerns_all = !request.paths.is_empty();
     for awaited in &request.objects {
-        let keys = keys_of(model, awaited);
+        let keys = candidate_keys(model, awaited);
         let first =
             keys.first().ok_or(format!("the server does not know the kind {}", awaited.kind))?;
         let Some(entry) = keys.iter().find_map(|key| model.store.get(key)) else {
@@ -36,7 +38,7 @@ pub(crate) fn pending(
             continue;
         };
         found.insert(&entry.key);
-        let broken = survey
+        let broken = source_status
             .problems
             .iter()
             .filter(|it| it.severity == Severity::Error && it.origin.file == entry.origin.file);
@@ -52,19 +54,25 @@ pub(crate) fn pending(
             absolute(&*it.origin.file)
                 .is_ok_and(|file| request.paths.iter().any(|it| file.starts_with(it)))
         };
-        // Only what is from a file has a line.
+        // Only objects that come from files have a line number.
         let deleted = model
             .store
             .entries()
             .filter(|it| it.origin.line > 0 && !found.contains(&it.key) && is_below(it));
         reasons.extend(deleted.map(|it| format!("{} is still served, from {}", it.key, it.origin)));
     }
-    reasons.extend(of_proxies(model, ads, &fleets, concerns_all));
+    reasons.extend(proxy_reasons(model, ads, &fleets, concerns_all));
     Ok(BTreeSet::from_iter(reasons).into_iter().collect())
 }
 
-/// The proxies of other fleets than `own` may be concerned too, but their troubles are their own.
-fn of_proxies(model: &Model, ads: &Ads, own: &BTreeSet<Name>, concerns_all: bool) -> Vec<String> {
+/// Returns the reasons to wait for the fleets in `own` and their proxies. With `concerns_all`, the
+/// proxies of other fleets must not be behind either, but their rejections (NACKs) are ignored.
+fn proxy_reasons(
+    model: &Model,
+    ads: &Ads,
+    own: &BTreeSet<Name>,
+    concerns_all: bool,
+) -> Vec<String> {
     let proxies = ads.proxies(|fleet| concerns_all || own.contains(fleet));
     let connected = BTreeSet::from_iter(proxies.iter().map(|it| &it.fleet));
     let mut reasons = Vec::from_iter(
@@ -85,11 +93,11 @@ fn of_proxies(model: &Model, ads: &Ads, own: &BTreeSet<Name>, concerns_all: bool
             .translator
             .fleets()
             .get(&proxy.fleet)
-            .map(|snapshot| proxy.standing(&snapshot))
+            .map(|snapshot| proxy.sync_state(&snapshot))
         {
-            Some(Standing::Behind) => "is behind".into(),
-            Some(Standing::Refusing) if own.contains(&proxy.fleet) => describe::list(
-                proxy.verdicts.refusals().map(|(id, words)| format!("refuses {id}: {words}")),
+            Some(SyncState::Behind) => "is behind".into(),
+            Some(SyncState::Rejecting) if own.contains(&proxy.fleet) => describe::list(
+                proxy.acks.rejections().map(|(id, detail)| format!("rejected {id}: {detail}")),
             ),
             _ => continue,
         };
@@ -98,13 +106,16 @@ fn of_proxies(model: &Model, ads: &Ads, own: &BTreeSet<Name>, concerns_all: bool
     reasons
 }
 
-/// Each key that may be meant.
-fn keys_of(model: &Model, pb::Awaited { kind, namespace, name, .. }: &pb::Awaited) -> Vec<Key> {
-    let (word, group) =
-        kind.split_once('.').map_or((&**kind, None), |(word, group)| (word, Some(group)));
+/// Returns every key that `awaited` may mean, since its group and namespace are optional.
+fn candidate_keys(
+    model: &Model,
+    pb::Awaited { kind, namespace, name, .. }: &pb::Awaited,
+) -> Vec<Key> {
+    let (kind_name, group) =
+        kind.split_once('.').map_or((&**kind, None), |(kind_name, group)| (kind_name, Some(group)));
     let kinds = model.catalog.kinds().map(|it| it.kind);
     let kinds = kinds.filter(|it| {
-        it.name.eq_ignore_ascii_case(word) && group.is_none_or(|group| group == it.group)
+        it.name.eq_ignore_ascii_case(kind_name) && group.is_none_or(|group| group == it.group)
     });
     let namespaces: &[&str] = if namespace.is_empty() { &["default", ""] } else { &[namespace] };
     kinds
@@ -114,14 +125,15 @@ fn keys_of(model: &Model, pb::Awaited { kind, namespace, name, .. }: &pb::Awaite
         .collect()
 }
 
-/// `None` for an object, such as a Service, that any fleet may use.
+/// Returns the fleets that serve an object, or `None` for an object, such as a Service, that any
+/// fleet may use. The error is a reason to keep waiting.
 fn fleets_of(
     model: &Model,
     entry: &Entry,
     awaited: &pb::Awaited,
 ) -> Result<Option<Vec<Name>>, String> {
-    let (key, row) = (&entry.key, model.board.rows().get(&entry.key));
-    let (failures, notes) = row.map(|row| findings(row)).unwrap_or_default();
+    let (key, object_status) = (&entry.key, model.status_store.statuses().get(&entry.key));
+    let (failures, notes) = object_status.map(|it| failures_and_notes(it)).unwrap_or_default();
     if !failures.is_empty() {
         return Err(format!("{key}: {}", failures.join("; ")));
     }
@@ -129,21 +141,23 @@ fn fleets_of(
     if is_from_file && awaited.digest != entry.digest.to_string() {
         return Err(format!("{key}: the server has another version, from {}", entry.origin));
     }
-    let Some(row) = row else { return Ok(None) };
-    let is_left_alone =
-        row.ownership == Ownership::Foreign || row.status.subjects().next().is_none();
+    let Some(object_status) = object_status else { return Ok(None) };
+    let is_left_alone = object_status.ownership == Ownership::Foreign
+        || object_status.status.conditions_by_scope().next().is_none();
     if let Some(note) = notes.first().filter(|_| is_left_alone) {
         return if is_from_file { Ok(Some(Vec::new())) } else { Err(format!("{key}: {note}")) };
     }
-    match Vec::from_iter(slots(row).map(|slot| slot.fleet.clone())) {
-        none if none.is_empty() && !row.status.parents.is_empty() => {
-            Err(format!("{key}: its listeners are refused"))
+    match Vec::from_iter(served_listeners(object_status).map(|slot| slot.fleet.clone())) {
+        none if none.is_empty() && !object_status.status.parents.is_empty() => {
+            Err(format!("{key}: none of the listeners that it attaches to is served"))
         }
         fleets => Ok(Some(fleets).filter(|it| !it.is_empty())),
     }
 }
 
-fn slots(row: &Row) -> impl Iterator<Item = &Slot> {
-    let attached = row.status.parents.iter().flat_map(|it| &it.attached).flat_map(|it| &it.slot);
-    row.status.listeners.iter().flat_map(|it| &it.outcome).chain(attached)
+/// The served listeners that an object defines or is attached to.
+fn served_listeners(object_status: &ObjectStatus) -> impl Iterator<Item = &ListenerSlot> {
+    let attached =
+        object_status.status.parents.iter().flat_map(|it| &it.attached).flat_map(|it| &it.slot);
+    object_status.status.listeners.iter().flat_map(|it| &it.outcome).chain(attached)
 }

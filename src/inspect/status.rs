@@ -1,45 +1,55 @@
-//! The status of objects and proxies, as it is presented.
+//! Converts the status of objects and proxies to the messages of the admin API.
+//!
+//! [`status`] covers objects, [`proxies`] covers connected proxies, and [`problems`] lists the
+//! errors and warnings for the status page.
 
 use super::pb;
 use crate::{
-    pipeline::View,
+    pipeline::StatusView,
     resource::Severity,
-    status::{ACCEPTED, PROGRAMMED, Row, Subject, Truth},
-    xds::{Ads, Standing},
+    status::{ACCEPTED, ConditionScope, ConditionStatus, ObjectStatus, PROGRAMMED},
+    xds::{Ads, SyncState},
 };
 
-/// What `view` holds, as the service and the offline commands both present it.
-pub(crate) fn status(view: &View) -> pb::GetStatusResponse {
-    let mut rows: Vec<_> = view.rows.values().collect();
-    rows.sort_by_key(|row| row.entry.key.kind.name);
-    let problems = view.survey.problems.iter().map(|problem| pb::Problem {
+/// Builds the status report that both the admin service and the offline commands use. The caller
+/// adds the proxies.
+pub(crate) fn status(view: &StatusView) -> pb::GetStatusResponse {
+    let mut statuses: Vec<_> = view.statuses.values().collect();
+    statuses.sort_by_key(|it| it.entry.key.kind.name);
+    let problems = view.source_status.problems.iter().map(|problem| pb::Problem {
         source: problem.origin.to_string(),
         message: problem.message.clone(),
         warning: problem.severity == Severity::Warning,
     });
     pb::GetStatusResponse {
-        serving: view.survey.is_listed,
-        objects: rows.into_iter().map(|row| object(row)).collect(),
+        serving: view.source_status.is_synced,
+        objects: statuses.into_iter().map(|it| object(it)).collect(),
         problems: problems.collect(),
-        passed_over: view.survey.passed_over.clone(),
+        passed_over: view.source_status.ignored_kinds.clone(),
         proxies: Vec::new(),
     }
 }
 
-/// An object's failures, and its notes.
-pub(super) fn findings(row: &Row) -> (Vec<String>, Vec<String>) {
-    let (mut failures, mut notes) = (Vec::new(), row.notes.clone());
-    for (subject, conditions) in row.status.subjects() {
-        let mut said = Vec::new();
-        for condition in
-            conditions.iter().filter(|it| !it.message.is_empty() && it.status != Truth::Unknown)
+/// Returns the messages of an object's failing conditions, and then its other messages and notes.
+pub(super) fn failures_and_notes(object_status: &ObjectStatus) -> (Vec<String>, Vec<String>) {
+    let (mut failures, mut notes) = (Vec::new(), object_status.notes.clone());
+    for (subject, conditions) in object_status.status.conditions_by_scope() {
+        let mut seen = Vec::new();
+        for condition in conditions
+            .iter()
+            .filter(|it| !it.message.is_empty() && it.status != ConditionStatus::Unknown)
         {
-            // Several conditions often have one cause, and an object's only sum up its listeners'.
-            let sums_up = subject == Subject::Whole && condition.message.starts_with("Listeners ");
-            if !sums_up && !said.contains(&&condition.message) {
-                said.push(&condition.message);
-                let place =
-                    if subject == Subject::Whole { String::new() } else { format!("{subject}: ") };
+            // Several conditions often repeat one message. An object's "Listeners ..." message only
+            // summarises the conditions of its listeners.
+            let is_summary =
+                subject == ConditionScope::Object && condition.message.starts_with("Listeners ");
+            if !is_summary && !seen.contains(&&condition.message) {
+                seen.push(&condition.message);
+                let place = if subject == ConditionScope::Object {
+                    String::new()
+                } else {
+                    format!("{subject}: ")
+                };
                 let list = if condition.is_failure() { &mut failures } else { &mut notes };
                 list.push(format!("{place}{}: {}", condition.reason, condition.message));
             }
@@ -48,30 +58,36 @@ pub(super) fn findings(row: &Row) -> (Vec<String>, Vec<String>) {
     (failures, notes)
 }
 
-fn object(row: &Row) -> pb::Object {
-    let (key, (failures, notes)) = (&row.entry.key, findings(row));
+fn object(object_status: &ObjectStatus) -> pb::Object {
+    let (key, (failures, notes)) = (&object_status.entry.key, failures_and_notes(object_status));
     pb::Object {
-        api_version: row.entry.api_version(),
+        api_version: object_status.entry.api_version(),
         kind: key.kind.name.into(),
         namespace: key.namespace.to_string(),
         name: key.name.to_string(),
-        source: row.entry.origin.to_string(),
-        status_json: serde_json::to_string(&row.status).expect("a status has only string keys"),
-        summary: summary(row, !failures.is_empty()).into(),
+        source: object_status.entry.origin.to_string(),
+        status_json: serde_json::to_string(&object_status.status)
+            .expect("a status has only string keys"),
+        summary: summary(object_status, !failures.is_empty()).into(),
         failures,
         notes,
     }
 }
 
-pub(super) fn summary(row: &Row, has_failures: bool) -> &'static str {
+/// Sums up an object's conditions in one word, for the STATE column.
+pub(super) fn summary(object_status: &ObjectStatus, has_failures: bool) -> &'static str {
     let is_true = |subject, kind| {
-        row.status.condition(subject, kind).is_some_and(|it| it.status == Truth::True)
+        object_status
+            .status
+            .condition(subject, kind)
+            .is_some_and(|it| it.status == ConditionStatus::True)
     };
-    let is_accepted = row.status.subjects().any(|(subject, _)| is_true(subject, ACCEPTED));
+    let is_accepted =
+        object_status.status.conditions_by_scope().any(|(subject, _)| is_true(subject, ACCEPTED));
     match (is_accepted, has_failures) {
         (true, false)
-            if row.status.subjects().any(|(it, _)| {
-                !matches!(it, Subject::Listener(_) | Subject::Hostname(_))
+            if object_status.status.conditions_by_scope().any(|(it, _)| {
+                !matches!(it, ConditionScope::Listener(_) | ConditionScope::Hostname(_))
                     && is_true(it, PROGRAMMED)
             }) =>
         {
@@ -84,29 +100,30 @@ pub(super) fn summary(row: &Row, has_failures: bool) -> &'static str {
     }
 }
 
+/// Lists the connected proxies, each with its sync state and its rejections (NACKs).
 pub(crate) fn proxies(ads: &Ads) -> Vec<pb::Proxy> {
     let fleets = ads.fleets();
     let each = ads.proxies(|_| true).into_iter().map(|proxy| {
-        let state = match fleets.get(&proxy.fleet).map(|snapshot| proxy.standing(&snapshot)) {
-            Some(Standing::InSync) => "in sync",
-            Some(Standing::Behind) => "behind",
-            Some(Standing::Refusing) => "refusing",
+        let state = match fleets.get(&proxy.fleet).map(|snapshot| proxy.sync_state(&snapshot)) {
+            Some(SyncState::InSync) => "in sync",
+            Some(SyncState::Behind) => "behind",
+            Some(SyncState::Rejecting) => "refusing",
             None => "on hold",
         };
         let last = proxy
-            .last_refusal
+            .last_rejection
             .as_ref()
-            .map(|(time, words)| (format!("{time:.0}"), words.to_string()));
+            .map(|(time, detail)| (format!("{time:.0}"), detail.to_string()));
         let (last_nack_time, last_nack) = last.unwrap_or_default();
         pb::Proxy {
             fleet: proxy.fleet.to_string(),
             node_id: proxy.node_id.to_string(),
             refusals: proxy
-                .verdicts
-                .refusals()
-                .map(|(id, words)| format!("{id}: {words}"))
+                .acks
+                .rejections()
+                .map(|(id, detail)| format!("{id}: {detail}"))
                 .collect(),
-            version: proxy.version.to_string(),
+            version: proxy.envoy_version.to_string(),
             state: state.into(),
             last_nack,
             last_nack_time,
@@ -115,20 +132,20 @@ pub(crate) fn proxies(ads: &Ads) -> Vec<pb::Proxy> {
     each.collect()
 }
 
-/// All that is amiss in the input, each with its object if it has one.
-pub(crate) fn problems(view: &View) -> Vec<pb::Step> {
-    let of_files = view.survey.problems.iter().map(|it| pb::Step {
+/// Lists the errors and warnings of the sources, followed by the failures of each object.
+pub(crate) fn problems(view: &StatusView) -> Vec<pb::Step> {
+    let of_files = view.source_status.problems.iter().map(|it| pb::Step {
         stage: if it.severity == Severity::Warning { "warning" } else { "error" }.into(),
         text: it.message.clone(),
         object: String::new(),
         source: it.origin.to_string(),
     });
-    let of_objects = view.rows.values().flat_map(|row| {
-        findings(row).0.into_iter().map(|text| pb::Step {
+    let of_objects = view.statuses.values().flat_map(|object_status| {
+        failures_and_notes(object_status).0.into_iter().map(|text| pb::Step {
             stage: "error".into(),
             text,
-            object: row.entry.key.to_string(),
-            source: row.entry.origin.to_string(),
+            object: object_status.entry.key.to_string(),
+            source: object_status.entry.origin.to_string(),
         })
     });
     of_files.chain(of_objects).collect()

@@ -1,10 +1,12 @@
-//! Gateways, their listeners, routes and backends, as a tree.
+//! Builds the tree of Gateways, listeners, routes and backends that the status page shows.
+//!
+//! [`gateways`] returns one [`Node`] for each Gateway.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use super::{
     describe,
-    status::{findings, summary},
+    status::{failures_and_notes, summary},
 };
 use crate::{
     ir::{Listener, Route},
@@ -13,10 +15,10 @@ use crate::{
         Key, Resource, chancery,
         gateway_api::{Gateway, ListenerSet},
     },
-    status::Verdict,
+    status::ProgrammedState,
 };
 
-/// The worst first.
+/// Ordered from worst to best.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Health {
     Bad,
@@ -24,6 +26,7 @@ pub(crate) enum Health {
     Good,
 }
 
+/// A Gateway, listener, route or backend in the tree.
 pub(crate) struct Node {
     pub kind: &'static str,
     pub name: String,
@@ -46,14 +49,14 @@ pub(crate) fn gateways(model: &Model) -> Vec<Node> {
             listeners.entry(it.gateway.clone()).or_default().push(node);
         }
     }
-    for row in model
-        .board
-        .rows()
+    for object_status in model
+        .status_store
+        .statuses()
         .values()
         .filter(|it| matches!(it.entry.key.kind, Gateway::KIND | ListenerSet::KIND))
     {
-        let parent = row.entry.typed().and_then(ListenerSet::gateway);
-        let refused = row.status.listeners.iter().filter_map(|it| {
+        let parent = object_status.entry.typed().and_then(ListenerSet::gateway);
+        let refused = object_status.status.listeners.iter().filter_map(|it| {
             let refusal = it.outcome.as_ref().err()?;
             let (name, detail, state) =
                 (it.name.to_string(), refusal.message.clone(), refusal.reason.into());
@@ -66,16 +69,17 @@ pub(crate) fn gateways(model: &Model) -> Vec<Node> {
                 children: Vec::new(),
             })
         });
-        listeners.entry(parent.unwrap_or(row.entry.key.clone())).or_default().extend(refused);
+        listeners
+            .entry(parent.unwrap_or(object_status.entry.key.clone()))
+            .or_default()
+            .extend(refused);
     }
     let each = listeners.into_iter().map(|(key, children)| {
-        let addresses = model
-            .board
-            .rows()
-            .get(&key)
-            .map(|row| describe::list(row.status.addresses.iter().map(|it| &it.value)));
+        let addresses = model.status_store.statuses().get(&key).map(|object_status| {
+            describe::list(object_status.status.addresses.iter().map(|it| &it.value))
+        });
         let node = object(model, &key, addresses.unwrap_or_default(), children);
-        // For a Gateway, to be accepted is not all.
+        // A Gateway that is accepted but not yet programmed counts as pending.
         Node {
             health: if node.state == "Accepted" { Health::Pending } else { node.health },
             ..node
@@ -85,8 +89,9 @@ pub(crate) fn gateways(model: &Model) -> Vec<Node> {
 }
 
 fn object(model: &Model, key: &Key, detail: String, children: Vec<Node>) -> Node {
-    let row = model.board.rows().get(key);
-    let state = row.map_or("Missing", |row| summary(row, !findings(row).0.is_empty()));
+    let object_status = model.status_store.statuses().get(key);
+    let state =
+        object_status.map_or("Missing", |it| summary(it, !failures_and_notes(it).0.is_empty()));
     let health = match state {
         "Programmed" | "Accepted" => Health::Good,
         "Unused" => Health::Pending,
@@ -96,9 +101,9 @@ fn object(model: &Model, key: &Key, detail: String, children: Vec<Node>) -> Node
 }
 
 fn listener(model: &Model, listener: &Listener, children: Vec<Node>) -> Node {
-    let (state, health) = match model.board.verdict(&listener.slot) {
-        Some(Verdict::Programmed) => ("Programmed", Health::Good),
-        Some(Verdict::Failed(refusal)) => (refusal.reason, Health::Bad),
+    let (state, health) = match model.status_store.programmed_state(&listener.slot) {
+        Some(ProgrammedState::Programmed) => ("Programmed", Health::Good),
+        Some(ProgrammedState::Failed(refusal)) => (refusal.reason, Health::Bad),
         _ => ("Pending", Health::Pending),
     };
     let (name, detail) = (listener.name.to_string(), describe::listener(listener));
@@ -111,7 +116,7 @@ fn route(model: &Model, route: &Route, redact: &impl Fn(&mut String)) -> Node {
         let endpoints = describe::endpoints(&model.translator, name);
         Node {
             kind: source.map_or("Backend", |key| key.kind.name),
-            name: describe::backend(name).into(),
+            name: describe::backend_name(name).into(),
             detail: String::new(),
             state: describe::count(endpoints.len(), "endpoint"),
             health: if endpoints.is_empty() { Health::Bad } else { Health::Good },
@@ -120,7 +125,7 @@ fn route(model: &Model, route: &Route, redact: &impl Fn(&mut String)) -> Node {
     });
     let hosts = describe::list(route.hosts.iter().filter(|it| !it.is_any()));
     let mut node = object(model, &route.source, hosts, backends.collect());
-    // Only our own kinds have templates.
+    // Only Chancery's own kinds have templates, which can put secret values in these texts.
     if route.source.kind.group == chancery::GROUP {
         node.children.iter_mut().map(|it| &mut it.name).chain([&mut node.detail]).for_each(redact);
     }
@@ -128,21 +133,25 @@ fn route(model: &Model, route: &Route, redact: &impl Fn(&mut String)) -> Node {
 }
 
 impl Node {
-    /// Keeps what has `text`, in lower case, with all above and below it.
-    pub fn keep(nodes: &mut Vec<Self>, text: &str) {
+    /// Keeps the nodes that contain `text`, with their ancestors and descendants. `text` must be
+    /// in lower case.
+    pub fn filter_by_text(nodes: &mut Vec<Self>, text: &str) {
         nodes.retain_mut(|node| {
             let own = [node.kind, &node.name, &node.detail, &node.state];
             own.iter().any(|it| it.to_lowercase().contains(text)) || {
-                Self::keep(&mut node.children, text);
+                Self::filter_by_text(&mut node.children, text);
                 !node.children.is_empty()
             }
         });
     }
 
-    /// Puts first whatever has something wrong in or below it. Returns the worst.
-    pub fn sort(nodes: &mut Vec<Self>) -> Health {
+    /// Sorts each level by the worst health in a node's subtree, and then by name. Returns the
+    /// worst health of all.
+    pub fn sort_by_health(nodes: &mut Vec<Self>) -> Health {
         let mut ranked = Vec::from_iter(
-            nodes.drain(..).map(|mut it| (Self::sort(&mut it.children).min(it.health), it)),
+            nodes
+                .drain(..)
+                .map(|mut it| (Self::sort_by_health(&mut it.children).min(it.health), it)),
         );
         ranked.sort_by(|a, b| (a.0, &a.1.name).cmp(&(b.0, &b.1.name)));
         let worst = ranked.first().map_or(Health::Good, |(health, _)| *health);

@@ -1,4 +1,5 @@
-//! Where traffic goes.
+//! Upstreams: a [`Backend`] becomes an Envoy cluster, and its [`Endpoints`] become the cluster's
+//! ClusterLoadAssignment.
 
 use std::{
     net::{IpAddr, SocketAddr},
@@ -8,48 +9,48 @@ use std::{
 
 use serde_json::json;
 
-use super::{Fence, Host, Name};
+use super::{EgressPolicy, Host, Name};
 use crate::{names::short_hash, resource::Key};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Backend {
-    /// Follows from all other fields. A backend is thus never changed, only replaced by
-    /// another that can be made ready before the first is given up.
+    /// Derived from the other fields. A backend is therefore never modified, only replaced by a
+    /// new one, which can finish warming before the old one is removed.
     pub name: Name,
     pub discovery: Discovery,
     pub protocol: Protocol,
     pub tls: Option<ClientTls>,
-    pub tuning: Option<Arc<Tuning>>,
-    /// Set if it has names that must not lead just anywhere.
-    pub fence: Option<Arc<Fence>>,
-    pub source: Provenance,
+    pub cluster_settings: Option<Arc<ClusterSettings>>,
+    /// Set if the addresses that the backend's DNS names resolve to must be restricted.
+    pub egress_policy: Option<Arc<EgressPolicy>>,
+    pub source: BackendSource,
 }
 
-/// The objects that a backend comes from.
+/// The objects from which a backend was built.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
-pub(crate) struct Provenance {
-    /// Unset for a URL or a pool.
+pub(crate) struct BackendSource {
+    /// `None` for a URL or a pool.
     pub object: Option<Key>,
     pub tls_policy: Option<Key>,
-    pub tuning_policy: Option<Key>,
+    pub backend_policy: Option<Key>,
 }
 
 impl Backend {
-    pub fn tuned(self, tuning: Option<Arc<Tuning>>) -> Self {
-        let name = tuning.as_ref().map_or(self.name.clone(), |it| {
-            format!("{}+tuned-{}", self.name, short_hash(it.identity())).into()
+    pub fn with_cluster_settings(self, settings: Option<Arc<ClusterSettings>>) -> Self {
+        let name = settings.as_ref().map_or(self.name.clone(), |it| {
+            format!("{}+tuned-{}", self.name, short_hash(it.hash_input())).into()
         });
-        Self { name, tuning, ..self }
+        Self { name, cluster_settings: settings, ..self }
     }
 
-    pub fn fenced(self, fence: Option<Arc<Fence>>) -> Self {
-        let name = fence.as_ref().map_or(self.name.clone(), |it| {
-            format!("{}+fenced-{}", self.name, short_hash(it.identity())).into()
+    pub fn with_egress_policy(self, policy: Option<Arc<EgressPolicy>>) -> Self {
+        let name = policy.as_ref().map_or(self.name.clone(), |it| {
+            format!("{}+fenced-{}", self.name, short_hash(it.hash_input())).into()
         });
-        Self { name, fence, ..self }
+        Self { name, egress_policy: policy, ..self }
     }
 
-    /// `address` names the object and port, as in `shop/cart:8080`.
+    /// `address` identifies the object and port, as in `shop/cart:8080`.
     pub fn new(
         address: &str,
         discovery: Discovery,
@@ -66,108 +67,113 @@ impl Backend {
             name.push_str(&format!("+dns-{}", short_hash(json!(hosts).to_string())));
         }
         if let Some(tls) = &tls {
-            name.push_str(&format!("+tls-{}", short_hash(tls.identity())));
+            name.push_str(&format!("+tls-{}", short_hash(tls.hash_input())));
         }
         Self {
             name: name.into(),
             discovery,
             protocol,
             tls,
-            tuning: None,
-            fence: None,
-            source: Provenance::default(),
+            cluster_settings: None,
+            egress_policy: None,
+            source: BackendSource::default(),
         }
     }
 
-    /// Stands in the name of a backend that has the endpoints of several.
-    pub const POOL: &str = "/pool-";
+    /// Occurs in the name of a pool: a backend that combines the endpoints of several backends, so
+    /// that session persistence works across them.
+    pub const POOL_MARKER: &str = "/pool-";
 
     pub fn is_pool(&self) -> bool {
-        self.name.contains(Self::POOL)
+        self.name.contains(Self::POOL_MARKER)
     }
 
-    /// The backend of this name, if the name alone says all about it.
+    /// Rebuilds a backend from its name. Returns `None` if the name has suffixes for settings
+    /// other than HTTP/2, which cannot be recovered.
     pub fn from_plain_name(name: &str) -> Option<Self> {
         let (address, protocol) =
             name.strip_suffix("+h2").map_or((name, Protocol::Plain), |it| (it, Protocol::Http2));
         (!address.contains('+')).then(|| Self::new(address, Discovery::Endpoints, protocol, None))
     }
 
-    /// Takes the share of connections whose backend cannot be resolved, and closes them.
-    /// It always exists; nobody emits it.
-    pub fn nowhere() -> Self {
-        Self::new("nowhere", Discovery::Nothing, Protocol::Plain, None)
+    /// A backend with no endpoints. Connections for an unresolved `backendRef` are sent here, and
+    /// so are closed. It always exists, although no transformer emits it.
+    pub fn blackhole() -> Self {
+        Self::new("nowhere", Discovery::NoEndpoints, Protocol::Plain, None)
     }
 }
 
+/// How a proxy finds a backend's endpoints.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Discovery {
-    /// The [`Endpoints`] of the backend's name.
+    /// Through EDS, from the [`Endpoints`] that have the backend's name.
     Endpoints,
-    Nothing,
+    NoEndpoints,
     /// Hostnames and ports that the proxy resolves.
     Dns(Vec<(Name, u16)>),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Protocol {
-    /// HTTP/1.1, or the bytes of a stream.
+    /// HTTP/1.1, or raw bytes for a TCP, TLS or UDP route.
     Plain,
     Http2,
-    /// HTTP/2 or HTTP/1.1, as TLS negotiates.
+    /// HTTP/2 or HTTP/1.1, as negotiated by ALPN.
     Negotiated,
 }
 
+/// The TLS settings for connections to a backend.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct ClientTls {
-    /// Empty if the server is known only by its address.
+    /// The SNI. Empty if the server is known only by its IP address.
     pub server_name: Name,
-    /// The secret with the trusted authorities; the system's if there is none.
-    pub authority: Option<Name>,
-    /// The server's certificate must have one of these.
-    pub identities: Vec<Identity>,
+    /// The name of the secret with the trusted CAs. `None` uses the system's CAs.
+    pub ca_secret: Option<Name>,
+    /// The server's certificate must have one of these subject alternative names.
+    pub subject_alt_names: Vec<SanMatcher>,
+    /// The name of the secret with the client certificate.
     pub certificate: Option<Name>,
 }
 
 impl ClientTls {
-    /// All of its fields, as the text that a backend's name hashes.
-    fn identity(&self) -> String {
-        let Self { server_name, authority, identities, certificate } = self;
-        let identities = identities.iter().map(|identity| match identity {
-            Identity::Host(host) => format!("host {host}"),
-            Identity::Uri(uri) => format!("uri {uri}"),
-            Identity::Address(address) => format!("address {address}"),
+    /// All fields, as text to hash into a backend's name.
+    fn hash_input(&self) -> String {
+        let Self { server_name, ca_secret, subject_alt_names, certificate } = self;
+        let identities = subject_alt_names.iter().map(|identity| match identity {
+            SanMatcher::Host(host) => format!("host {host}"),
+            SanMatcher::Uri(uri) => format!("uri {uri}"),
+            SanMatcher::Address(address) => format!("address {address}"),
         });
-        json!([server_name, authority, Vec::from_iter(identities), certificate]).to_string()
+        json!([server_name, ca_secret, Vec::from_iter(identities), certificate]).to_string()
     }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub(crate) enum Identity {
+pub(crate) enum SanMatcher {
     Host(Host),
     Uri(Name),
     Address(IpAddr),
 }
 
-/// What departs from the defaults for a backend.
+/// A backend's load balancing, health checks, outlier detection and circuit breakers.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
-pub(crate) struct Tuning {
+pub(crate) struct ClusterSettings {
     pub connect_timeout: Option<Duration>,
-    pub balancing: Balancing,
+    pub load_balancing: LoadBalancing,
     pub health_check: Option<HealthCheck>,
-    pub ejection: Option<Ejection>,
+    pub ejection: Option<OutlierEjection>,
     pub max_connections: Option<u32>,
     pub max_pending_requests: Option<u32>,
     pub max_requests: Option<u32>,
     pub max_retries: Option<u32>,
 }
 
-impl Tuning {
-    /// All of its fields, as the text that a backend's name hashes.
-    fn identity(&self) -> String {
+impl ClusterSettings {
+    /// All fields, as text to hash into a backend's name.
+    fn hash_input(&self) -> String {
         let Self {
             connect_timeout,
-            balancing,
+            load_balancing,
             health_check,
             ejection,
             max_connections,
@@ -175,11 +181,11 @@ impl Tuning {
             max_requests,
             max_retries,
         } = self;
-        let balancing = match balancing {
-            Balancing::RoundRobin => "round robin".into(),
-            Balancing::LeastRequest => "least request".into(),
-            Balancing::Random => "random".into(),
-            Balancing::Hash(header) => format!("hash {}", header.as_deref().unwrap_or("")),
+        let balancing = match load_balancing {
+            LoadBalancing::RoundRobin => "round robin".into(),
+            LoadBalancing::LeastRequest => "least request".into(),
+            LoadBalancing::Random => "random".into(),
+            LoadBalancing::Hash(header) => format!("hash {}", header.as_deref().unwrap_or("")),
         };
         let health_check = health_check.as_ref().map(|it| {
             let HealthCheck { request, interval, timeout, unhealthy_after, healthy_after } = it;
@@ -191,9 +197,10 @@ impl Tuning {
                 healthy_after
             ])
         });
-        let ejection = ejection.as_ref().map(|Ejection { after_errors, time, max_percent }| {
-            json!([after_errors, time.as_millis(), max_percent])
-        });
+        let ejection =
+            ejection.as_ref().map(|OutlierEjection { after_errors, time, max_percent }| {
+                json!([after_errors, time.as_millis(), max_percent])
+            });
         let limits = [max_connections, max_pending_requests, max_requests, max_retries];
         let connect_timeout = connect_timeout.map(|it| it.as_millis());
         json!([connect_timeout, balancing, health_check, ejection, limits]).to_string()
@@ -201,18 +208,18 @@ impl Tuning {
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
-pub(crate) enum Balancing {
+pub(crate) enum LoadBalancing {
     #[default]
     RoundRobin,
     LeastRequest,
     Random,
-    /// By a hash of this header, or else of the client's address.
+    /// By a hash of this header, or of the client's address if it is `None`.
     Hash(Option<Name>),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct HealthCheck {
-    /// The host and path to ask for. Without them, to connect is enough.
+    /// The host and path of an HTTP health check. With `None`, a TCP connection is enough.
     pub request: Option<(Name, Name)>,
     pub interval: Duration,
     pub timeout: Duration,
@@ -220,23 +227,25 @@ pub(crate) struct HealthCheck {
     pub healthy_after: u32,
 }
 
+/// Outlier detection: ejects an endpoint for `time` after consecutive errors.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub(crate) struct Ejection {
+pub(crate) struct OutlierEjection {
     pub after_errors: u32,
     pub time: Duration,
     pub max_percent: u32,
 }
 
+/// The endpoints of the backend with the same name.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Endpoints {
     pub name: Name,
-    /// Groups that share the traffic by weight. Most backends have one.
+    /// Weighted groups of endpoints. Most backends have one group.
     pub groups: Vec<(u32, Vec<Endpoint>)>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct Endpoint {
     pub address: SocketAddr,
-    /// Whether it only finishes what it has begun.
+    /// Whether the endpoint only finishes its existing work, and gets no new traffic.
     pub draining: bool,
 }

@@ -1,4 +1,5 @@
-//! What it takes to host tenants: where they may not send to, and what is to be done for them.
+//! The IR for edge hosting: the addresses that tenants may not reach ([`EgressPolicy`]), the
+//! domains to verify ([`DomainCheck`]) and the certificates to request ([`DesiredCertificate`]).
 
 use std::{
     net::{IpAddr, SocketAddr},
@@ -7,80 +8,83 @@ use std::{
 
 use ipnet::IpNet;
 
-use super::{LOCAL, Name, PRIVATE};
+use super::{LOCAL_RANGES, Name, PRIVATE_RANGES};
 use crate::resource::{Key, edge::IssuerRef};
 
-/// The header in which each proxy of a platform leaves its name.
+/// The header to which each edge proxy adds its platform's name, to detect forwarding loops.
 pub(crate) const CDN_LOOP: &str = "cdn-loop";
 
-/// Keeps backends from local and private addresses, which only the operator should reach.
+/// Denies backends at local and private addresses, which only the operator should reach.
 #[derive(Debug, PartialEq, Eq, Hash)]
-pub(crate) struct Fence {
-    /// The ranges that are open after all.
+pub(crate) struct EgressPolicy {
+    /// Exceptions to the denied ranges.
     pub allowed: Vec<IpNet>,
-    /// The ports of Chancery's and the proxies' own services, which are closed at any address.
-    pub closed_ports: Vec<u16>,
-    /// Unset for the system's.
+    /// The ports of Chancery's and the proxies' own services, which are denied at any address.
+    pub denied_ports: Vec<u16>,
+    /// The DNS resolver. `None` uses the system's.
     pub resolver: Option<SocketAddr>,
 }
 
-impl Fence {
-    /// All of its fields, as the text that a backend's name hashes.
-    pub(super) fn identity(&self) -> String {
-        let Self { allowed, closed_ports, resolver } = self;
+impl EgressPolicy {
+    /// All fields, as text to hash into a backend's name.
+    pub(super) fn hash_input(&self) -> String {
+        let Self { allowed, denied_ports, resolver } = self;
         let allowed = Vec::from_iter(allowed.iter().map(IpNet::to_string));
-        serde_json::json!([allowed, closed_ports, resolver]).to_string()
+        serde_json::json!([allowed, denied_ports, resolver]).to_string()
     }
 
-    /// What is barred unless it is allowed.
-    pub fn ranges() -> impl Iterator<Item = &'static IpNet> {
-        LOCAL.iter().chain(&*PRIVATE)
+    /// The ranges that are denied unless they are in `allowed`.
+    pub fn denied_ranges() -> impl Iterator<Item = &'static IpNet> {
+        LOCAL_RANGES.iter().chain(&*PRIVATE_RANGES)
     }
 
-    pub fn bars_address(&self, address: IpAddr) -> bool {
-        Self::ranges().any(|it| it.contains(&address))
+    pub fn denies_address(&self, address: IpAddr) -> bool {
+        Self::denied_ranges().any(|it| it.contains(&address))
             && !self.allowed.iter().any(|it| it.contains(&address))
     }
 
-    pub fn bars(&self, address: SocketAddr) -> bool {
-        self.closed_ports.contains(&address.port()) || self.bars_address(address.ip())
+    pub fn denies(&self, address: SocketAddr) -> bool {
+        self.denied_ports.contains(&address.port()) || self.denies_address(address.ip())
     }
 }
 
-/// A Domain that is to be checked.
+/// A request to verify the ownership of a Domain.
 #[derive(Debug, PartialEq, Eq, Hash)]
 pub(crate) struct DomainCheck {
     pub source: Key,
     pub domain: Name,
     pub token: Name,
-    /// Where the token is looked for: the name of a TXT record, and a path on the domain.
-    pub record: Name,
+    /// The name of the TXT record in which to look for the token.
+    pub txt_record: Name,
+    /// The URL path on the domain at which to look for the token.
     pub path: Name,
-    /// The fence and the HTTP port of each class that verifies. With none, it has to wait.
-    pub ways: Vec<(Arc<Fence>, u16)>,
-    /// Those classes' names in `CDN-Loop`. A tenant must not prove a domain by serving it here.
+    /// The egress policy and HTTP port of each GatewayClass that verifies domains. While this is
+    /// empty, the check has to wait.
+    pub probe_settings: Vec<(Arc<EgressPolicy>, u16)>,
+    /// The `CDN-Loop` names of those classes. A tenant must not be able to verify a domain by
+    /// serving the token through Chancery's own proxies.
     pub cdn_ids: Vec<Name>,
-    /// Whether checks go on after a proof.
+    /// Whether checks continue after the domain has been verified.
     pub is_continuous: bool,
-    /// It only makes this differ, so that checks start over.
-    pub attempt: Option<Name>,
+    /// Changing this restarts verification. Its value has no other meaning.
+    pub restart_marker: Option<Name>,
 }
 
-/// A cert-manager Certificate that is not as it should be.
+/// A cert-manager Certificate that has to be created, updated or deleted.
 #[derive(Debug, PartialEq, Eq, Hash)]
-pub(crate) struct CertificateOrder {
+pub(crate) struct DesiredCertificate {
     pub namespace: Name,
-    /// That of its Secret too.
+    /// The name of both the Certificate and its Secret.
     pub name: Name,
-    /// Says which class it is for.
-    pub label: Name,
-    /// Its hostname and issuer. Unset if it is to be deleted.
-    pub wanted: Option<(Name, IssuerRef)>,
+    /// The value of the label that identifies the Certificate's GatewayClass.
+    pub class_label: Name,
+    /// The hostname and issuer. `None` deletes the Certificate.
+    pub host_and_issuer: Option<(Name, IssuerRef)>,
 }
 
-impl CertificateOrder {
+impl DesiredCertificate {
     pub fn spec(&self) -> Option<serde_json::Value> {
-        let (host, IssuerRef { name, kind, group }) = self.wanted.as_ref()?;
+        let (host, IssuerRef { name, kind, group }) = self.host_and_issuer.as_ref()?;
         Some(serde_json::json!({
             "secretName": self.name,
             "dnsNames": [host],

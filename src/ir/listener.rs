@@ -1,11 +1,11 @@
-//! Listeners that are served, and the secrets that they and backends use.
+//! The [`Listener`]s that are served, and the TLS [`Secret`]s that listeners and backends use.
 
 use std::{fmt, sync::Arc};
 
 use super::{ExternalAuth, FleetSettings, Host, ListenerSettings, Name};
 use crate::resource::Key;
 
-/// What is spoken first on a port. HTTPS and TLS listeners share `Tls`.
+/// The outermost protocol on a port. HTTPS and TLS listeners both use `Tls`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) enum Transport {
     Http,
@@ -32,92 +32,102 @@ impl fmt::Display for Port {
     }
 }
 
-/// A hostname on a port of a fleet. It has one owner, so it identifies a served listener.
+/// A hostname on a port of a fleet. Only one listener can own a slot, so the slot identifies a
+/// served listener.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub(crate) struct Slot {
+pub(crate) struct ListenerSlot {
     pub fleet: Name,
     pub port: Port,
     pub host: Host,
 }
 
+/// A Gateway API listener. Several of them can share one Envoy listener.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Listener {
-    /// The Gateway, ListenerSet or HTTPProxy that has it.
+    /// The Gateway, ListenerSet or HTTPProxy that defines the listener.
     pub source: Key,
-    /// The same, but for a ListenerSet's.
+    /// The parent Gateway if `source` is a ListenerSet, and otherwise the same as `source`.
     pub gateway: Key,
     pub name: Name,
-    pub slot: Slot,
-    /// Set if TLS ends here.
+    pub slot: ListenerSlot,
+    /// Set if the listener terminates TLS.
     pub tls: Option<ServerTls>,
-    pub traffic: Traffic,
-    pub fleet: FleetSettings,
+    pub traffic: ListenerTraffic,
+    pub fleet_settings: FleetSettings,
     pub settings: Arc<ListenerSettings>,
 }
 
+/// The kind of traffic that a listener handles, and whether the listener is closed.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub(crate) enum Traffic {
-    /// Requests, each of which must pass these checks before it is routed.
+pub(crate) enum ListenerTraffic {
+    /// HTTP requests, each of which must pass these authorization checks before it is routed.
     Http(Vec<ExternalAuth>),
-    /// Requests, all answered with 500 because a filter of the listener is broken.
+    /// HTTP requests, which all get a 500 response because a filter of the listener is invalid.
     HttpClosed,
-    /// Connections or datagrams.
+    /// TCP or TLS connections, or UDP datagrams.
     Stream,
-    /// Connections, all closed at once because Envoy refuses the listener as it was written.
+    /// Connections, which are all closed at once because Envoy rejects the listener's
+    /// configuration.
     StreamClosed,
 }
 
-impl Traffic {
+impl ListenerTraffic {
     pub fn is_stream(&self) -> bool {
         matches!(self, Self::Stream | Self::StreamClosed)
     }
 }
 
+/// A listener's TLS termination settings.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct ServerTls {
+    /// The names of the [`Secret`]s with the server certificates.
     pub certificates: Vec<Name>,
-    pub clients: Option<ClientValidation>,
-    /// A wildcard, if all listeners under it have these settings and may share their connections.
-    pub shared: Option<Host>,
+    pub client_validation: Option<ClientValidation>,
+    /// A wildcard hostname, set if all listeners under it have these settings and may therefore
+    /// share connections.
+    pub shared_wildcard: Option<Host>,
 }
 
 impl Listener {
-    /// What takes its place if Envoy refuses it. Were it simply gone, a listener with a wider
-    /// hostname would take its connections, unchecked.
+    /// The fallback for a listener that Envoy rejects. If the listener were simply removed, one
+    /// with a wider hostname would take its connections without its guards.
     pub fn closed(&self) -> Self {
         let (addresses, expects_proxy_protocol) =
             (self.settings.addresses.clone(), self.settings.expects_proxy_protocol);
         let settings =
             Arc::new(ListenerSettings { addresses, expects_proxy_protocol, ..Default::default() });
-        Self { tls: None, traffic: Traffic::StreamClosed, settings, ..self.clone() }
+        Self { tls: None, traffic: ListenerTraffic::StreamClosed, settings, ..self.clone() }
     }
 
-    /// The server names whose connections may carry its requests.
+    /// The TLS server names (SNI) whose connections may carry this listener's requests.
     pub fn server_name(&self) -> &Host {
-        self.tls.as_ref().and_then(|it| it.shared.as_ref()).unwrap_or(&self.slot.host)
+        self.tls.as_ref().and_then(|it| it.shared_wildcard.as_ref()).unwrap_or(&self.slot.host)
     }
 }
 
+/// How a listener validates client certificates.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct ClientValidation {
-    pub authority: Name,
-    /// Whether a client without a valid certificate is turned away.
+    /// The name of the [`Secret`] with the trusted CAs.
+    pub ca_secret: Name,
+    /// Whether a client without a valid certificate is rejected.
     pub required: bool,
 }
 
+/// An SDS secret: a certificate with its private key, or a CA bundle.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Secret {
     pub name: Name,
-    /// PEM: a certificate chain, or a bundle of authorities.
+    /// A certificate chain or a CA bundle, in PEM.
     pub certificates: Vec<u8>,
-    /// PEM: the revocation lists of those authorities, if they have any.
-    pub revocations: Vec<u8>,
-    /// Absent from a bundle of authorities.
+    /// The certificate revocation lists of a CA bundle, in PEM. It may be empty.
+    pub crls: Vec<u8>,
+    /// `None` for a CA bundle.
     pub key: Option<PrivateKey>,
 }
 
-/// When all of some certificates are valid.
-pub(crate) fn validity(pem: &[u8]) -> Option<std::ops::Range<jiff::Timestamp>> {
+/// The period in which all certificates in `pem` are valid.
+pub(crate) fn validity_period(pem: &[u8]) -> Option<std::ops::Range<jiff::Timestamp>> {
     let time = |it: x509_parser::time::ASN1Time| {
         jiff::Timestamp::from_second(it.timestamp()).unwrap_or(jiff::Timestamp::MAX)
     };
@@ -129,7 +139,7 @@ pub(crate) fn validity(pem: &[u8]) -> Option<std::ops::Range<jiff::Timestamp>> {
     each.reduce(|a, b| a.start.max(b.start)..a.end.min(b.end))
 }
 
-/// PEM bytes that do not print.
+/// A private key in PEM, which `Debug` redacts.
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub(crate) struct PrivateKey(pub Vec<u8>);
 

@@ -1,36 +1,40 @@
-//! Which requests a rule takes, and which rule is asked first.
+//! Request matching: which requests a rule matches ([`Match`]), and in which order matches are
+//! tried ([`Match::precedence`]).
 
 use std::cmp::Reverse;
 
 use super::{Name, Regex};
 
+/// A set of conditions that a request must all meet.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Match {
     pub path: PathMatch,
     pub method: Option<&'static str>,
-    /// Names are in lower case.
+    /// Header names are in lower case.
     pub headers: Vec<(Name, ValueMatch)>,
     pub query: Vec<(Name, ValueMatch)>,
-    /// Set if only gRPC requests match: the lengths of the service and the method named.
+    /// Set if only gRPC requests match. Holds the lengths of the service and method names, which
+    /// decide precedence.
     pub grpc: Option<(usize, usize)>,
-    /// Set if it ranks by these, from the left, whatever the form of `path`.
-    pub segments: Option<Box<[Rank]>>,
-    /// Whether it stands for a match that could not be used, and takes at least its requests. It
-    /// goes before all that the other may have gone before.
+    /// If set, these ranks decide precedence, compared from the left, whatever the type of `path`.
+    pub segment_ranks: Option<Box<[SegmentRank]>>,
+    /// Whether this replaces an unusable match, and matches at least the same requests. It takes
+    /// precedence over every match that the original might have taken precedence over.
     pub is_widened: bool,
 }
 
-/// How much of a path one segment of a pattern fixes. The greater is tried first.
+/// How specific one segment of a path pattern is. A greater rank is tried first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub(crate) enum Rank {
-    /// Any rest.
-    Open,
+pub(crate) enum SegmentRank {
+    /// Matches any remainder of the path.
+    Wildcard,
+    /// The path must end here.
     End,
-    /// A segment with this many characters that are fixed, and some that are not.
+    /// A segment with a parameter, and this many literal characters.
     Parameter(usize),
     Literal,
-    /// Before all else that starts alike.
-    Barrier,
+    /// Takes precedence over all other patterns that have the same preceding segments.
+    HighestPrecedence,
 }
 
 impl Match {
@@ -41,36 +45,36 @@ impl Match {
             headers: Vec::new(),
             query: Vec::new(),
             grpc: None,
-            segments: None,
+            segment_ranks: None,
             is_widened: false,
         }
     }
 
-    /// It takes what no other match does.
-    pub fn last_resort() -> Self {
-        Self { segments: Some(Box::default()), ..Self::path(PathMatch::prefix("/")) }
+    /// A match for all requests that is tried after every other match.
+    pub fn lowest_precedence() -> Self {
+        Self { segment_ranks: Some(Box::default()), ..Self::path(PathMatch::prefix("/")) }
     }
 
-    pub fn is_last_resort(&self) -> bool {
-        self.segments.as_ref().is_some_and(|it| it.is_empty())
+    pub fn has_lowest_precedence(&self) -> bool {
+        self.segment_ranks.as_ref().is_some_and(|it| it.is_empty())
     }
 
-    /// A match for at least the same requests, with only the plainest of patterns.
-    pub(super) fn simplified(mut self) -> Self {
+    /// Returns a match for at least the same requests, with each regex reduced to literal prefixes.
+    pub(super) fn widened(mut self) -> Self {
         if let PathMatch::Regex(regex) = &mut self.path {
-            (*regex, self.is_widened) = (Regex::at_least(regex.as_str()), true);
+            (*regex, self.is_widened) = (Regex::widen(regex.as_str()), true);
         }
         for (_, value) in self.headers.iter_mut().chain(&mut self.query) {
             if let ValueMatch::Regex(regex) = value {
-                *regex = Regex::at_least(regex.as_str());
+                *regex = Regex::widen(regex.as_str());
             }
         }
         self
     }
 
-    /// Sorts the match that is tried first to the front.
+    /// A sort key. The match with the smallest key is tried first.
     pub fn precedence(&self) -> impl Ord + use<> {
-        let (class, segments) = match (self.grpc, &self.segments, &self.path) {
+        let (class, segments) = match (self.grpc, &self.segment_ranks, &self.path) {
             (Some((service, method)), ..) => ((3, service, method), Vec::new()),
             (_, Some(segments), _) => ((0, 0, 0), segments.to_vec()),
             (.., PathMatch::Exact(_)) => ((2, 0, 0), Vec::new()),
@@ -78,13 +82,17 @@ impl Match {
             (.., PathMatch::Regex(regex)) => ((1, regex.as_str().len(), 0), Vec::new()),
             (.., PathMatch::Prefix(prefix)) => (
                 (0, 0, 0),
-                prefix.matches('/').map(|_| Rank::Literal).chain([Rank::Open]).collect(),
+                prefix
+                    .matches('/')
+                    .map(|_| SegmentRank::Literal)
+                    .chain([SegmentRank::Wildcard])
+                    .collect(),
             ),
         };
         let exact = self
             .headers
             .iter()
-            .filter(|(_, it)| self.segments.is_some() && matches!(it, ValueMatch::Exact(_)));
+            .filter(|(_, it)| self.segment_ranks.is_some() && matches!(it, ValueMatch::Exact(_)));
         Reverse((
             class,
             segments,
@@ -96,7 +104,7 @@ impl Match {
         ))
     }
 
-    /// Whether every request that `other` matches is sure to be matched by this too.
+    /// Whether this is certain to match every request that `other` matches.
     pub fn covers(&self, other: &Self) -> bool {
         let path = match (&self.path, &other.path) {
             (PathMatch::Prefix(prefix), _) if prefix.is_empty() => true,
@@ -115,7 +123,7 @@ impl Match {
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum PathMatch {
     Exact(Name),
-    /// Whole segments, without a trailing slash: the root is empty.
+    /// Matches whole segments. It has no trailing slash, so `/` is the empty string.
     Prefix(Name),
     Regex(Regex),
 }
@@ -125,11 +133,13 @@ impl PathMatch {
         Self::Prefix(path.trim_end_matches('/').into())
     }
 
+    /// Whether this is the prefix `/`, which matches every path.
     pub fn is_any(&self) -> bool {
         matches!(self, Self::Prefix(prefix) if prefix.is_empty())
     }
 }
 
+/// A condition on the value of a header, a query parameter or a CORS origin.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum ValueMatch {
     Exact(Name),

@@ -1,7 +1,16 @@
-//! What is to be served, as plain data that names no Kubernetes or Envoy type.
+//! The intermediate representation (IR): what to serve, as plain data that uses no Kubernetes or
+//! Envoy types.
 //!
-//! Transformers emit [`Item`]s, and the translator consumes what changed among them. Items
-//! refer to each other by name, so an endpoint or a certificate changes without its users.
+//! Transformers emit [`Item`]s, and `translate` consumes the [`Changes`] to them. Items reference
+//! each other by name, so endpoints or a certificate can change without changing the items that
+//! use them.
+//!
+//! A [`Listener`] owns a [`ListenerSlot`]: a hostname on a port of a fleet. A [`Route`] attaches
+//! to a slot and has [`Rule`]s. A rule has [`Match`]es, [`Feature`]s such as a [`RateLimit`], and
+//! [`WeightedAction`]s that usually forward to a [`Backend`], which has [`Endpoints`].
+//!
+//! The items in `infrastructure` and `edge` that describe objects to provision and domains to
+//! check go to `reconcile` instead of Envoy.
 
 mod backend;
 mod edge;
@@ -32,42 +41,43 @@ pub(crate) use settings::*;
 
 pub(crate) type Name = Arc<str>;
 
+/// One unit of a transformer's output.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Item {
-    /// A fleet whose settings are broken. Its proxies keep what they have.
-    Hold(Name),
-    Proxies(Arc<Proxies>),
+    /// Stops updates to a fleet whose settings are invalid. Its proxies keep their configuration.
+    HoldFleet(Name),
+    ProxyInfrastructure(Arc<ProxyInfrastructure>),
     Listener(Arc<Listener>),
     Route(Arc<Route>),
     Backend(Arc<Backend>),
     Endpoints(Arc<Endpoints>),
     Secret(Arc<Secret>),
-    /// Text in other items that must not be shown.
+    /// Secret text that occurs in other items and must be redacted from all output.
     Confidential(Name),
-    /// With whether the first snapshot should wait for its result.
+    /// A domain check, and whether the first snapshot should wait for its result.
     DomainCheck(Arc<DomainCheck>, bool),
-    Certificate(Arc<CertificateOrder>),
-    /// The parameters that are in force, to be remembered under this key in case they go bad.
-    Parameters(Arc<(crate::resource::Key, crate::resource::observed::LastGoodParameters)>),
-    /// A pair that is served in place of its Secret's, to be remembered across a restart.
-    KeyPair(Arc<(crate::resource::Key, crate::resource::observed::LastGoodKeyPair)>),
-    /// What the store is to record of an object that has no status to keep it in.
-    Record(Arc<(crate::resource::Key, crate::resource::edge::Record)>),
+    Certificate(Arc<DesiredCertificate>),
+    /// The parameters in effect, to be saved under this key in case they later become invalid.
+    LastGoodParameters(Arc<(crate::resource::Key, crate::resource::observed::LastGoodParameters)>),
+    /// A key pair that is served instead of the one in its Secret, to be saved across a restart.
+    LastGoodKeyPair(Arc<(crate::resource::Key, crate::resource::observed::LastGoodKeyPair)>),
+    /// The history of an object that has no status to hold it, to be saved in the store.
+    Record(Arc<(crate::resource::Key, crate::resource::edge::EdgeHistory)>),
 }
 
-/// The difference between two passes. An item that changed is in both lists, and one that
-/// several objects emit is counted once for each.
+/// The difference between two passes of the pipeline. A changed item is in both lists. An item
+/// that several objects emit is listed once for each of them.
 #[derive(Debug, Default)]
 pub(crate) struct Changes {
     pub removed: Vec<Item>,
     pub added: Vec<Item>,
 }
 
-/// `text` without any of `confidential`.
+/// Replaces every occurrence of a `confidential` string in `text` with `[redacted]`.
 pub(crate) fn redact(text: &str, confidential: &[Name]) -> String {
     let mut found: Vec<_> =
         confidential.iter().filter(|it| !it.is_empty() && text.contains(&***it)).collect();
-    // One may be a part of another.
+    // Replace the longest first, because one secret may contain another.
     found.sort_by_key(|it| std::cmp::Reverse(it.len()));
     found.iter().fold(text.into(), |text, it| text.replace(&***it, "[redacted]"))
 }

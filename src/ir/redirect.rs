@@ -1,4 +1,4 @@
-//! Redirects, and where they lead.
+//! HTTP redirects ([`Redirect`]), and the scheme, host and port that they lead to.
 
 use super::{Host, Name, PathChange, Port, Transport};
 
@@ -12,22 +12,22 @@ pub(crate) struct Redirect {
     pub path: Option<PathChange>,
 }
 
-/// Where a redirect leads, but for its path.
-pub(crate) struct Destination<'d> {
+/// The scheme, host and port of a redirect's `Location`.
+pub(crate) struct RedirectTarget<'d> {
     pub scheme: &'static str,
-    /// Unset for the request's own.
+    /// `None` keeps the host of the request.
     pub host: Option<&'d str>,
     pub port: u16,
     pub default_port: u16,
 }
 
 impl Redirect {
-    /// For a request to `host` on `listener`.
-    pub fn destination<'d>(&'d self, listener: Port, host: &'d Host) -> Destination<'d> {
+    /// Where this redirect sends a request for `host` that arrived on the port `listener`.
+    pub fn target<'d>(&'d self, listener: Port, host: &'d Host) -> RedirectTarget<'d> {
         let is_secure = self.secure.unwrap_or(listener.transport == Transport::Tls);
         let (scheme, default_port) = if is_secure { ("https", 443) } else { ("http", 80) };
         let port = self.port.or(self.secure.map(|_| default_port)).unwrap_or(listener.number);
         let host = self.host.as_deref().or(host.is_exact().then(|| host.as_str()));
-        Destination { scheme, host, port, default_port }
+        RedirectTarget { scheme, host, port, default_port }
     }
 }

@@ -1,8 +1,9 @@
-//! The credentials in a stored object: who sees them, and when an update keeps them.
+//! Protects the credentials in stored objects: removes them from responses, and carries them over
+//! when an update omits them ([`carry_over`]).
 
 use serde_json::Value;
 
-use super::{access::Caller, reply::Failure};
+use super::{access::Caller, reply::ErrorResponse};
 use crate::source::database::sql::Record;
 
 /// The credentials that are never shown, and that an update may therefore leave out.
@@ -12,9 +13,9 @@ const WRITE_ONLY: [&str; 4] = [
     "/spec/upstream/sandbox/auth",
     "/spec/provider/auth",
 ];
-/// The fields that say where those are sent.
+/// The `spec` fields that decide where the [`WRITE_ONLY`] credentials are sent.
 const DESTINATIONS: [&str; 3] = ["upstream", "upstreamDefinitions", "provider"];
-/// The policies whose parameters are a place for passwords and keys.
+/// The policies whose parameters may contain passwords or keys.
 const CONFIDENTIAL_POLICIES: [&str; 3] = ["basic-auth", "set-headers", "request-rewrite"];
 
 pub(super) fn hide_write_only(object: &mut Value) {
@@ -23,7 +24,7 @@ pub(super) fn hide_write_only(object: &mut Value) {
     }
 }
 
-/// For a caller who may read the object and not write it.
+/// Removes the parameters of the [`CONFIDENTIAL_POLICIES`], for a caller with read-only access.
 pub(super) fn hide_parameters(object: &mut Value) {
     for list in ["/spec/policies", "/spec/globalPolicies", "/spec/operationPolicies"] {
         let policies = object.pointer_mut(list).and_then(Value::as_array_mut).into_iter().flatten();
@@ -37,9 +38,13 @@ pub(super) fn hide_parameters(object: &mut Value) {
     }
 }
 
-/// Gives `body` the credentials of `before` that it leaves out. A developer must not send
-/// someone else's to a server of their own.
-pub(super) fn keep(body: &mut Value, before: &Record, caller: &Caller) -> Result<(), Failure> {
+/// Copies into `body` the credentials of `before` that it omits. Fails if a developer also changes
+/// the upstream, since that could send someone else's credential to the developer's own server.
+pub(super) fn carry_over(
+    body: &mut Value,
+    before: &Record,
+    caller: &Caller,
+) -> Result<(), ErrorResponse> {
     let destinations = |object: &Value| {
         let mut object = object.clone();
         hide_write_only(&mut object);
@@ -53,7 +58,7 @@ pub(super) fn keep(body: &mut Value, before: &Record, caller: &Caller) -> Result
         {
             if !may_keep {
                 let field = place[1..].replace('/', ".");
-                return Err(Failure::invalid([format!(
+                return Err(ErrorResponse::invalid([format!(
                     "{field}.value: is required when a developer changes the upstream"
                 )]));
             }

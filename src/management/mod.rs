@@ -1,11 +1,16 @@
-//! The management API, and the store that keeps what it is given.
+//! The management API: an HTTP server that creates, reads, replaces and deletes APIs, their keys
+//! and secrets in the store. [`serve`] runs it.
 //!
 //! ```text
-//! access ─► objects, keys ─► ledger ─► database (sealed by the vault)
-//!                              │ ▲
-//!                              ▼ │ what would this change? has it arrived?
-//!                             inbox
+//! access ─► objects, api_keys ─► RecordCache ─► database (encrypted by RecordCipher)
+//!                                   │ ▲
+//!                                   ▼ │ dry run before a write, await delivery after it
+//!                                UpdateQueue
 //! ```
+//!
+//! `access` authenticates the caller, and `collection` says which roles may use each collection.
+//! `objects` and `api_keys` have the handlers, `credentials` hides secrets in responses, and
+//! `reply` has the body and error types. `openapi` generates `openapi.json` in a test.
 
 mod access;
 mod api_keys;
@@ -18,7 +23,7 @@ mod reply;
 
 use std::sync::Arc;
 
-pub(crate) use access::{Callers, Users};
+pub(crate) use access::{AuthMode, Users};
 use axum::{
     Router,
     extract::{DefaultBodyLimit, Request},
@@ -27,44 +32,47 @@ use axum::{
     response::Response,
     routing::{get, post, put},
 };
-use reply::Failure;
+use reply::ErrorResponse;
 use tokio::{net::TcpListener, sync::watch};
 use tokio_util::sync::CancellationToken;
 
 use crate::{
     reconcile::{
-        Outcome,
+        DesiredState,
         database::{history, last_good},
     },
-    source::database::{Ledger, encryption},
+    source::database::{RecordCache, encryption},
 };
 
 const PREFIX: &str = "/api/management/v1";
 const MAX_BODY: usize = 1 << 20;
 
-/// What each request can reach.
+/// The state that all request handlers share.
 #[derive(Clone)]
-struct Service {
-    ledger: Arc<Ledger>,
-    callers: Callers,
-    outcome: watch::Receiver<Option<Outcome>>,
+struct ServerState {
+    cache: Arc<RecordCache>,
+    auth_mode: AuthMode,
+    desired_state: watch::Receiver<Option<DesiredState>>,
 }
 
+/// Serves the management API until `stop` is cancelled. Also starts the tasks that follow changes
+/// in the store, and that save edge hosting records and last good versions to it.
 pub(crate) async fn serve(
     listener: TcpListener,
-    ledger: Arc<Ledger>,
-    callers: Callers,
-    outcome: watch::Receiver<Option<Outcome>>,
+    cache: Arc<RecordCache>,
+    auth: AuthMode,
+    desired_state: watch::Receiver<Option<DesiredState>>,
     stop: CancellationToken,
 ) -> std::io::Result<()> {
-    tokio::spawn(stop.clone().run_until_cancelled_owned(ledger.clone().follow()));
+    tokio::spawn(stop.clone().run_until_cancelled_owned(cache.clone().watch_database()));
     tokio::spawn(
-        stop.clone().run_until_cancelled_owned(history::keep(ledger.clone(), outcome.clone())),
+        stop.clone().run_until_cancelled_owned(history::run(cache.clone(), desired_state.clone())),
     );
     tokio::spawn(
-        stop.clone().run_until_cancelled_owned(last_good::keep(ledger.clone(), outcome.clone())),
+        stop.clone()
+            .run_until_cancelled_owned(last_good::run(cache.clone(), desired_state.clone())),
     );
-    let service = Service { ledger, callers, outcome };
+    let service = ServerState { cache, auth_mode: auth, desired_state };
     let routes = Router::new()
         .route("/{collection}", get(objects::list).post(objects::create))
         .route(
@@ -77,7 +85,7 @@ pub(crate) async fn serve(
             put(api_keys::replace).delete(api_keys::revoke),
         )
         .route("/{collection}/{name}/api-keys/{key}/regenerate", post(api_keys::regenerate))
-        .route_layer(middleware::from_fn_with_state(service.clone(), access::admit))
+        .route_layer(middleware::from_fn_with_state(service.clone(), access::authenticate))
         .route(
             "/openapi.json",
             get(async || ([(CONTENT_TYPE, "application/json")], include_str!("openapi.json"))),
@@ -85,23 +93,28 @@ pub(crate) async fn serve(
     let router = Router::new()
         .nest(PREFIX, routes.clone())
         .merge(routes)
-        .fallback(async || Failure::new(StatusCode::NOT_FOUND, "there is no such path"))
+        .fallback(async || ErrorResponse::new(StatusCode::NOT_FOUND, "there is no such path"))
         .method_not_allowed_fallback(async || {
-            Failure::new(StatusCode::METHOD_NOT_ALLOWED, "the path does not take this method")
+            ErrorResponse::new(
+                StatusCode::METHOD_NOT_ALLOWED,
+                "this method is not allowed for this path",
+            )
         })
         .layer(DefaultBodyLimit::max(MAX_BODY))
-        .layer(middleware::from_fn(wrap));
+        .layer(middleware::from_fn(log_and_add_headers));
     axum::serve(
         listener,
-        router.with_state(service).into_make_service_with_connect_info::<access::Ends>(),
+        router
+            .with_state(service)
+            .into_make_service_with_connect_info::<access::ConnectionAddresses>(),
     )
     .with_graceful_shutdown(stop.cancelled_owned())
     .await
 }
 
-/// Gives each answer its headers. A request runs to its end even if its caller hangs up, so that
-/// no write is left half way between the store and the proxies.
-async fn wrap(request: Request, next: Next) -> Response {
+/// Middleware that logs writes and adds the common response headers. It runs the handler in its own
+/// task, so that a client that disconnects cannot leave a write stored but not sent to the proxies.
+async fn log_and_add_headers(request: Request, next: Next) -> Response {
     let given = request.headers().get("x-correlation-id").cloned();
     let id = given.or(HeaderValue::try_from(&encryption::random_hex()[..32]).ok());
     let (method, path) = (request.method().clone(), request.uri().path().to_owned());

@@ -1,4 +1,5 @@
-//! Generates the OpenAPI document from the collections and the kinds' types.
+//! Generates `openapi.json` from the [`Collection`]s and the schemas of the API kinds. This module
+//! is compiled only for tests, and its test checks that the committed file is up to date.
 
 use serde_json::{Map, Value, json};
 
@@ -8,7 +9,7 @@ use crate::resource::{
     chancery::crds::{assert_generated, structural},
 };
 
-fn named(schema: &str) -> Value {
+fn schema_ref(schema: &str) -> Value {
     json!({ "$ref": format!("#/components/schemas/{schema}") })
 }
 
@@ -16,24 +17,23 @@ fn object(fields: Value) -> Value {
     json!({ "type": "object", "properties": fields })
 }
 
-/// `failures` are the codes that it has beside those that all have.
+/// An OpenAPI operation. `failures` are its error statuses beyond those that all operations have.
 fn operation(
     summary: String,
-    takes: Option<&str>,
+    request_schema: Option<&str>,
     code: u16,
-    gives: Value,
+    response_schema: Value,
     failures: &[u16],
 ) -> Value {
     let failures = failures
         .iter()
         .chain(&[401, 403, 503])
-        .chain(takes.map(|_| &[400, 413]).into_iter().flatten());
+        .chain(request_schema.map(|_| &[400, 413]).into_iter().flatten());
     let failures = failures
         .map(|code| (code.to_string(), json!({ "$ref": "#/components/responses/Failure" })));
     let mut operation = json!({ "summary": summary, "responses": Map::from_iter(failures) });
-    operation["responses"][code.to_string()] =
-        json!({ "description": "Done", "content": { "application/json": { "schema": gives } } });
-    if let Some(schema) = takes.map(|it| json!({ "schema": named(it) })) {
+    operation["responses"][code.to_string()] = json!({ "description": "Success", "content": { "application/json": { "schema": response_schema } } });
+    if let Some(schema) = request_schema.map(|it| json!({ "schema": schema_ref(it) })) {
         operation["requestBody"] =
             json!({ "content": { "application/json": schema, "application/yaml": schema } });
     }
@@ -45,17 +45,18 @@ fn parameters(place: &str, names: &[&str]) -> Value {
 }
 
 fn paths(collection: &Collection) -> Vec<(String, Value)> {
-    let (path, kind, text) = (collection.path, collection.spelt(), json!({ "type": "string" }));
+    let (path, kind, text) =
+        (collection.path, collection.manifest_kind(), json!({ "type": "string" }));
     let listed = |count: &str, list: &str, of| {
         object(
-            json!({ "status": text, count: { "type": "integer" }, list: { "type": "array", "items": named(of) } }),
+            json!({ "status": text, count: { "type": "integer" }, list: { "type": "array", "items": schema_ref(of) } }),
         )
     };
     let mut list = operation(
         format!("List each {kind}"),
         None,
         200,
-        listed("count", collection.list, kind),
+        listed("count", collection.list_field, kind),
         &[],
     );
     list["parameters"] =
@@ -64,20 +65,20 @@ fn paths(collection: &Collection) -> Vec<(String, Value)> {
     let mut paths = vec![
         (
             format!("/{path}"),
-            json!({ "get": list, "post": operation(format!("Create a {kind}"), Some(kind), 201, named(kind), &[409]) }),
+            json!({ "get": list, "post": operation(format!("Create a {kind}"), Some(kind), 201, schema_ref(kind), &[409]) }),
         ),
         (
             format!("/{path}/{{name}}"),
             json!({
                 "parameters": parameters("path", &["name"]),
-                "get": operation(format!("Read a {kind}"), None, 200, named(kind), &[404]),
-                "put": operation(format!("Replace a {kind}"), Some(kind), 200, named(kind), &[404, 409]),
+                "get": operation(format!("Read a {kind}"), None, 200, schema_ref(kind), &[404]),
+                "put": operation(format!("Replace a {kind}"), Some(kind), 200, schema_ref(kind), &[404, 409]),
                 "delete": operation(format!("Delete a {kind}"), None, 200, done.clone(), &[404, 409]),
             }),
         ),
     ];
     let issued = object(
-        json!({ "status": text, "message": text, "remainingApiKeyQuota": { "type": "integer" }, "apiKey": named("Key") }),
+        json!({ "status": text, "message": text, "remainingApiKeyQuota": { "type": "integer" }, "apiKey": schema_ref("Key") }),
     );
     let issue = |summary: &str, code| {
         operation(summary.into(), Some("KeyRequest"), code, issued.clone(), &[404, 409])
@@ -108,7 +109,7 @@ fn schemas() -> Map<String, Value> {
         json!({
             "type": "object",
             "required": ["metadata", "spec"],
-            "properties": { "apiVersion": text, "kind": text, "metadata": object(json!({ "name": text })), "spec": spec, "status": named("Status") },
+            "properties": { "apiVersion": text, "kind": text, "metadata": object(json!({ "name": text })), "spec": spec, "status": schema_ref("Status") },
         })
     };
     let state = json!({
@@ -127,7 +128,7 @@ fn schemas() -> Map<String, Value> {
         "Status": object(json!({
             "id": text, "state": state, "createdAt": time, "updatedAt": time, "deployedAt": time,
             "warnings": { "type": "array", "items": text },
-            "parents": { "type": "array", "items": { "type": "object" }, "description": "The conditions, as a route has them." },
+            "parents": { "type": "array", "items": { "type": "object" }, "description": "The conditions for each parent, as in the status of a Gateway API route." },
         })),
         "KeyRequest": object(json!({
             "name": text, "apiKey": text, "expiresAt": time, "expiresIn": structural::<Lifetime>(),
@@ -146,13 +147,13 @@ fn schemas() -> Map<String, Value> {
 }
 
 #[test]
-fn the_document_that_is_served_is_that_of_our_types() {
+fn the_served_openapi_document_is_up_to_date() {
     let document = json!({
         "openapi": "3.0.3",
         "info": {
             "title": "Chancery management API",
             "version": "1",
-            "description": format!("A body may have {MAX_BODY} bytes. An answer of 2xx means that it is stored and published."),
+            "description": format!("A request body can have at most {MAX_BODY} bytes. A 2xx response to a write means that the change is stored and published over xDS."),
         },
         "servers": [{ "url": PREFIX }],
         "security": [{ "basic": [] }],
@@ -160,7 +161,7 @@ fn the_document_that_is_served_is_that_of_our_types() {
         "components": {
             "schemas": schemas(),
             "securitySchemes": { "basic": { "type": "http", "scheme": "basic" } },
-            "responses": { "Failure": { "description": "Not done", "content": { "application/json": { "schema": named("Failure") } } } },
+            "responses": { "Failure": { "description": "The request failed", "content": { "application/json": { "schema": schema_ref("Failure") } } } },
         },
     });
     assert_generated("src/management/openapi.json", &format!("{document}\n"));

@@ -1,7 +1,7 @@
-//! Holds back new and changed routes while some policies cannot be read.
+//! [`DeferredRoutes`] holds back new and changed routes while some policies cannot be read.
 //!
-//! One of those may be meant to guard them. What was served before is served on, and an object that
-//! waits is treated as an invalid edit is.
+//! An unreadable policy may be meant to guard those routes. A deferred object is treated like an
+//! invalid edit: it reports an error, and its last good version keeps being served.
 
 use std::sync::Arc;
 
@@ -11,12 +11,13 @@ use crate::{
     store::Batch,
 };
 
-/// The objects that wait, as their sources gave them.
+/// The deferred objects, unmodified, to be stored once the policies can be read again.
 #[derive(Default)]
-pub(super) struct Deferred(Batch);
+pub(super) struct DeferredRoutes(Batch);
 
-impl Deferred {
-    /// What to store of `batch`. `cause` is set for as long as policies cannot be read.
+impl DeferredRoutes {
+    /// Returns `batch` with its new and changed routes marked as deferred. `cause` says why
+    /// policies cannot be read. Once it is `None`, the deferred objects are added to the batch.
     pub fn filter(&mut self, mut batch: Batch, cause: Option<&str>, model: &Model) -> Batch {
         let Some(cause) = cause else {
             for (key, entry) in std::mem::take(&mut self.0) {
@@ -26,22 +27,24 @@ impl Deferred {
         };
         for (key, slot) in &mut batch {
             let has_waited = self.0.remove(key).is_some();
-            let Some(entry) = slot.as_mut().filter(|it| it.sound) else { continue };
+            let Some(entry) = slot.as_mut().filter(|it| it.has_valid_spec) else { continue };
             let is_served = model.store.get(key).is_some_and(|served| {
                 // In a cluster, an object's labels and status change without a new generation.
                 let has_same_spec = served.is_in_cluster()
                     && !has_waited
                     && (&served.uid, served.generation) == (&entry.uid, entry.generation);
-                served.sound && (served.digest == entry.digest || has_same_spec)
+                served.has_valid_spec && (served.digest == entry.digest || has_same_spec)
             });
-            if model.catalog.role(key.kind).exposes() && !is_served {
+            if model.catalog.role(key.kind).exposes_backends() && !is_served {
                 self.0.insert(key.clone(), Some(entry.clone()));
-                let message = format!("it waits, since a policy may be meant for it and {cause}");
-                let fault = Some(Arc::new(Problem::error(entry.origin.clone(), message)));
+                let message = format!(
+                    "this version is not applied yet, because a policy that guards it may be missing while {cause}"
+                );
+                let error = Some(Arc::new(Problem::error(entry.origin.clone(), message)));
                 *entry = Arc::new(Entry {
-                    sound: false,
+                    has_valid_spec: false,
                     is_deferred: true,
-                    fault,
+                    error,
                     ..Entry::clone(entry)
                 });
             }

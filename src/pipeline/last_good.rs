@@ -1,13 +1,14 @@
-//! Remembers what may go bad while it is in service: parameters, and certificates with their keys.
+//! Keeps last good versions of things that can become unusable although their object is valid: TLS
+//! key pairs ([`with_key_pairs`]) and Gateway parameters ([`ParametersTracker`]).
 //!
-//! Transformers have no memory, so it is given to them as objects. An object that is invalid in
-//! itself needs none of this, since the store keeps its last good version.
+//! Transformers are stateless, so these versions are stored as internal objects for them to read.
+//! An object that is itself invalid needs none of this, as the store keeps its last good version.
 
 use imbl::OrdMap;
 
 use super::Model;
 use crate::{
-    reconcile::{Wanted, changed},
+    reconcile::{DesiredResources, changed_keys},
     resource::{
         Entry, Key, Resource,
         kubernetes::Secret,
@@ -17,17 +18,18 @@ use crate::{
     transform::usable_pair,
 };
 
-/// `batch`, with the last good pair of each Secret that it leaves without one.
+/// Adds a [`LastGoodKeyPair`] to `batch` for each Secret whose usable certificate and key the batch
+/// replaces with unusable ones. Deletes that object when the Secret is fixed or deleted.
 pub(super) fn with_key_pairs(mut batch: Batch, model: &Model) -> Batch {
     let mut pairs = Batch::new();
     for (key, next) in batch.iter().filter(|(key, _)| key.kind == Secret::KIND) {
         let Some(before) = model.store.get(key).and_then(|it| it.typed::<Secret>()) else {
             continue;
         };
-        let place = key.with_kind(LastGoodKeyPair::KIND);
-        let is_kept = model.store.get(&place).is_some();
-        match next.as_ref().map(|it| it.typed::<Secret>().filter(|_| it.sound)) {
-            // The store keeps the version before an invalid one.
+        let pair_key = key.with_kind(LastGoodKeyPair::KIND);
+        let is_kept = model.store.get(&pair_key).is_some();
+        match next.as_ref().map(|it| it.typed::<Secret>().filter(|_| it.has_valid_spec)) {
+            // The new Secret is invalid, so the store keeps the previous version anyway.
             Some(None) => {}
             Some(Some(next)) if next.entry.digest == before.entry.digest => {}
             Some(Some(next)) if usable_pair(next.spec()).is_none() => {
@@ -39,47 +41,47 @@ pub(super) fn with_key_pairs(mut batch: Batch, model: &Model) -> Batch {
                         chain,
                         key: private,
                     };
-                    pairs.insert(place, Some(Entry::observed(&key.namespace, &key.name, pair)));
+                    pairs.insert(pair_key, Some(Entry::observed(&key.namespace, &key.name, pair)));
                 }
             }
-            _ => pairs.extend(is_kept.then_some((place, None))),
+            _ => pairs.extend(is_kept.then_some((pair_key, None))),
         }
     }
     batch.extend(pairs);
     batch
 }
 
-/// The parameters that the store has been given.
+/// The [`LastGoodParameters`] that were last written to the store. `None` before the first update.
 #[derive(Default)]
-pub(super) struct Parameters(Option<OrdMap<Key, LastGoodParameters>>);
+pub(super) struct ParametersTracker(Option<OrdMap<Key, LastGoodParameters>>);
 
-impl Parameters {
-    /// What makes the store hold those that are in force now, and no others.
-    pub fn update(&mut self, wanted: &Wanted, model: &Model) -> Batch {
+impl ParametersTracker {
+    /// Returns the batch that makes the store hold exactly the parameters that are in effect.
+    pub fn update(&mut self, desired: &DesiredResources, model: &Model) -> Batch {
         let keys: Vec<&Key> = match &self.0 {
-            Some(before) => changed(before, &wanted.parameters).collect(),
-            // A source may have brought those of an earlier process.
+            Some(before) => changed_keys(before, &desired.parameters).collect(),
+            // On the first update, a source may have loaded parameters saved by an earlier process.
             None => {
                 let stored = model.store.entries().map(|it| &it.key);
                 stored
                     .filter(|it| it.kind == LastGoodParameters::KIND)
-                    .chain(wanted.parameters.keys())
+                    .chain(desired.parameters.keys())
                     .collect()
             }
         };
         let mut batch = Batch::from_iter(keys.into_iter().map(|key| {
-            let parameters = wanted.parameters.get(key).cloned();
+            let parameters = desired.parameters.get(key).cloned();
             (key.clone(), parameters.map(|it| Entry::observed(&key.namespace, &key.name, it)))
         }));
-        // So may it have brought the pairs of Secrets that have since been mended.
+        // A source may also have loaded saved key pairs of Secrets that have since been fixed.
         if self.0.is_none() {
             let stored = model.store.entries().map(|it| &it.key);
             let unused = stored.filter(|it| {
-                it.kind == LastGoodKeyPair::KIND && !wanted.key_pairs.contains_key(*it)
+                it.kind == LastGoodKeyPair::KIND && !desired.key_pairs.contains_key(*it)
             });
             batch.extend(unused.map(|it| (it.clone(), None)));
         }
-        self.0 = Some(wanted.parameters.clone());
+        self.0 = Some(desired.parameters.clone());
         batch
     }
 }

@@ -1,4 +1,4 @@
-//! Says what changed.
+//! Logs what a pass changed: in the sources, the objects, the snapshots and the status conditions.
 
 use std::{collections::BTreeSet, sync::Arc};
 
@@ -6,16 +6,17 @@ use imbl::ordmap::DiffItem;
 
 use crate::{
     resource::{Name, Severity, kubernetes::BUILT_IN_GROUPS, observed},
-    snapshot::{Fleets, Type},
-    source::Survey,
-    status::{Condition, PROGRAMMED, Row},
+    snapshot::{FleetSnapshots, ResourceType},
+    source::SourceStatus,
+    status::{Condition, ObjectStatus, PROGRAMMED},
     store::Change,
 };
 
-/// How many names of one batch are spelt out.
-const MOST_NAMES: usize = 10;
+/// The most objects or resources of one batch that are logged by name.
+const MAX_LISTED_NAMES: usize = 10;
 
-pub(super) fn survey(before: &Survey, after: &Survey) {
+/// Logs the sources' new and fixed problems, and changes in the kinds that are ignored.
+pub(super) fn source_status(before: &SourceStatus, after: &SourceStatus) {
     for problem in after.problems.iter().filter(|problem| !before.problems.contains(problem)) {
         match problem.severity {
             Severity::Error => tracing::error!(source = %problem.origin, "{}", problem.message),
@@ -23,19 +24,21 @@ pub(super) fn survey(before: &Survey, after: &Survey) {
         }
     }
     let remains = |file| after.problems.iter().any(|problem| problem.origin.file == file);
-    for mended in before.problems.iter().filter(|problem| !remains(problem.origin.file.clone())) {
-        tracing::info!(source = %mended.origin.file, "mended");
+    for fixed in before.problems.iter().filter(|problem| !remains(problem.origin.file.clone())) {
+        tracing::info!(source = %fixed.origin.file, "problems in this source are fixed");
     }
-    if before.passed_over != after.passed_over {
-        tracing::info!(kinds = ?after.passed_over, "passed over");
+    if before.ignored_kinds != after.ignored_kinds {
+        tracing::info!(kinds = ?after.ignored_kinds, "ignoring objects of kinds that Chancery does not read");
     }
 }
 
+/// Logs each changed object, or only their number if they are many or `one_by_one` is false.
 pub(super) fn objects(changes: &[Change], one_by_one: bool) {
-    let is_news = |it: &&Change| it.is_material() && it.key.kind.group != observed::GROUP;
-    let material: Vec<_> = changes.iter().filter(is_news).collect();
-    if (!one_by_one && !material.is_empty()) || material.len() > MOST_NAMES {
-        return tracing::info!(objects = material.len(), "read");
+    let is_worth_logging =
+        |it: &&Change| it.affects_transformers() && it.key.kind.group != observed::GROUP;
+    let material: Vec<_> = changes.iter().filter(is_worth_logging).collect();
+    if (!one_by_one && !material.is_empty()) || material.len() > MAX_LISTED_NAMES {
+        return tracing::info!(objects = material.len(), "read objects");
     }
     for Change { key, before, after } in material {
         let Some(entry) = after.as_ref().or(before.as_ref()) else { continue };
@@ -47,7 +50,7 @@ pub(super) fn objects(changes: &[Change], one_by_one: bool) {
         } else {
             "removed"
         };
-        // A cluster's Pods, Services and the like are many, and mostly not ours.
+        // A cluster has many Pods, Services and the like, and most do not concern Chancery.
         if entry.is_in_cluster() && BUILT_IN_GROUPS.contains(&key.kind.group) {
             tracing::debug!(object = %key, source, "{what}");
         } else {
@@ -56,17 +59,18 @@ pub(super) fn objects(changes: &[Change], one_by_one: bool) {
     }
 }
 
-pub(super) fn snapshots(before: &Fleets, after: &Fleets, fleets: &BTreeSet<Name>) {
+/// Logs the xDS resources that were added (`+`), changed (`~`) and removed (`-`) in `fleets`.
+pub(super) fn snapshots(before: &FleetSnapshots, after: &FleetSnapshots, fleets: &BTreeSet<Name>) {
     for fleet in fleets {
         let [before, after] = [before, after].map(|it| it.get(fleet).unwrap_or_default());
-        let mut changes = Type::ALL.into_iter().flat_map(|kind| {
+        let mut changes = ResourceType::ALL.into_iter().flat_map(|kind| {
             before.of(kind).diff(after.of(kind)).map(move |difference| match difference {
                 DiffItem::Add(name, _) => ('+', kind, name),
                 DiffItem::Update { new: (name, _), .. } => ('~', kind, name),
                 DiffItem::Remove(name, _) => ('-', kind, name),
             })
         });
-        let named = changes.by_ref().take(MOST_NAMES);
+        let named = changes.by_ref().take(MAX_LISTED_NAMES);
         let mut named: Vec<_> =
             named.map(|(sign, kind, name)| format!("{sign}{}/{name}", kind.plural())).collect();
         named.extend(
@@ -78,11 +82,12 @@ pub(super) fn snapshots(before: &Fleets, after: &Fleets, fleets: &BTreeSet<Name>
     }
 }
 
-/// Logs each condition that changed. Of a new object, only what is amiss is worth a line.
-pub(super) fn conditions(rows: &[(Option<Arc<Row>>, Arc<Row>)], is_start: bool) {
+/// Logs each condition that changed. A new condition is logged only if it reports a failure, or is
+/// a `Programmed` condition after startup.
+pub(super) fn conditions(rows: &[(Option<Arc<ObjectStatus>>, Arc<ObjectStatus>)], is_start: bool) {
     for (before, after) in rows {
         let object = &after.entry.key;
-        for (subject, conditions) in after.status.subjects() {
+        for (subject, conditions) in after.status.conditions_by_scope() {
             for condition @ Condition { kind, status, reason, message, .. } in conditions {
                 let earlier = before.as_ref().and_then(|row| row.status.condition(subject, kind));
                 if earlier.is_some_and(|it| {

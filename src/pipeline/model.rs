@@ -1,4 +1,6 @@
-//! Objects in, snapshots and status out. It does no I/O, so the offline commands share it.
+//! [`Model`] turns objects into snapshots and status.
+//!
+//! It does no I/O, so the server's loop and the offline commands can both use it.
 
 use std::sync::Arc;
 
@@ -8,22 +10,24 @@ use serde_json::json;
 use crate::{
     ir::{Changes, Route},
     resource::{Catalog, Decoded, Entry, Origin, api},
-    source::Rehearsal,
-    status::{Board, Refusal, Verdict},
-    store::{Batch, Change, Store},
-    transform::{Graph, Implied, Registry, Settings},
+    source::DryRunResult,
+    status::{ProgrammedState, Refusal, StatusStore},
+    store::{Batch, Change, ObjectStore},
+    transform::{DefaultGatewayMode, Graph, Registry, Settings},
     translate::Translator,
 };
 
+/// The state of every stage: the stored objects, the transformers, the translator and status.
 pub(crate) struct Model {
-    pub store: Store,
+    pub store: ObjectStore,
     pub catalog: Catalog,
     graph: Graph,
-    implied: (Implied, Arc<Entry>),
+    /// The default Gateway that Chancery can supply, and the setting that says when to do so.
+    implied_gateway: (DefaultGatewayMode, Arc<Entry>),
     /// The time of the last pass.
     now: Timestamp,
     pub translator: Translator,
-    pub board: Board,
+    pub status_store: StatusStore,
 }
 
 impl Model {
@@ -41,17 +45,18 @@ impl Model {
             unreachable!("the implied Gateway is valid")
         };
         Self {
-            store: Store::default(),
+            store: ObjectStore::default(),
             catalog: registry.catalog(),
-            implied: (settings.implied_gateway, Arc::new(gateway)),
-            board: Board::new(settings.controller.clone()),
+            implied_gateway: (settings.default_gateway_mode, Arc::new(gateway)),
+            status_store: StatusStore::new(settings.controller.clone()),
             graph: Graph::new(registry, settings),
             now: Timestamp::MIN,
             translator: Translator::default(),
         }
     }
 
-    /// Whether a route is one of ours, such as the 404 behind all APIs, rather than a user's.
+    /// Whether Chancery generated `route`, as it does the catch-all 404 behind all APIs, rather
+    /// than a user defining it.
     pub fn is_built_in(&self, route: &Route) -> bool {
         self.store.get(&route.source).is_none()
     }
@@ -61,32 +66,36 @@ impl Model {
         self.graph.next_deadline()
     }
 
-    /// Stores and transforms `batch`. Returns what changed among the objects, and in the IR.
+    /// Stores and transforms `batch`. Returns the changes to the stored objects and to the IR.
     pub fn transform(&mut self, batch: Batch, now: Timestamp) -> (Vec<Change>, Changes) {
         let mut written = self.store.apply(batch);
-        written.extend(self.imply());
+        written.extend(self.sync_implied_gateway());
         self.now = now;
         let mut output = self.graph.update(&self.store, &written, now);
         for Change { key, .. } in &written {
             match self.store.get(key) {
-                Some(entry) => self.board.set(entry.clone(), output.reports.remove(key)),
-                None => self.board.remove(key),
+                Some(entry) => self.status_store.set(entry.clone(), output.reports.remove(key)),
+                None => self.status_store.remove(key),
             }
         }
         for (key, report) in output.reports {
             if let Some(entry) = self.store.get(&key) {
-                self.board.set(entry.clone(), Some(report));
+                self.status_store.set(entry.clone(), Some(report));
             }
         }
         (written, output.changes)
     }
 
-    fn imply(&mut self) -> Vec<Change> {
-        let (when, gateway) = &self.implied;
+    /// Adds or removes the implied default Gateway as needed. A user's Gateway is left alone.
+    fn sync_implied_gateway(&mut self) -> Vec<Change> {
+        let (when, gateway) = &self.implied_gateway;
         let is_asked_for = || {
-            api::SERVING.iter().any(|kind| self.store.filed(*kind, &gateway.key).next().is_some())
+            api::API_KINDS
+                .iter()
+                .any(|kind| self.store.indexed(*kind, &gateway.key).next().is_some())
         };
-        let is_wanted = *when == Implied::Always || (*when == Implied::OnDemand && is_asked_for());
+        let is_wanted = *when == DefaultGatewayMode::Always
+            || (*when == DefaultGatewayMode::OnDemand && is_asked_for());
         match self.store.get(&gateway.key) {
             None if is_wanted => {
                 self.store.apply([(gateway.key.clone(), Some(gateway.clone()))].into())
@@ -98,30 +107,32 @@ impl Model {
         }
     }
 
-    /// Nothing stays changed: transformers are pure, so to take it back undoes all that it did.
-    pub fn rehearse(&mut self, entry: Arc<Entry>) -> Rehearsal {
+    /// Applies `entry`, collects the resulting reports, and restores the previous object.
+    /// Transformers are pure, so restoring the object undoes every effect.
+    pub fn dry_run(&mut self, entry: Arc<Entry>) -> DryRunResult {
         let (key, before) = (entry.key.clone(), self.store.get(&entry.key).cloned());
         let [tried, _] = [Some(entry), before.clone()].map(|entry| {
-            // Taken out first, so that the one is not kept as the other's last good version.
+            // Delete first, so that the store does not keep one version as the last good version
+            // of the other.
             let written = [None, entry].map(|it| self.store.apply([(key.clone(), it)].into()));
             self.graph
                 .update(&self.store, &Vec::from_iter(written.into_iter().flatten()), self.now)
                 .reports
         });
-        Rehearsal { reports: tried, holder: before }
+        DryRunResult { reports: tried, existing: before }
     }
 
-    /// How many things the stages hold. With no objects, it must be none.
+    /// Counts the entries in all stages, to detect leaks. With no objects, it must be zero.
     #[cfg(test)]
     pub fn retained(&self) -> usize {
         self.store.retained()
             + self.graph.retained()
             + self.translator.retained()
-            + self.board.retained()
+            + self.status_store.retained()
     }
 
-    /// Takes `batch` all the way, for a caller that has no proxies to hear from.
-    pub fn apply(&mut self, batch: Batch, now: Timestamp) -> crate::snapshot::Fleets {
+    /// Transforms and translates `batch` and computes status, for callers without proxies.
+    pub fn apply(&mut self, batch: Batch, now: Timestamp) -> crate::snapshot::FleetSnapshots {
         let (_, changes) = self.transform(batch, now);
         self.translator.apply(&changes);
         let (fleets, changed) = self.translator.publish();
@@ -130,12 +141,12 @@ impl Model {
             let mut violations = self.translator.violations(&fleet);
             for listener in self.translator.listeners(&fleet) {
                 let cause = violations.listeners.remove(&listener.slot);
-                let verdict = cause.map(|it| Verdict::Failed(Refusal::new("Invalid", it)));
-                self.board.set_verdict(&listener.slot, &listener.source, verdict);
+                let state = cause.map(|it| ProgrammedState::Failed(Refusal::new("Invalid", it)));
+                self.status_store.set_programmed_state(&listener.slot, &listener.source, state);
             }
-            self.board.set_refused_objects(&fleet, violations.objects);
+            self.status_store.set_rejected_objects(&fleet, violations.objects);
         }
-        self.board.settle(now);
+        self.status_store.recompute(now);
         fleets
     }
 }

@@ -1,64 +1,93 @@
-//! Finds the object for which Envoy refuses a resource that many share, and serves the others.
+//! [`NackBisector`] finds the object that makes Envoy reject a resource shared by many objects.
 //!
-//! Objects are checked before they are sent, but a proxy may be stricter than we know: another
-//! version, or another bootstrap. Its NACK names no object, and holds back a whole route table,
-//! filter or listener. To find the cause by leaving objects out would fail their requests. So
-//! groups of them are put into listeners that bind no port, and each group that is refused is
-//! split and tried again. Policies are tried before routes, which hold them.
+//! Objects are validated before they are sent, but a proxy with another version or bootstrap may be
+//! stricter than Chancery expects. Its NACK does not identify the object, and blocks updates to a
+//! whole route table, ECDS filter config or listener. Leaving objects out of the real resource to
+//! find the cause would fail their requests. So they are tested in *probe listeners*: extra
+//! listeners that Envoy validates like any other, but that bind no port. Their xDS names start with
+//! `trial-`.
 //!
-//! The trial of a refused object stays in the snapshot, and the object returns once every proxy
-//! accepts that. Each replica searches with its own proxies, and takes over what the others find.
+//! The pipeline calls [`NackBisector::advance`] whenever a fleet's ACKs, NACKs or snapshot change:
+//!
+//! 1. **Start.** A local proxy rejects the current version of a port's shared resource (a
+//!    [`BisectionTarget`]). The candidates are split over up to [`PROBES_PER_ROUND`] probes. For a
+//!    listener, they are the Gateway listeners on that port, if it is a TLS port. For a route table
+//!    or filter config, they are the port's policies, and then its routes if no policy is at fault.
+//!    Policies go first because a route's probe includes the route's policies.
+//! 2. **Narrow.** An accepted probe is removed. A rejected probe with several candidates is split
+//!    again.
+//! 3. **Quarantine.** The candidate of a rejected probe that holds no other goes into the
+//!    [`Quarantine`], which changes the shared resource. If Envoy rejects the new version too,
+//!    another bisection starts. A listener is quarantined only after some probe of its bisection
+//!    has been accepted, since otherwise the cause may be something that all listeners share.
+//! 4. **Release.** The probe of a quarantined object stays in the snapshot. The object is served
+//!    again once no proxy rejects that probe and every local proxy has accepted it. Changing or
+//!    deleting the object also ends its quarantine ([`NackBisector::apply_changes`]).
+//!
+//! A bisection that finds nothing is not repeated until the rejected resource changes, and
+//! [`super::programmed`] then reports the NACK on the affected listeners.
+//!
+//! Each replica bisects with its own (*local*) proxies, and also quarantines the routes and
+//! policies that other replicas find ([`NackBisector::adopt_remote_quarantines`]).
 
 use std::{
     collections::{BTreeMap, HashMap, HashSet},
     sync::Arc,
 };
 
-use super::quarantine::Withheld;
+use super::quarantine::Quarantine;
 use crate::{
-    ir::{Changes, Item, Port, Traffic, Transport},
+    ir::{Changes, Item, ListenerTraffic, Port, Transport},
     resource::Name,
-    snapshot::{Id, Snapshot, Type, Version},
+    snapshot::{ResourceId, ResourceType, Snapshot, Version},
     status::Rejections,
     translate,
-    translate::{Suspect, TRIAL_PREFIX, Translator, trial_name},
-    xds::Verdicts,
+    translate::{PROBE_LISTENER_PREFIX, QuarantineCandidate, Translator, probe_listener_name},
+    xds::AckSummary,
 };
 
-/// Into how many groups suspects are split in each round.
-const GROUPS: usize = 16;
+/// The maximum number of probe listeners that one group of candidates is split into.
+const PROBES_PER_ROUND: usize = 16;
 
-pub(super) struct Trials {
+/// The bisections and the quarantine of one fleet.
+pub(super) struct NackBisector {
     fleet: Name,
-    open: BTreeMap<Name, Vec<Suspect>>,
-    searches: HashMap<Place, Search>,
-    withheld: Withheld,
+    /// The probe listeners in the snapshot by name, each with its candidates (at least one).
+    probes: BTreeMap<Name, Vec<QuarantineCandidate>>,
+    bisections: HashMap<BisectionTarget, Bisection>,
+    quarantine: Quarantine,
 }
 
-/// What is refused, and on which port.
+/// The shared resources of one port that a bisection investigates.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-enum Place {
+enum BisectionTarget {
+    /// The port's Envoy listener.
     Listener(Port),
-    /// Tables and discovered filters.
+    /// The port's route tables and HTTP ECDS filter configs.
     Routes(Port),
 }
 
-struct Search {
-    /// That of the refused resources.
+/// The progress of one bisection. It is kept for as long as the same version stays rejected.
+struct Bisection {
+    /// The combined version of the target's rejected resources.
     version: Version,
+    /// Whether the bisection has moved on from policies to routes.
     has_tried_routes: bool,
-    has_cleared_any: bool,
+    /// Whether Envoy has accepted any probe of this bisection.
+    has_accepted_probe: bool,
 }
 
-impl Place {
-    fn of(suspect: &Suspect) -> Self {
-        match suspect {
-            Suspect::Listener(it) => Self::Listener(it.slot.port),
-            Suspect::Policy(it) | Suspect::Route(it) => Self::Routes(it.slot.port),
+impl BisectionTarget {
+    fn of(candidate: &QuarantineCandidate) -> Self {
+        match candidate {
+            QuarantineCandidate::Listener(it) => Self::Listener(it.slot.port),
+            QuarantineCandidate::Policy(it) | QuarantineCandidate::Route(it) => {
+                Self::Routes(it.slot.port)
+            }
         }
     }
 
-    fn holds(self, id: &Id) -> bool {
+    fn includes(self, id: &ResourceId) -> bool {
         match self {
             Self::Listener(port) => translate::is_listener_of(id, port),
             Self::Routes(port) => translate::is_shared_by_routes(id, port),
@@ -66,33 +95,37 @@ impl Place {
     }
 }
 
-impl Trials {
+impl NackBisector {
     pub fn new(fleet: Name) -> Self {
-        let withheld = Withheld::new(fleet.clone());
-        Self { fleet, open: BTreeMap::new(), searches: HashMap::new(), withheld }
+        let quarantine = Quarantine::new(fleet.clone());
+        Self { fleet, probes: BTreeMap::new(), bisections: HashMap::new(), quarantine }
     }
 
+    /// Whether there is no bisection and no quarantined object, so the bisector can be dropped.
     pub fn is_idle(&self) -> bool {
-        self.open.is_empty() && self.searches.is_empty()
+        self.probes.is_empty() && self.bisections.is_empty()
     }
 
-    /// Whether the cause of a refusal of `id` is being looked for.
-    pub fn is_searching(&self, id: &Id) -> bool {
-        self.undecided().any(|place| place.holds(id))
+    /// Whether a bisection for the resource `id` still has unresolved probes.
+    pub fn is_bisecting(&self, id: &ResourceId) -> bool {
+        self.unresolved_probe_targets().any(|target| target.includes(id))
     }
 
+    /// The status messages for the quarantined objects.
     pub fn rejections(&self) -> Rejections {
-        self.withheld.rejections()
+        self.quarantine.rejections()
     }
 
-    fn undecided(&self) -> impl Iterator<Item = Place> {
-        let open = self.open.values().filter(|it| !self.withheld.has(&it[0]));
-        open.map(|it| Place::of(&it[0]))
+    /// The target of each probe whose candidates are neither cleared nor quarantined yet.
+    fn unresolved_probe_targets(&self) -> impl Iterator<Item = BisectionTarget> {
+        let open = self.probes.values().filter(|it| !self.quarantine.contains(&it[0]));
+        open.map(|it| BisectionTarget::of(&it[0]))
     }
 
-    /// Takes note of `changes`, which `translator` has applied: ends the trials of what has changed
-    /// or gone, and closes the new rules that have a refused policy.
-    pub fn follow(&mut self, changes: &Changes, translator: &mut Translator) {
+    /// Catches up with `changes`, which `translator` has already applied. Updates the quarantine,
+    /// and removes the probes that hold a changed or deleted object, so that their bisection starts
+    /// over.
+    pub fn apply_changes(&mut self, changes: &Changes, translator: &mut Translator) {
         let mut changed = HashSet::new();
         for item in &changes.removed {
             match item {
@@ -107,187 +140,237 @@ impl Trials {
                 _ => {}
             }
         }
-        self.withheld.follow(changes, translator);
-        let has_changed = |it: &Suspect| changed.contains(&(it.source(), it.slot().port));
-        for (name, suspects) in std::mem::take(&mut self.open) {
-            if self.withheld.has(&suspects[0]) || !suspects.iter().any(has_changed) {
-                self.open.insert(name, suspects);
+        self.quarantine.apply_changes(changes, translator);
+        let has_changed =
+            |it: &QuarantineCandidate| changed.contains(&(it.source(), it.slot().port));
+        for (name, candidates) in std::mem::take(&mut self.probes) {
+            if self.quarantine.contains(&candidates[0]) || !candidates.iter().any(has_changed) {
+                self.probes.insert(name, candidates);
             } else {
-                translator.set_trial(&self.fleet, &name, &[]);
-                self.searches.remove(&Place::of(&suspects[0]));
+                translator.set_probe_listener(&self.fleet, &name, &[]);
+                self.bisections.remove(&BisectionTarget::of(&candidates[0]));
             }
         }
     }
 
-    /// The first `own` of `proxies` are connected to this replica.
+    /// Resolves the probes that proxies have ACKed or NACKed, and starts bisections for new NACKs.
+    /// The caller must publish the resulting changes to `translator`.
+    ///
+    /// The first `local_count` of `proxies` are connected to this replica.
     pub fn advance(
         &mut self,
         snapshot: &Snapshot,
-        proxies: &[Verdicts],
-        own: usize,
+        proxies: &[AckSummary],
+        local_count: usize,
         translator: &mut Translator,
     ) {
-        let mut refused = Vec::new();
-        for (name, suspects) in self.open.clone() {
-            let Some(trial) = snapshot.get(&Id::new(Type::Listener, name.clone())) else {
+        let mut rejected = Vec::new();
+        for (name, candidates) in self.probes.clone() {
+            let Some(probe) = snapshot.get(&ResourceId::new(ResourceType::Listener, name.clone()))
+            else {
                 continue;
             };
-            let place = Place::of(&suspects[0]);
-            // A search asks only those that refuse, so that a silent proxy holds up none.
-            let mut asked = proxies[..own].iter().filter(|proxy| {
-                self.withheld.has(&suspects[0]) || proxy.refusals().any(|(id, _)| place.holds(&id))
+            let target = BisectionTarget::of(&candidates[0]);
+            // During a bisection, only the proxies that rejected the target must accept a probe, so
+            // that an unresponsive proxy cannot stall it. To end a quarantine, all local ones must.
+            let mut must_accept = proxies[..local_count].iter().filter(|proxy| {
+                self.quarantine.contains(&candidates[0])
+                    || proxy.rejections().any(|(id, _)| target.includes(&id))
             });
-            if let Some(words) = proxies.iter().find_map(|it| it.refuses(Type::Listener, trial)) {
-                refused.push((name, suspects, words));
-            } else if !proxies.is_empty() && asked.all(|it| it.accepts(Type::Listener, trial)) {
-                self.close(&name, translator);
-                self.withheld.release(&suspects[0], translator);
-                self.searches.entry(place).and_modify(|it| it.has_cleared_any = true);
+            if let Some(error_detail) =
+                proxies.iter().find_map(|it| it.nack_error(ResourceType::Listener, probe))
+            {
+                rejected.push((name, candidates, error_detail));
+            } else if !proxies.is_empty()
+                && must_accept.all(|it| it.has_accepted(ResourceType::Listener, probe))
+            {
+                self.remove_probe(&name, translator);
+                self.quarantine.release(&candidates[0], translator);
+                self.bisections.entry(target).and_modify(|it| it.has_accepted_probe = true);
             }
         }
-        self.narrow(refused, translator);
-        self.start_searches(snapshot, &proxies[..own], translator);
-        self.adopt(&proxies[own..], translator);
+        self.handle_rejected_probes(rejected, translator);
+        self.start_bisections(snapshot, &proxies[..local_count], translator);
+        self.adopt_remote_quarantines(&proxies[local_count..], translator);
     }
 
-    fn narrow(&mut self, refused: Vec<(Name, Vec<Suspect>, &Name)>, translator: &mut Translator) {
-        let mut doubtful = HashMap::<_, Vec<_>>::new();
-        for (name, suspects, words) in refused {
-            let place = Place::of(&suspects[0]);
-            let has_cleared_any = self.searches.get(&place).is_none_or(|it| it.has_cleared_any);
-            match &suspects[..] {
-                [one @ Suspect::Listener(_)] if !has_cleared_any && !self.withheld.has(one) => {
-                    doubtful.entry(place).or_default().push(name);
+    /// Splits each rejected probe that has several candidates, and quarantines a sole candidate.
+    fn handle_rejected_probes(
+        &mut self,
+        rejected: Vec<(Name, Vec<QuarantineCandidate>, &Name)>,
+        translator: &mut Translator,
+    ) {
+        let mut inconclusive = HashMap::<_, Vec<_>>::new();
+        for (name, candidates, error_detail) in rejected {
+            let target = BisectionTarget::of(&candidates[0]);
+            let has_accepted_probe =
+                self.bisections.get(&target).is_none_or(|it| it.has_accepted_probe);
+            match &candidates[..] {
+                [one @ QuarantineCandidate::Listener(_)]
+                    if !has_accepted_probe && !self.quarantine.contains(one) =>
+                {
+                    inconclusive.entry(target).or_default().push(name);
                 }
-                [one] => self.withheld.add(one, words, translator),
+                [one] => self.quarantine.add(one, error_detail, translator),
                 several => {
-                    self.close(&name, translator);
-                    self.split(several, translator);
+                    self.remove_probe(&name, translator);
+                    self.split_into_probes(several, translator);
                 }
             }
         }
-        // If every listener is refused, none is the cause, and proxies keep what they have.
-        for (place, names) in doubtful {
-            if self.undecided().filter(|it| *it == place).count() == names.len() {
-                names.iter().for_each(|name| self.close(name, translator));
+        // If Envoy rejects the probe of every listener on a port, no single listener is at fault.
+        // Quarantine nothing, so that the proxies keep the version that they last accepted.
+        for (target, names) in inconclusive {
+            if self.unresolved_probe_targets().filter(|it| *it == target).count() == names.len() {
+                names.iter().for_each(|name| self.remove_probe(name, translator));
             }
         }
     }
 
-    fn adopt(&mut self, remote: &[Verdicts], translator: &mut Translator) {
-        let refused = remote.iter().flat_map(Verdicts::refusals);
-        let unknown = refused.filter(|(id, _)| {
-            id.name.starts_with(TRIAL_PREFIX) && !self.open.contains_key(&id.name)
+    /// Quarantines the routes and policies whose probe a proxy of another replica has rejected. A
+    /// probe's name is a hash of its content, so this replica can recompute it for each candidate.
+    fn adopt_remote_quarantines(&mut self, remote: &[AckSummary], translator: &mut Translator) {
+        let rejected = remote.iter().flat_map(AckSummary::rejections);
+        let unknown = rejected.filter(|(id, _)| {
+            id.name.starts_with(PROBE_LISTENER_PREFIX) && !self.probes.contains_key(&id.name)
         });
-        let unknown: HashMap<_, _> = unknown.map(|(id, words)| (id.name, words)).collect();
+        let unknown: HashMap<_, _> =
+            unknown.map(|(id, error_detail)| (id.name, error_detail)).collect();
         if unknown.is_empty() {
             return;
         }
-        // A replica cannot tell whether another has cleared any listener, so it leaves those.
-        for suspect in [self.policies(translator), self.routes(translator)].concat() {
-            let suspects = vec![suspect];
-            if let Some((name, words)) = unknown.get_key_value(&trial_name(&suspects)) {
-                translator.set_trial(&self.fleet, name, &suspects);
-                self.withheld.add(&suspects[0], words, translator);
-                self.open.insert(name.clone(), suspects);
+        // Listeners are left out, because this replica cannot tell whether the other one has had
+        // any listener's probe accepted.
+        for candidate in
+            [self.policy_candidates(translator), self.route_candidates(translator)].concat()
+        {
+            let candidates = vec![candidate];
+            if let Some((name, error_detail)) =
+                unknown.get_key_value(&probe_listener_name(&candidates))
+            {
+                translator.set_probe_listener(&self.fleet, name, &candidates);
+                self.quarantine.add(&candidates[0], error_detail, translator);
+                self.probes.insert(name.clone(), candidates);
             }
         }
     }
 
-    fn start_searches(
+    /// For each rejected target without unresolved probes, starts a bisection or moves it on from
+    /// policies to routes. Forgets the bisections whose rejected version is out of date.
+    fn start_bisections(
         &mut self,
         snapshot: &Snapshot,
-        proxies: &[Verdicts],
+        proxies: &[AckSummary],
         translator: &mut Translator,
     ) {
-        let refused = self.refused_places(snapshot, proxies, translator);
-        self.searches.retain(|place, search| refused.get(place) == Some(&search.version));
-        for (place, version) in refused {
-            if self.undecided().any(|it| it == place) {
+        let rejected = self.rejected_targets(snapshot, proxies, translator);
+        self.bisections
+            .retain(|target, bisection| rejected.get(target) == Some(&bisection.version));
+        for (target, version) in rejected {
+            if self.unresolved_probe_targets().any(|it| it == target) {
                 continue;
             }
-            let here = |all: Vec<Suspect>| {
-                Vec::from_iter(all.into_iter().filter(|it| Place::of(it) == place))
+            let of_target = |all: Vec<QuarantineCandidate>| {
+                Vec::from_iter(all.into_iter().filter(|it| BisectionTarget::of(it) == target))
             };
-            let mut suspects = match place {
-                _ if self.searches.contains_key(&place) => Vec::new(),
-                Place::Listener(_) => here(self.listeners(translator)),
-                Place::Routes(_) => here(self.policies(translator)),
+            let mut candidates = match target {
+                _ if self.bisections.contains_key(&target) => Vec::new(),
+                BisectionTarget::Listener(_) => of_target(self.listener_candidates(translator)),
+                BisectionTarget::Routes(_) => of_target(self.policy_candidates(translator)),
             };
-            let routes = here(self.routes(translator));
-            let search = Search { version, has_tried_routes: false, has_cleared_any: false };
-            let search = self.searches.entry(place).or_insert(search);
-            if suspects.is_empty() && !std::mem::replace(&mut search.has_tried_routes, true) {
-                suspects = routes;
+            let routes = of_target(self.route_candidates(translator));
+            let bisection =
+                Bisection { version, has_tried_routes: false, has_accepted_probe: false };
+            let bisection = self.bisections.entry(target).or_insert(bisection);
+            if candidates.is_empty() && !std::mem::replace(&mut bisection.has_tried_routes, true) {
+                candidates = routes;
             }
-            self.split(&suspects, translator);
+            self.split_into_probes(&candidates, translator);
         }
     }
 
-    /// Each with the version of its resources that are refused as they are now.
-    fn refused_places(
+    /// Returns the targets of which a proxy rejects the current version, each with the combined
+    /// version of its rejected resources. A failure to bind is ignored: the stream retries it.
+    fn rejected_targets(
         &self,
         snapshot: &Snapshot,
-        proxies: &[Verdicts],
+        proxies: &[AckSummary],
         translator: &Translator,
-    ) -> HashMap<Place, Version> {
-        let refused = proxies.iter().flat_map(Verdicts::refusals).filter_map(|(id, words)| {
-            let resource = snapshot.get(&id).filter(|_| !words.contains("cannot bind"))?;
-            proxies.iter().find_map(|proxy| proxy.refuses(id.kind, resource))?;
-            Some((id, resource.version))
-        });
-        let refused = BTreeMap::from_iter(refused);
-        if refused.is_empty() {
+    ) -> HashMap<BisectionTarget, Version> {
+        let rejected =
+            proxies.iter().flat_map(AckSummary::rejections).filter_map(|(id, error_detail)| {
+                let resource =
+                    snapshot.get(&id).filter(|_| !error_detail.contains("cannot bind"))?;
+                proxies.iter().find_map(|proxy| proxy.nack_error(id.kind, resource))?;
+                Some((id, resource.version))
+            });
+        let rejected = BTreeMap::from_iter(rejected);
+        if rejected.is_empty() {
             return HashMap::new();
         }
         let ports =
             HashSet::<_>::from_iter(translator.listeners(&self.fleet).map(|it| it.slot.port));
-        let places = ports.into_iter().flat_map(|it| [Place::Listener(it), Place::Routes(it)]);
-        let each = places.filter_map(|place| {
-            let mut own = refused.iter().filter(|(id, _)| place.holds(id)).peekable();
-            own.peek().is_some().then(|| (place, Version::of_set(own.map(|(_, version)| *version))))
+        let targets = ports
+            .into_iter()
+            .flat_map(|it| [BisectionTarget::Listener(it), BisectionTarget::Routes(it)]);
+        let each = targets.filter_map(|target| {
+            let mut of_target = rejected.iter().filter(|(id, _)| target.includes(id)).peekable();
+            of_target
+                .peek()
+                .is_some()
+                .then(|| (target, Version::of_set(of_target.map(|(_, version)| *version))))
         });
         each.collect()
     }
 
-    fn policies(&self, translator: &Translator) -> Vec<Suspect> {
+    fn policy_candidates(&self, translator: &Translator) -> Vec<QuarantineCandidate> {
         let each = translator.routes(&self.fleet).flat_map(|route| {
             route.http_rules().iter().flat_map(move |rule| {
-                rule.policies.iter().map(move |applied| Suspect::policy(route, rule, applied))
+                rule.policies
+                    .iter()
+                    .map(move |applied| QuarantineCandidate::policy(route, rule, applied))
             })
         });
-        self.in_order(HashSet::<_>::from_iter(each).into_iter())
+        self.sorted_unquarantined(HashSet::<_>::from_iter(each).into_iter())
     }
 
-    fn routes(&self, translator: &Translator) -> Vec<Suspect> {
+    fn route_candidates(&self, translator: &Translator) -> Vec<QuarantineCandidate> {
         let routes = translator.routes(&self.fleet).filter(|it| !it.http_rules().is_empty());
-        self.in_order(routes.cloned().map(Suspect::Route))
+        self.sorted_unquarantined(routes.cloned().map(QuarantineCandidate::Route))
     }
 
-    /// Only on a TLS port do listeners have filter chains of their own.
-    fn listeners(&self, translator: &Translator) -> Vec<Suspect> {
+    /// Only on a TLS port does each listener have its own filter chain that can be probed.
+    fn listener_candidates(&self, translator: &Translator) -> Vec<QuarantineCandidate> {
         let listeners = translator.listeners(&self.fleet).filter(|it| {
-            it.slot.port.transport == Transport::Tls && it.traffic != Traffic::StreamClosed
+            it.slot.port.transport == Transport::Tls && it.traffic != ListenerTraffic::StreamClosed
         });
-        self.in_order(listeners.map(Arc::clone).map(Suspect::Listener))
+        self.sorted_unquarantined(listeners.map(Arc::clone).map(QuarantineCandidate::Listener))
     }
 
-    fn in_order(&self, suspects: impl Iterator<Item = Suspect>) -> Vec<Suspect> {
-        let mut suspects = Vec::from_iter(suspects.filter(|it| !self.withheld.has(it)));
-        suspects.sort_by(|a, b| (a.source(), a.slot()).cmp(&(b.source(), b.slot())));
-        suspects
+    fn sorted_unquarantined(
+        &self,
+        candidates: impl Iterator<Item = QuarantineCandidate>,
+    ) -> Vec<QuarantineCandidate> {
+        let mut candidates = Vec::from_iter(candidates.filter(|it| !self.quarantine.contains(it)));
+        candidates.sort_by(|a, b| (a.source(), a.slot()).cmp(&(b.source(), b.slot())));
+        candidates
     }
 
-    fn split(&mut self, suspects: &[Suspect], translator: &mut Translator) {
-        for group in suspects.chunks(suspects.len().div_ceil(GROUPS).max(1)) {
-            let name = trial_name(group);
-            translator.set_trial(&self.fleet, &name, group);
-            self.open.insert(name, group.to_vec());
+    /// Spreads `candidates` over at most [`PROBES_PER_ROUND`] new probe listeners.
+    fn split_into_probes(
+        &mut self,
+        candidates: &[QuarantineCandidate],
+        translator: &mut Translator,
+    ) {
+        for group in candidates.chunks(candidates.len().div_ceil(PROBES_PER_ROUND).max(1)) {
+            let name = probe_listener_name(group);
+            translator.set_probe_listener(&self.fleet, &name, group);
+            self.probes.insert(name, group.to_vec());
         }
     }
 
-    fn close(&mut self, name: &Name, translator: &mut Translator) {
-        translator.set_trial(&self.fleet, name, &[]);
-        self.open.remove(name);
+    fn remove_probe(&mut self, name: &Name, translator: &mut Translator) {
+        translator.set_probe_listener(&self.fleet, name, &[]);
+        self.probes.remove(name);
     }
 }

@@ -1,190 +1,245 @@
-//! Turns the proxies' ACKs and NACKs into verdicts on listeners and routes.
+//! Turns the proxies' ACKs and NACKs into status. This is the last step after a NACK.
+//!
+//! [`ProgrammedTracker::update_status`] reads one fleet's [`FleetAcks`], and gives each listener
+//! the first `Programmed` state that applies:
+//!
+//! 1. `False`, if the listener is quarantined or violates a constraint of Envoy's API, or if a
+//!    proxy rejects a resource that it depends on and no bisection of that resource is under way.
+//! 2. `True`, if any proxy has accepted the listener's port (or did so earlier, and a proxy is
+//!    still connected).
+//! 3. `False` with the reason `Pending`, if the fleet has had no proxy for [`RECONNECT_WAIT`].
+//! 4. Its previous state. A listener that is new or was `Pending` gets `Unknown`.
+//!
+//! It also passes the routes and policies from [`FleetAcks::rejections`] to the status store, which
+//! gives them `Accepted=False` with the reason `RefusedByProxy`.
 
 use std::{collections::HashMap, time::Duration};
 
 use tokio::time::Instant;
 
-use super::{Model, nack_bisector::Trials};
+use super::{Model, nack_bisector::NackBisector};
 use crate::{
-    ir::{self, Slot},
+    ir::{self, ListenerSlot},
     resource::{Key, Name},
-    snapshot::{Id, Snapshot, Type},
-    status::{PENDING, Refusal, Rejections, Verdict},
+    snapshot::{ResourceId, ResourceType, Snapshot},
+    status::{PENDING, ProgrammedState, Refusal, Rejections},
     translate::{self, Translator},
-    xds::Verdicts,
+    xds::AckSummary,
 };
 
 /// How long a fleet may be without proxies before its listeners stop counting as programmed.
 const RECONNECT_WAIT: Duration = Duration::from_secs(10);
 
-/// How long another replica may take to find the object for which its proxy refuses a table or a
-/// filter.
-const SEARCH_WAIT: Duration = Duration::from_secs(5);
+/// How long another replica gets to bisect its proxy's NACK of a route table or ECDS filter config,
+/// before this replica reports the NACK on the listeners.
+const REMOTE_BISECTION_WAIT: Duration = Duration::from_secs(5);
 
+/// Sets the `Programmed` state of listeners, and tracks the grace periods that delay a `False`.
 #[derive(Default)]
-pub(super) struct Judge {
-    /// The listeners that have a verdict, by fleet.
-    judged: HashMap<Name, HashMap<Slot, Key>>,
-    /// The fleets without proxies, each with the end of its wait; `None` once that has passed.
-    deserted: HashMap<Name, Option<Instant>>,
-    /// Likewise, the fleets of which a proxy on another replica refuses a table or a filter.
-    searched: HashMap<Name, Option<Instant>>,
+pub(super) struct ProgrammedTracker {
+    /// The listeners that have been given a state, by fleet, each with the object that defines it.
+    tracked_listeners: HashMap<Name, HashMap<ListenerSlot, Key>>,
+    /// For each fleet without proxies, the end of its [`RECONNECT_WAIT`], or `None` once that has
+    /// passed.
+    reconnect_deadlines: HashMap<Name, Option<Instant>>,
+    /// For each fleet in which another replica's proxy rejects a route table or ECDS filter config,
+    /// the end of its [`REMOTE_BISECTION_WAIT`], or `None` once that has passed.
+    remote_bisection_deadlines: HashMap<Name, Option<Instant>>,
 }
 
-/// What is known of one fleet.
-pub(super) struct Hearing<'h> {
+/// The ACKs and NACKs of one fleet's proxies, with the snapshot and bisector needed to read them.
+pub(super) struct FleetAcks<'h> {
     pub fleet: &'h Name,
     pub snapshot: &'h Snapshot,
-    pub proxies: &'h [Verdicts],
-    /// How many of them, from the first, are connected to this replica.
-    pub own: usize,
-    pub trials: &'h Trials,
+    pub proxies: &'h [AckSummary],
+    /// The number of entries at the start of `proxies` that are connected to this replica.
+    pub local_count: usize,
+    pub bisector: &'h NackBisector,
 }
 
-impl Judge {
+impl ProgrammedTracker {
     pub fn next_deadline(&self) -> Option<Instant> {
-        self.deserted.values().chain(self.searched.values()).flatten().min().copied()
+        self.reconnect_deadlines
+            .values()
+            .chain(self.remote_bisection_deadlines.values())
+            .flatten()
+            .min()
+            .copied()
     }
 
-    /// Ends the waits that are over, and returns their fleets.
-    pub fn overdue(&mut self, now: Instant) -> Vec<Name> {
-        let waits = self.deserted.iter_mut().chain(&mut self.searched);
+    /// Marks the deadlines that have passed, and returns the fleets whose status must be updated.
+    pub fn take_overdue_fleets(&mut self, now: Instant) -> Vec<Name> {
+        let waits = self.reconnect_deadlines.iter_mut().chain(&mut self.remote_bisection_deadlines);
         waits
             .filter_map(|(fleet, until)| until.take_if(|it| *it <= now).map(|_| fleet.clone()))
             .collect()
     }
 
-    pub fn review(&mut self, hearing: &Hearing<'_>, model: &mut Model, now: Instant) {
-        let (fleet, Model { translator, board, .. }) = (hearing.fleet, model);
-        let mut before = self.judged.remove(fleet).unwrap_or_default();
-        let wait = self.deserted.remove(fleet).unwrap_or(Some(now + RECONNECT_WAIT));
-        let search = self.searched.remove(fleet).unwrap_or(Some(now + SEARCH_WAIT));
-        let mut remote = hearing.proxies[hearing.own..].iter().flat_map(Verdicts::refusals);
-        let is_refused_elsewhere =
-            remote.any(|(id, _)| matches!(id.kind, Type::Routes | Type::Extension));
-        self.searched.extend(is_refused_elsewhere.then(|| (fleet.clone(), search)));
-        let is_searched = is_refused_elsewhere && search.is_some();
+    /// Updates the status of one fleet's listeners, routes and policies. See the module docs.
+    pub fn update_status(&mut self, acks: &FleetAcks<'_>, model: &mut Model, now: Instant) {
+        let (fleet, Model { translator, status_store, .. }) = (acks.fleet, model);
+        let mut before = self.tracked_listeners.remove(fleet).unwrap_or_default();
+        let reconnect_deadline =
+            self.reconnect_deadlines.remove(fleet).unwrap_or(Some(now + RECONNECT_WAIT));
+        let bisection_deadline = self
+            .remote_bisection_deadlines
+            .remove(fleet)
+            .unwrap_or(Some(now + REMOTE_BISECTION_WAIT));
+        let mut remote = acks.proxies[acks.local_count..].iter().flat_map(AckSummary::rejections);
+        let is_rejected_remotely = remote
+            .any(|(id, _)| matches!(id.kind, ResourceType::Routes | ResourceType::ExtensionConfig));
+        self.remote_bisection_deadlines
+            .extend(is_rejected_remotely.then(|| (fleet.clone(), bisection_deadline)));
+        let is_bisecting_remotely = is_rejected_remotely && bisection_deadline.is_some();
 
-        let (mut judged, mut live_ports) = (HashMap::new(), HashMap::new());
+        let (mut tracked, mut serving_ports) = (HashMap::new(), HashMap::new());
 
-        let rejections = hearing.rejections(translator);
-        let any_refuses = hearing.proxies.iter().any(|proxy| proxy.refusals().next().is_some());
+        let rejections = acks.rejections(translator);
+        let has_any_nack = acks.proxies.iter().any(|proxy| proxy.rejections().next().is_some());
         for listener in translator.listeners(fleet) {
             let slot = &listener.slot;
-            let refusal = rejections.listeners.get(slot).map(|it| Refusal::new("Invalid", it));
-            let refusal =
-                refusal.or_else(|| any_refuses.then(|| hearing.refusal(listener, is_searched))?);
-            // To ask again would cost a look at each of the port's tables, for each change.
-            let is_settled = !hearing.proxies.is_empty()
-                && board.verdict(slot) == Some(&Verdict::Programmed)
-                && !board.awaits(fleet, slot.port);
-            let verdict = if let Some(refusal) = refusal {
-                Verdict::Failed(refusal)
-            } else if is_settled
-                || *live_ports.entry(slot.port).or_insert_with(|| hearing.is_live(listener))
+            let failure = rejections.listeners.get(slot).map(|it| Refusal::new("Invalid", it));
+            let failure = failure.or_else(|| {
+                has_any_nack.then(|| acks.listener_failure(listener, is_bisecting_remotely))?
+            });
+            // Skip the check for a programmed listener unless routes on its port await an ACK. It
+            // would visit each of the port's route tables on every change.
+            let stays_programmed = !acks.proxies.is_empty()
+                && status_store.programmed_state(slot) == Some(&ProgrammedState::Programmed)
+                && !status_store.has_unconfirmed_routes(fleet, slot.port);
+            let state = if let Some(failure) = failure {
+                ProgrammedState::Failed(failure)
+            } else if stays_programmed
+                || *serving_ports.entry(slot.port).or_insert_with(|| acks.is_port_serving(listener))
             {
-                Verdict::Programmed
-            } else if hearing.proxies.is_empty() && wait.is_none() {
-                Verdict::Failed(Refusal::new(
+                ProgrammedState::Programmed
+            } else if acks.proxies.is_empty() && reconnect_deadline.is_none() {
+                ProgrammedState::Failed(Refusal::new(
                     PENDING,
                     format!("No proxy of the fleet {fleet} is connected"),
                 ))
             } else {
-                // An update in flight, or a proxy that is about to reconnect, changes nothing.
-                let stands =
-                    |it: &&Verdict| !matches!(it, Verdict::Failed(why) if why.reason == PENDING);
-                let pending = Verdict::Unknown("No proxy has accepted it yet");
-                board.verdict(slot).filter(stands).cloned().unwrap_or(pending)
+                // Keep the previous state while an update is in flight or a proxy may reconnect.
+                let can_keep = |it: &&ProgrammedState| !matches!(it, ProgrammedState::Failed(why) if why.reason == PENDING);
+                let pending = ProgrammedState::Unknown("No proxy has accepted it yet");
+                status_store.programmed_state(slot).filter(can_keep).cloned().unwrap_or(pending)
             };
-            board.set_verdict(slot, &listener.source, Some(verdict));
+            status_store.set_programmed_state(slot, &listener.source, Some(state));
             before.remove(slot);
-            judged.insert(slot.clone(), listener.source.clone());
+            tracked.insert(slot.clone(), listener.source.clone());
         }
-        live_ports
+        serving_ports
             .into_iter()
-            .filter(|(_, is_live)| *is_live)
-            .for_each(|(port, _)| board.confirm(fleet, port));
-        before.iter().for_each(|(slot, owner)| board.set_verdict(slot, owner, None));
-        board.set_refused_objects(fleet, rejections.objects);
+            .filter(|(_, is_serving)| *is_serving)
+            .for_each(|(port, _)| status_store.confirm(fleet, port));
+        before
+            .iter()
+            .for_each(|(slot, owner)| status_store.set_programmed_state(slot, owner, None));
+        status_store.set_rejected_objects(fleet, rejections.objects);
 
-        if !judged.is_empty() {
-            self.judged.insert(fleet.clone(), judged);
-            self.deserted.extend(hearing.proxies.is_empty().then(|| (fleet.clone(), wait)));
+        if !tracked.is_empty() {
+            self.tracked_listeners.insert(fleet.clone(), tracked);
+            self.reconnect_deadlines
+                .extend(acks.proxies.is_empty().then(|| (fleet.clone(), reconnect_deadline)));
         }
     }
 }
 
-impl Hearing<'_> {
-    /// Some proxy's words, if one refuses the current version of `id`.
-    fn words_on(&self, id: &Id) -> Option<&Name> {
+impl FleetAcks<'_> {
+    /// Returns Envoy's error detail if any proxy rejects the current version of `id`.
+    fn error_detail_for(&self, id: &ResourceId) -> Option<&Name> {
         let resource = self.snapshot.get(id)?;
-        self.proxies.iter().find_map(|proxy| proxy.refuses(id.kind, resource))
+        self.proxies.iter().find_map(|proxy| proxy.nack_error(id.kind, resource))
     }
 
-    fn refusal(&self, listener: &ir::Listener, is_searched_elsewhere: bool) -> Option<Refusal> {
-        let mut resources = translate::resources_of(listener);
-        // What is refused is likely the fault of one object, and then none of this listener's.
+    /// Returns why `listener` is not programmed, if a proxy rejects a resource that it depends on.
+    fn listener_failure(
+        &self,
+        listener: &ir::Listener,
+        is_bisecting_remotely: bool,
+    ) -> Option<Refusal> {
+        let mut resources = translate::listener_resource_ids(listener);
+        // Ignore resources that are being bisected. The fault probably lies with a single object,
+        // which will be quarantined, and not with this listener.
         resources.retain(|id| {
             let is_shared = translate::is_shared_by_routes(id, listener.slot.port);
-            !(self.trials.is_searching(id) || (is_searched_elsewhere && is_shared))
+            !(self.bisector.is_bisecting(id) || (is_bisecting_remotely && is_shared))
         });
-        let words = resources.iter().find_map(|id| self.words_on(id))?;
-        let reason = if words.contains("cannot bind") { "PortUnavailable" } else { "Invalid" };
-        Some(Refusal::new(reason, format!("Envoy refuses it: {words}")))
+        let error_detail = resources.iter().find_map(|id| self.error_detail_for(id))?;
+        let reason =
+            if error_detail.contains("cannot bind") { "PortUnavailable" } else { "Invalid" };
+        Some(Refusal::new(
+            reason,
+            format!("Envoy rejected this listener's configuration: {error_detail}"),
+        ))
     }
 
-    /// Whether a proxy has the port's listener, and has heard of all that it waits for. Envoy
-    /// accepts a listener before it is warm, and opens the port only after the last of those.
-    fn is_live(&self, listener: &ir::Listener) -> bool {
+    /// Whether any proxy has accepted the Envoy listener of this port, and has received every
+    /// resource that the listener waits for while warming. Envoy ACKs a listener before it is warm,
+    /// and opens the port only afterwards. Route tables and scopes must be accepted, while a secret
+    /// or filter config also counts if it was rejected.
+    fn is_port_serving(&self, listener: &ir::Listener) -> bool {
         let Some(listener) = self.snapshot.get(&translate::listener_id(listener)) else {
             return false;
         };
-        let scopes = listener.needs.iter().filter(|id| id.kind == Type::Scope);
-        let tables = scopes.filter_map(|id| self.snapshot.get(id)).flat_map(|scope| &scope.needs);
-        let needs = listener.needs.iter().filter(|id| id.kind != Type::Cluster).chain(tables);
+        let scopes = listener.dependencies.iter().filter(|id| id.kind == ResourceType::RouteScope);
+        let route_tables =
+            scopes.filter_map(|id| self.snapshot.get(id)).flat_map(|scope| &scope.dependencies);
+        let needs = listener
+            .dependencies
+            .iter()
+            .filter(|id| id.kind != ResourceType::Cluster)
+            .chain(route_tables);
         self.proxies.iter().any(|proxy| {
-            proxy.accepts(Type::Listener, listener)
+            proxy.has_accepted(ResourceType::Listener, listener)
                 && needs.clone().all(|id| {
-                    let is_settled = |it| {
-                        proxy.accepts(id.kind, it)
-                            || (!matches!(id.kind, Type::Scope | Type::Routes)
-                                && proxy.refuses(id.kind, it).is_some())
+                    let is_resolved = |it| {
+                        proxy.has_accepted(id.kind, it)
+                            || (!matches!(id.kind, ResourceType::RouteScope | ResourceType::Routes)
+                                && proxy.nack_error(id.kind, it).is_some())
                     };
-                    self.snapshot.get(id).is_some_and(|resource| is_settled(resource))
+                    self.snapshot.get(id).is_some_and(|resource| is_resolved(resource))
                 })
         })
     }
 
-    /// What is withheld, and the routes and policies whose backend or TCP filter a proxy refuses.
+    /// Collects the objects that violate a constraint of Envoy's API, the quarantined objects, and
+    /// the routes and policies whose backend or TCP filter config a proxy rejects.
     fn rejections(&self, translator: &Translator) -> Rejections {
-        let (mut all, withheld) = (translator.violations(self.fleet), self.trials.rejections());
-        all.objects.extend(withheld.objects);
-        all.listeners.extend(withheld.listeners);
-        let mut refusals = self.proxies.iter().flat_map(Verdicts::refusals);
-        if !refusals.any(|(id, _)| !matches!(id.kind, Type::Listener | Type::Routes)) {
+        let (mut all, quarantined) =
+            (translator.violations(self.fleet), self.bisector.rejections());
+        all.objects.extend(quarantined.objects);
+        all.listeners.extend(quarantined.listeners);
+        let mut nacks = self.proxies.iter().flat_map(AckSummary::rejections);
+        if !nacks.any(|(id, _)| !matches!(id.kind, ResourceType::Listener | ResourceType::Routes)) {
             return all;
         }
-        let mut refuse = |key: &Key, words: Option<&Name>| {
-            all.objects.extend(words.map(|it| (key.clone(), format!("Envoy refuses it: {it}"))));
+        let mut reject = |key: &Key, error_detail: Option<&Name>| {
+            let message =
+                |detail: &Name| format!("Envoy rejected this object's configuration: {detail}");
+            all.objects.extend(error_detail.map(|it| (key.clone(), message(it))));
         };
         for route in translator.routes(self.fleet) {
-            let words = route.backends().into_iter().find_map(|it| self.words_on_backend(it));
-            let of_filters = || translate::filters_of(route).find_map(|id| self.words_on(&id));
-            refuse(&route.source, words.or_else(of_filters));
-            for rule in route.http_rules().iter().filter(|_| words.is_some()) {
+            let error_detail =
+                route.backends().into_iter().find_map(|it| self.backend_error_detail(it));
+            let of_filters =
+                || translate::network_filter_ids(route).find_map(|id| self.error_detail_for(&id));
+            reject(&route.source, error_detail.or_else(of_filters));
+            for rule in route.http_rules().iter().filter(|_| error_detail.is_some()) {
                 for applied in &rule.policies {
                     let mut backends =
-                        applied.features.iter().flat_map(|&at| rule.features[at].backends());
-                    refuse(&applied.policy, backends.find_map(|it| self.words_on_backend(it)));
+                        applied.feature_indices.iter().flat_map(|&at| rule.features[at].backends());
+                    reject(&applied.policy, backends.find_map(|it| self.backend_error_detail(it)));
                 }
             }
         }
         all
     }
 
-    fn words_on_backend(&self, name: &Name) -> Option<&Name> {
-        let id = Id::new(Type::Cluster, name.clone());
-        let needs = self.snapshot.get(&id)?.needs.iter();
-        [&id].into_iter().chain(needs).find_map(|id| self.words_on(id))
+    /// Returns Envoy's error detail if a proxy rejects the backend's cluster, endpoints or secrets.
+    fn backend_error_detail(&self, name: &Name) -> Option<&Name> {
+        let id = ResourceId::new(ResourceType::Cluster, name.clone());
+        let needs = self.snapshot.get(&id)?.dependencies.iter();
+        [&id].into_iter().chain(needs).find_map(|id| self.error_detail_for(id))
     }
 }

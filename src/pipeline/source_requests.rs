@@ -1,4 +1,7 @@
-//! Answers a provider that has a caller waiting.
+//! Answers the requests that a source makes for a waiting client, such as a management API call.
+//!
+//! [`PendingSourceRequests`] handles both kinds of [`SourceRequest`]: a dry run of one object, and
+//! a wait until the proxies have ACKed or NACKed the latest snapshots.
 
 use std::time::Duration;
 
@@ -6,43 +9,48 @@ use tokio::{sync::oneshot, time::Instant};
 
 use super::Model;
 use crate::{
-    snapshot::Fleets,
-    source::Question,
+    snapshot::FleetSnapshots,
+    source::SourceRequest,
     xds::{Ads, Proxy},
 };
 
-/// How long a proxy that does not answer may keep a caller waiting.
-const PROXY_WAIT: Duration = Duration::from_secs(1);
+/// The longest that an `AwaitDelivery` request waits for an unresponsive proxy.
+const DELIVERY_TIMEOUT: Duration = Duration::from_secs(1);
 
 #[derive(Default)]
-pub(super) struct Waiting {
-    unanswered: Vec<Question>,
-    for_proxies: Vec<(Instant, oneshot::Sender<()>)>,
+pub(super) struct PendingSourceRequests {
+    unanswered: Vec<SourceRequest>,
+    /// The `AwaitDelivery` requests that wait for proxies, each with its deadline, oldest first.
+    awaiting_delivery: Vec<(Instant, oneshot::Sender<()>)>,
 }
 
-impl Waiting {
-    pub fn add(&mut self, questions: Vec<Question>) {
-        self.unanswered.extend(questions);
+impl PendingSourceRequests {
+    pub fn add(&mut self, requests: Vec<SourceRequest>) {
+        self.unanswered.extend(requests);
     }
 
     pub fn next_deadline(&self) -> Option<Instant> {
-        self.for_proxies.first().map(|(until, _)| *until)
+        self.awaiting_delivery.first().map(|(until, _)| *until)
     }
 
-    /// Call it once all that came before the questions is published.
-    pub fn answer(&mut self, model: &mut Model, fleets: &Fleets, ads: &Ads) {
+    /// Answers every request that is ready. Call it only after publishing all changes that arrived
+    /// before the requests.
+    pub fn answer(&mut self, model: &mut Model, fleets: &FleetSnapshots, ads: &Ads) {
         let now = Instant::now();
-        for question in std::mem::take(&mut self.unanswered) {
-            match question {
-                Question::Rehearse(entry, caller) => drop(caller.send(model.rehearse(entry))),
-                Question::Delivered(caller) => self.for_proxies.push((now + PROXY_WAIT, caller)),
+        for request in std::mem::take(&mut self.unanswered) {
+            match request {
+                SourceRequest::DryRun(entry, caller) => drop(caller.send(model.dry_run(entry))),
+                SourceRequest::AwaitDelivery(caller) => {
+                    self.awaiting_delivery.push((now + DELIVERY_TIMEOUT, caller))
+                }
             }
         }
-        if !self.for_proxies.is_empty() {
+        if !self.awaiting_delivery.is_empty() {
             let all_have_answered =
-                ads.proxies(|_| true).iter().all(|proxy| has_answered(proxy, fleets));
-            for (_, caller) in
-                self.for_proxies.extract_if(.., |(until, _)| all_have_answered || *until <= now)
+                ads.proxies(|_| true).iter().all(|proxy| has_acked_or_nacked(proxy, fleets));
+            for (_, caller) in self
+                .awaiting_delivery
+                .extract_if(.., |(until, _)| all_have_answered || *until <= now)
             {
                 let _has_given_up = caller.send(());
             }
@@ -50,7 +58,7 @@ impl Waiting {
     }
 }
 
-fn has_answered(proxy: &Proxy, fleets: &Fleets) -> bool {
+fn has_acked_or_nacked(proxy: &Proxy, fleets: &FleetSnapshots) -> bool {
     let snapshot = fleets.get(&proxy.fleet).unwrap_or_default();
-    proxy.verdicts.refusals().next().is_some() || proxy.verdicts.accepts_routing(&snapshot)
+    proxy.acks.rejections().next().is_some() || proxy.acks.has_accepted_routing(&snapshot)
 }

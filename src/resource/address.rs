@@ -1,4 +1,4 @@
-//! Field types for places on a network.
+//! Field types for network addresses: [`Network`] (a CIDR range), [`NameServer`] and [`Url`].
 
 use std::{
     fmt,
@@ -10,7 +10,7 @@ use serde::Deserialize;
 
 use super::{Name, field::require};
 
-/// An address, or a range of them in CIDR notation.
+/// An IP address, or an IP range in CIDR notation.
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
 #[serde(try_from = "String")]
 pub(crate) struct Network(pub IpNet);
@@ -26,7 +26,7 @@ impl TryFrom<String> for Network {
     }
 }
 
-/// The address of a DNS server, with or without its port.
+/// The IP address of a DNS server, with an optional port. The default port is 53.
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
 #[serde(try_from = "String")]
 pub(crate) struct NameServer(pub SocketAddr);
@@ -42,15 +42,16 @@ impl TryFrom<String> for NameServer {
     }
 }
 
-/// `http(s)://host[:port][/path][?query]`. No error quotes it, since it may hold credentials.
+/// A URL of the form `http(s)://host[:port][/path][?query]`. Parse errors never quote the URL,
+/// since it may contain credentials.
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(try_from = "String")]
 pub(crate) struct Url {
     pub is_secure: bool,
-    /// In lower case, and without brackets.
+    /// The host in lower case. An IPv6 address has no brackets.
     pub host: Name,
     pub port: u16,
-    /// Without a trailing slash: the root is empty.
+    /// The path without a trailing slash, so the root path is empty.
     pub path: Name,
     pub has_query: bool,
     text: Name,
@@ -68,7 +69,7 @@ impl TryFrom<String> for Url {
         };
         require(
             !authority.as_str().contains('@') && !text.contains('#'),
-            || "must have no user and no fragment",
+            || "must have no user name and no #fragment",
         )?;
         let host = authority.host().trim_matches(['[', ']']).to_ascii_lowercase();
         let is_label = |it: &str| {
@@ -99,16 +100,17 @@ impl TryFrom<String> for Url {
 }
 
 impl Url {
-    /// Whether it has nothing after its host and port, but perhaps a slash.
-    pub fn is_bare(&self) -> bool {
+    /// Whether the URL has no query, and no path other than `/`.
+    pub fn has_no_path_or_query(&self) -> bool {
         self.path.is_empty() && !self.has_query
     }
 
+    /// The host, if it is an IP address.
     pub fn address(&self) -> Option<IpAddr> {
         self.host.parse().ok()
     }
 
-    /// The host as it stands in a Host header, without the port.
+    /// The host as it appears in a Host header, without the port.
     pub fn host_header(&self) -> Name {
         if self.host.contains(':') { format!("[{}]", self.host).into() } else { self.host.clone() }
     }

@@ -1,4 +1,6 @@
-//! Holds our types against the official CRDs, of both channels and in every served version.
+//! Tests the Gateway API types against the official CRDs, in both release channels and in every
+//! served version. For each field of a CRD's schema, [`differences_from_crd`] generates valid and
+//! invalid values, and checks that our type has the same defaults and limits.
 
 use std::{collections::BTreeSet, fs, path::PathBuf, process::Command, sync::LazyLock};
 
@@ -18,7 +20,7 @@ static CRDS: LazyLock<Vec<Value>> = LazyLock::new(|| {
     texts.flat_map(|text| serde_saphyr::from_multiple::<Value>(&text).unwrap()).collect()
 });
 
-/// Field names, and `[]` for an item of a list.
+/// A path into a schema: field names, and `[]` for an item of a list.
 type Path = Vec<String>;
 
 fn children(schema: &Value) -> Vec<(String, &Value)> {
@@ -36,7 +38,8 @@ fn descendants(schema: &Value, path: Path) -> Vec<(Path, &Value)> {
     [(path.clone(), schema)].into_iter().chain(below).collect()
 }
 
-/// The least that is valid for `schema` and has `value` at `path`; with `None`, that lacks it.
+/// Builds the smallest value that is valid for `schema` and contains `path`. At `path` it puts
+/// `x` if `value` is `Some(Some(x))`, nothing if it is `Some(None)`, and a valid value if `None`.
 fn build(schema: &Value, name: &str, path: &[String], value: &Option<Option<Value>>) -> Value {
     let (next, rest) =
         path.split_first().map_or((None, path), |(next, rest)| (Some(next.as_str()), rest));
@@ -59,7 +62,7 @@ fn build(schema: &Value, name: &str, path: &[String], value: &Option<Option<Valu
                 fields.map(|it| (it.into(), child(it, &schema["properties"][it]))).collect(),
             );
             for _ in 0..2 {
-                complete(schema, name, next, &mut object);
+                satisfy_cel_rules(schema, name, next, &mut object);
             }
             object
         }
@@ -85,9 +88,9 @@ fn build(schema: &Value, name: &str, path: &[String], value: &Option<Option<Valu
     }
 }
 
-/// Satisfies the CRDs' rules that tie fields together, which are CEL and so not in `schema`.
-/// `fixed` is the field under test, which the others follow.
-fn complete(schema: &Value, name: &str, fixed: Option<&str>, object: &mut Value) {
+/// Adjusts `object` to satisfy the CRD's cross-field rules, which are written in CEL and so cannot
+/// be read from `schema`. `fixed` is the field under test; the other fields are adapted to it.
+fn satisfy_cel_rules(schema: &Value, name: &str, fixed: Option<&str>, object: &mut Value) {
     let properties = &schema["properties"];
     let has = |field: &str| properties.get(field).is_some();
     let add = |object: &mut Value, field: &str| {
@@ -181,8 +184,8 @@ fn complete(schema: &Value, name: &str, fixed: Option<&str>, object: &mut Value)
     }
 }
 
-/// Returns each way in which `T` departs from its CRDs.
-fn departures<T: Resource>() -> BTreeSet<String> {
+/// Describes each way in which `T` differs from its CRDs.
+fn differences_from_crd<T: Resource>() -> BTreeSet<String> {
     let crds: Vec<_> =
         CRDS.iter().filter(|it| it["spec"]["names"]["kind"] == T::KIND.name).collect();
     assert!(!crds.is_empty() && crds.iter().all(|it| it["spec"]["group"] == T::KIND.group));
@@ -219,14 +222,14 @@ fn departures<T: Resource>() -> BTreeSet<String> {
                 .into_iter()
                 .filter(|(_, it)| decode(Some(Some(it.clone()))).is_ok())
             {
-                note(format!("is not held to its {rule}"));
+                note(format!("accepts a value that violates its {rule}"));
             }
         }
     }
     found
 }
 
-/// Values that break one of the schema's own rules, each with that rule's name.
+/// Values that each break one validation rule of `schema`, with the name of that rule.
 fn violations(schema: &Value, path: &[String]) -> Vec<(&'static str, Value)> {
     let name = path.iter().rfind(|step| *step != "[]").map_or("spec", String::as_str);
     let number = |rule: &str| schema[rule].as_i64();
@@ -255,25 +258,27 @@ fn violations(schema: &Value, path: &[String]) -> Vec<(&'static str, Value)> {
 #[test]
 fn each_field_is_read_with_its_default_and_its_limits() {
     let all = [
-        departures::<GatewayClass>(),
-        departures::<Gateway>(),
-        departures::<ListenerSet>(),
-        departures::<ReferenceGrant>(),
-        departures::<HttpRoute>(),
-        departures::<GrpcRoute>(),
-        departures::<TlsRoute>(),
-        departures::<TcpRoute>(),
-        departures::<UdpRoute>(),
-        departures::<BackendTlsPolicy>(),
-        departures::<XBackend>(),
-        departures::<TelemetryPolicy>(),
+        differences_from_crd::<GatewayClass>(),
+        differences_from_crd::<Gateway>(),
+        differences_from_crd::<ListenerSet>(),
+        differences_from_crd::<ReferenceGrant>(),
+        differences_from_crd::<HttpRoute>(),
+        differences_from_crd::<GrpcRoute>(),
+        differences_from_crd::<TlsRoute>(),
+        differences_from_crd::<TcpRoute>(),
+        differences_from_crd::<UdpRoute>(),
+        differences_from_crd::<BackendTlsPolicy>(),
+        differences_from_crd::<XBackend>(),
+        differences_from_crd::<TelemetryPolicy>(),
     ];
-    // Only the experimental channel limits a header's value. We take what either would.
-    let is_meant = |it: &String| {
+    // Only the experimental channel restricts the characters of a header value. Chancery accepts
+    // whatever either channel accepts.
+    let has_headers = |it: &String| {
         ["HTTPRoute.", "GRPCRoute.", "XTelemetryPolicy."].iter().any(|kind| it.starts_with(kind))
     };
-    let is_meant =
-        |it: &String| is_meant(it) && it.ends_with(".[].value: is not held to its pattern");
-    let found: Vec<_> = all.into_iter().flatten().filter(|it| !is_meant(it)).collect();
+    let is_expected = |it: &String| {
+        has_headers(it) && it.ends_with(".[].value: accepts a value that violates its pattern")
+    };
+    let found: Vec<_> = all.into_iter().flatten().filter(|it| !is_expected(it)).collect();
     assert!(found.is_empty(), "{}", found.join("\n"));
 }

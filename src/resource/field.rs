@@ -1,4 +1,8 @@
 //! Field types that validate themselves as they are decoded.
+//!
+//! There are strings with a pattern (such as [`Hostname`]), bounded values ([`Text`], [`List`],
+//! [`Int`]), and Kubernetes' formats ([`Duration`], [`Quantity`]). [`require`] and its variants
+//! express the rules that span several fields.
 
 use std::{collections::HashSet, fmt, hash::Hash, ops::Deref, sync::LazyLock};
 
@@ -6,9 +10,10 @@ use regex::Regex;
 use serde::{Deserialize, Deserializer, de};
 use serde_json::Value;
 
-use super::{Name, shared};
+use super::{Name, intern};
 
-/// Declares a string with the length, pattern and default that its CRD gives it.
+/// Declares a string type with the length and the pattern that its CRD gives it. `$wanted`
+/// describes a valid value in error messages.
 macro_rules! text {
     ($(#[$doc:meta])* $name:ident, $length:expr, $pattern:expr, $wanted:literal) => {
         $(#[$doc])*
@@ -22,7 +27,7 @@ macro_rules! text {
                 });
                 check_length(text, $length)?;
                 require(PATTERN.is_match(text), || format!("{text:?} is not {}", $wanted))?;
-                Ok(Self(shared(text)))
+                Ok(Self(intern(text)))
             }
         }
 
@@ -55,8 +60,9 @@ macro_rules! text {
     };
 }
 
-/// Runs a type's `check` method once its fields are decoded. The type derives `Deserialize`
-/// with `remote = "Self"`. These are the CRDs' rules that span several fields.
+/// Implements `Deserialize` so that it calls the type's `check` method after decoding the fields.
+/// `check` holds the CRD's rules that span several fields. The type must derive `Deserialize` with
+/// `#[serde(remote = "Self")]`.
 macro_rules! checked {
     ($($name:ty),+) => {$(
         impl<'de> serde::Deserialize<'de> for $name {
@@ -73,7 +79,9 @@ pub(crate) use checked;
 const LABEL: &str = "[a-z0-9](?:[-a-z0-9]*[a-z0-9])?";
 const DOMAIN: &str = r"[a-z0-9](?:[-a-z0-9]*[a-z0-9])?(?:\.[a-z0-9](?:[-a-z0-9]*[a-z0-9])?)*";
 const LABEL_VALUE: &str = "(?:[A-Za-z0-9][-A-Za-z0-9_.]{0,61})?[A-Za-z0-9]";
+/// One word of a tracing service name, span name or attribute name.
 const SPAN_WORD: &str = "[a-zA-Z0-9_.:/-]+";
+/// The part after the first `/` of a domain-prefixed name, such as `example.com/name`.
 const PATH_TAIL: &str = "[-A-Za-z0-9/._~%!$&'()*+,;=:]+";
 
 text! {
@@ -89,7 +97,7 @@ impl std::str::FromStr for Hostname {
     }
 }
 text!(Subdomain, 1..=253, DOMAIN, "a DNS name of lower-case letters, digits, '-' and '.'");
-text!(Handle, 1..=253, r"[^\s/}\p{Cc}]+", "a name without white space, '/' or '}'");
+text!(ApiObjectName, 1..=253, r"[^\s/}\p{Cc}]+", "a name without white space, '/' or '}'");
 text!(DnsLabel, 1..=63, LABEL, "a DNS label of lower-case letters, digits and '-'");
 text!(Group, 0..=253, format!("|{DOMAIN}"), "an API group");
 text!(KindName, 1..=63, "[a-zA-Z](?:[-a-zA-Z0-9]*[a-zA-Z0-9])?", "the name of a kind");
@@ -112,10 +120,10 @@ text!(
     AddressType,
     1..=253,
     format!("Hostname|IPAddress|NamedAddress|{DOMAIN}/{PATH_TAIL}"),
-    "a type of address"
+    "an address type: IPAddress, Hostname, NamedAddress, or of the form example.com/name"
 );
 text!(
-    AuthoritySet,
+    WellKnownCaCertificates,
     1..=253,
     format!("System|{DOMAIN}/{LABEL_VALUE}"),
     "System, or of the form example.com/name"
@@ -134,12 +142,13 @@ text!(
     "an origin, such as https://example.com"
 );
 
+/// Returns the error message from `why` unless the condition `holds`.
 pub(crate) fn require<M: Into<String>>(holds: bool, why: impl FnOnce() -> M) -> Result<(), String> {
     if holds { Ok(()) } else { Err(why().into()) }
 }
 
 /// Requires that no two of `items` are equal.
-pub(crate) fn distinct<T: Eq + Hash + fmt::Debug>(
+pub(crate) fn require_distinct<T: Eq + Hash + fmt::Debug>(
     what: &str,
     items: impl IntoIterator<Item = T>,
 ) -> Result<(), String> {
@@ -150,8 +159,9 @@ pub(crate) fn distinct<T: Eq + Hash + fmt::Debug>(
     }
 }
 
-/// Requires that a union's `field` is set exactly when its discriminator selects it.
-pub(crate) fn set_when(
+/// Requires that a union's `field` is set exactly when its discriminator selects it. `when`
+/// describes that condition in error messages, as in "type is Cookie".
+pub(crate) fn require_set_exactly_when(
     field: &str,
     is_set: bool,
     selected: bool,
@@ -178,7 +188,7 @@ pub(crate) type ObjectName = Text<1, 253>;
 impl<const MIN: usize, const MAX: usize> TryFrom<String> for Text<MIN, MAX> {
     type Error = String;
     fn try_from(text: String) -> Result<Self, String> {
-        check_length(&text, MIN..=MAX).map(|()| Self(shared(&text)))
+        check_length(&text, MIN..=MAX).map(|()| Self(intern(&text)))
     }
 }
 
@@ -231,7 +241,7 @@ impl<const MIN: u32, const MAX: u32> TryFrom<i64> for Int<MIN, MAX> {
     }
 }
 
-/// A serde default for an [`Int`].
+/// Returns `N`, for use as the serde default of an [`Int`].
 pub(crate) fn int<const N: u32, const MIN: u32, const MAX: u32>() -> Int<MIN, MAX> {
     Int(N)
 }
@@ -246,7 +256,7 @@ impl From<Int<1, 65535>> for Port {
     }
 }
 
-/// A boolean, in any of the spellings that `kubectl` takes for one.
+/// A boolean, in any of the YAML spellings that `kubectl` accepts, such as `yes` and `off`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize)]
 #[serde(try_from = "Value")]
 pub(crate) struct Flag(pub bool);
@@ -289,13 +299,13 @@ impl TryFrom<String> for Duration {
     }
 }
 
-/// An amount of a container's resource, such as `100m` or `1Gi`.
+/// A Kubernetes resource quantity, such as `100m` or `1Gi`.
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(try_from = "Value")]
 pub(crate) struct Quantity(pub Name);
 
 impl Quantity {
-    /// The number that `text` stands for.
+    /// Parses a quantity into its numeric value.
     pub fn amount(text: &str) -> Option<f64> {
         let (number, unit) = text.split_at(text.trim_end_matches(char::is_alphabetic).len());
         let power = |prefixes: &str, prefix| Some(prefixes.find(prefix)? as i32 + 1);
@@ -320,22 +330,23 @@ impl TryFrom<Value> for Quantity {
     }
 }
 
-/// A field that is known, and that has no bearing on a gateway.
+/// A valid field that Chancery does not need. It accepts any value and discards it.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub(crate) struct Irrelevant;
+pub(crate) struct IgnoredField;
 
-impl<'de> Deserialize<'de> for Irrelevant {
+impl<'de> Deserialize<'de> for IgnoredField {
     fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
         de::IgnoredAny::deserialize(input).map(|_| Self)
     }
 }
 
-/// Declares a struct of a foreign kind: the fields that we read, then those that we know and
-/// have no use for. Any other field is a misspelling.
+/// Declares a struct for a kind that another project defines. The braces hold the fields that
+/// Chancery reads, and `ignoring` lists the other valid fields. Any field that is in neither is
+/// rejected as a misspelling.
 macro_rules! foreign {
     (
         $(#[$meta:meta])* $name:ident { $($fields:tt)* }
-        beside $($other:ident $(as $spelling:literal)?),+
+        ignoring $($other:ident $(as $spelling:literal)?),+
     ) => {
         #[derive(Debug, serde::Deserialize)]
         #[serde(rename_all = "camelCase", deny_unknown_fields)]
@@ -344,11 +355,11 @@ macro_rules! foreign {
             $($fields)*
             $(
                 #[serde(default $(, rename = $spelling)?)]
-                                $other: $crate::resource::field::Irrelevant,
+                                $other: $crate::resource::field::IgnoredField,
             )+
         }
 
-        // The others are never read. Naming them here says that this is on purpose.
+        // The ignored fields are never read. Mentioning them here avoids dead code warnings.
         const _: fn($name) = |it| {
             $(let _ = it.$other;)+
         };

@@ -1,4 +1,5 @@
-//! Ingress and IngressClass, as far as it takes to say which of them are meant for us.
+//! [`Ingress`] and [`IngressClass`], with only the fields that say whether an Ingress is meant for
+//! Chancery.
 
 use serde::Deserialize;
 
@@ -17,14 +18,16 @@ impl Resource for Ingress {
     const VERSIONS: &'static [&'static str] = &["v1", "v1beta1"];
     const DESCRIPTOR: Descriptor = Descriptor {
         annotations: &[(Self::CLASS, Self::CLASS)],
-        ..Descriptor::referenced("ingresses").keeping(&["ingressClassName"]).with_labels(&[])
+        ..Descriptor::referenced("ingresses")
+            .with_kept_fields(&["ingressClassName"])
+            .with_kept_labels(&[])
     };
 }
 
 impl Ingress {
     const CLASS: &str = "kubernetes.io/ingress.class";
 
-    /// Unset for the default class.
+    /// The key of the Ingress's class, or `None` if it uses the default class.
     pub fn class(ingress: Object<'_, Self>) -> Option<Key> {
         let name =
             ingress.spec.ingress_class_name.as_ref().or(ingress.entry.labels.get(Self::CLASS));
@@ -44,19 +47,23 @@ impl Resource for IngressClass {
     const NAMESPACED: bool = false;
     const DESCRIPTOR: Descriptor = Descriptor {
         annotations: &[(Self::IS_DEFAULT, Self::IS_DEFAULT)],
-        ..Descriptor::referenced("ingressclasses").keeping(&["controller"]).with_labels(&[])
+        ..Descriptor::referenced("ingressclasses")
+            .with_kept_fields(&["controller"])
+            .with_kept_labels(&[])
     };
 
-    fn filed_under(class: Object<'_, Self>) -> Vec<Key> {
-        Vec::from_iter((class.label(Self::IS_DEFAULT) == Some("true")).then(Self::defaults))
+    fn index_keys(class: Object<'_, Self>) -> Vec<Key> {
+        Vec::from_iter(
+            (class.label(Self::IS_DEFAULT) == Some("true")).then(Self::defaults_index_key),
+        )
     }
 }
 
 impl IngressClass {
     const IS_DEFAULT: &str = "ingressclass.kubernetes.io/is-default-class";
 
-    /// The key under which the default classes are filed.
-    pub fn defaults() -> Key {
+    /// The key under which the default IngressClasses are indexed.
+    pub fn defaults_index_key() -> Key {
         Key::cluster_scoped(Self::KIND, &Name::default())
     }
 }

@@ -1,4 +1,7 @@
-//! Decoding that says where it went wrong.
+//! Decoding with errors that name the offending field.
+//!
+//! [`decode`] is strict and returns an [`Invalid`]. A [`Decoder`] can also skip harmless unknown
+//! fields, which WSO2 manifests need.
 
 use std::fmt;
 
@@ -6,10 +9,10 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 use serde_path_to_error::Segment;
 
-/// What is wrong with one field of a document.
+/// A validation error: the path of a field, and what is wrong with it.
 #[derive(Clone, Debug)]
 pub struct Invalid {
-    /// Keys and list indices, from the top of the document.
+    /// The path from the top of the document: `Ok` for a map key, `Err` for a list index.
     pub(crate) path: Vec<Result<String, usize>>,
     pub(crate) cause: String,
 }
@@ -19,7 +22,7 @@ impl Invalid {
         Self { path: path.iter().map(|&key| Ok(key.to_owned())).collect(), cause: cause.into() }
     }
 
-    /// Such as `spec.rules[0].name`.
+    /// The path as text, such as `spec.rules[0].name`.
     pub(crate) fn field(&self) -> String {
         let steps = self.path.iter().map(|step| match step {
             Ok(key) => format!(".{key}"),
@@ -46,7 +49,7 @@ impl fmt::Display for Invalid {
     }
 }
 
-/// Decodes `value`, which stands at `root` in its document.
+/// Decodes `value`. `root` is the path of `value` in its document, and prefixes the path in errors.
 pub(crate) fn decode<T: DeserializeOwned>(root: &[&str], value: &Value) -> Result<T, Invalid> {
     serde_path_to_error::deserialize(value).map_err(|error| {
         let mut invalid = Invalid::at(root, error.inner().to_string());
@@ -59,17 +62,19 @@ pub(crate) fn decode<T: DeserializeOwned>(root: &[&str], value: &Value) -> Resul
     })
 }
 
-/// How to treat unknown fields, and those that were passed over.
+/// Decodes the parts of one document, and records the unknown fields that it ignored.
 #[derive(Clone, Debug, Default)]
-pub struct Reading {
-    /// Whether those in [`Self::HARMLESS`] are passed over. WSO2's own gateway ignores them all.
+pub struct Decoder {
+    /// Whether the unknown fields in [`Self::DESCRIPTIVE_FIELDS`] are ignored. It is set for WSO2
+    /// manifests, because WSO2's own gateway ignores all unknown fields.
     pub(crate) is_lenient: bool,
+    /// The paths of the fields that were ignored.
     pub(crate) ignored: Vec<String>,
 }
 
-impl Reading {
-    /// Fields that only describe. Any other may be a misspelt guard.
-    const HARMLESS: [&str; 13] = [
+impl Decoder {
+    /// Fields that are only documentation. Any other unknown field may be a misspelt guard.
+    const DESCRIPTIVE_FIELDS: [&str; 13] = [
         "contact",
         "deprecated",
         "description",
@@ -84,20 +89,20 @@ impl Reading {
         "tags",
         "title",
     ];
-    /// Each costs one more decoding of the whole.
-    const MOST_IGNORED: usize = 256;
+    /// The limit on ignored fields. Each one costs another decoding of the whole value.
+    const MAX_IGNORED_FIELDS: usize = 256;
 
-    /// Whether the unknown field `name` is passed over. Nothing that guards is a single value in
-    /// `metadata`.
-    pub(super) fn passes_over(&self, root: &[&str], name: &str, value: &Value) -> bool {
+    /// Whether the unknown field `name` can be ignored. In `metadata`, a scalar is never a guard,
+    /// so any is ignored unless it may be a misspelt `namespace`.
+    pub(super) fn can_ignore(&self, root: &[&str], name: &str, value: &Value) -> bool {
         let is_note = root == ["metadata"]
             && !value.is_array()
             && !value.is_object()
-            && !super::best_effort::is_near(name, "namespace");
-        self.is_lenient && (is_note || Self::HARMLESS.contains(&name))
+            && !super::best_effort::is_same_or_misspelt(name, "namespace");
+        self.is_lenient && (is_note || Self::DESCRIPTIVE_FIELDS.contains(&name))
     }
 
-    /// Decodes `value`. If lenient, it first loses the unknown fields that are harmless.
+    /// Decodes `value`. In lenient mode, ignorable unknown fields are removed from `value` first.
     pub(crate) fn decode<T: DeserializeOwned>(
         &mut self,
         root: &[&str],
@@ -108,7 +113,7 @@ impl Reading {
                 Err(it)
                     if self.is_lenient
                         && it.cause.starts_with("unknown field")
-                        && self.ignored.len() < Self::MOST_IGNORED =>
+                        && self.ignored.len() < Self::MAX_IGNORED_FIELDS =>
                 {
                     it
                 }
@@ -117,7 +122,7 @@ impl Reading {
             let [parent @ .., Ok(field)] = &invalid.path[root.len()..] else { return Err(invalid) };
             let fields = Invalid::find(parent, value).and_then(Value::as_object_mut);
             let fields = fields
-                .filter(|it| it.get(field).is_some_and(|it| self.passes_over(root, field, it)));
+                .filter(|it| it.get(field).is_some_and(|it| self.can_ignore(root, field, it)));
             match fields.and_then(|it| it.remove(field)) {
                 Some(_) => self.ignored.push(invalid.field()),
                 None => return Err(invalid),

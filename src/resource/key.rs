@@ -1,4 +1,5 @@
-//! How objects are named and ordered.
+//! Object identity and ordering: [`Kind`], [`Key`], and the [`CreationOrder`] that resolves
+//! conflicts. [`intern`] deduplicates the strings in them.
 
 use std::{
     cell::RefCell,
@@ -14,13 +15,15 @@ use jiff::Timestamp;
 /// A string that is cheap to clone.
 pub(crate) type Name = Arc<str>;
 
-/// Shares the text with a name that was made lately. Namespaces, kinds and the like repeat a lot.
-pub(crate) fn shared(text: &str) -> Name {
-    if text.len() > 63 { text.into() } else { shared_text(text) }
+/// Returns `text` as a [`Name`] that shares its allocation with an equal, recently interned one.
+/// This saves memory, because namespaces and kinds repeat a lot. Long texts are not interned.
+pub(crate) fn intern(text: &str) -> Name {
+    if text.len() > 63 { text.into() } else { intern_any_length(text) }
 }
 
-/// The same for a text of any length, which may then be kept for a while after its last use.
-pub(crate) fn shared_text(text: &str) -> Name {
+/// Like [`intern`], for a text of any length. The cache may keep the text in memory for a while
+/// after its last use.
+pub(crate) fn intern_any_length(text: &str) -> Name {
     const SLOTS: usize = 1024;
     thread_local!(static RECENT: RefCell<Vec<Name>> = RefCell::new(vec![Name::default(); SLOTS]));
     RECENT.with_borrow_mut(|recent| {
@@ -50,7 +53,7 @@ impl Kind {
     }
 }
 
-/// Most texts that are compared in keys are one and the same.
+/// Compares by pointer first, because most strings that are compared in keys share an allocation.
 fn compare(a: &str, b: &str) -> Ordering {
     if std::ptr::eq(a, b) { Ordering::Equal } else { a.cmp(b) }
 }
@@ -67,7 +70,7 @@ impl PartialOrd for Kind {
     }
 }
 
-/// The group is long, and seldom all that differs.
+/// Hashes only the name. The group is long, and is seldom the only difference between two kinds.
 impl Hash for Kind {
     fn hash<H: Hasher>(&self, state: &mut H) {
         self.name.hash(state);
@@ -78,7 +81,7 @@ impl Hash for Kind {
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Key(Arc<Identity>);
 
-/// What a [`Key`] holds. Keys stand in many maps, so they are one word wide.
+/// The fields of a [`Key`]. They are behind a pointer because keys are stored in many maps.
 #[derive(Debug, PartialEq, Eq, Hash)]
 pub struct Identity {
     pub(crate) kind: Kind,
@@ -115,7 +118,7 @@ impl Key {
         &self.name
     }
 
-    /// The object's namespace. Empty if its kind has none.
+    /// The object's namespace. Empty for a cluster-scoped kind.
     pub fn namespace(&self) -> &str {
         &self.namespace
     }
@@ -124,7 +127,7 @@ impl Key {
         Self(Arc::new(Identity { kind, namespace: namespace.clone(), name: name.clone() }))
     }
 
-    /// The object of another kind with the same namespace and name.
+    /// A key with the same namespace and name, but another kind.
     pub(crate) fn with_kind(&self, kind: Kind) -> Self {
         Self::new(kind, &self.namespace, &self.name)
     }
@@ -148,20 +151,22 @@ impl fmt::Display for Key {
     }
 }
 
-/// Breaks every tie: the older object sorts first, then the lesser `namespace/name`.
+/// Gateway API's order for resolving conflicts: the older object sorts first, and objects of the
+/// same age sort by `namespace/name`.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub(crate) struct Seniority {
+pub(crate) struct CreationOrder {
     created: Timestamp,
     key: Key,
 }
 
-impl Seniority {
+impl CreationOrder {
     /// An object with no creation time counts as the newest, as it would be once applied.
     pub(crate) fn new(key: &Key, created: Option<Timestamp>) -> Self {
         Self { created: created.unwrap_or(Timestamp::MAX), key: key.clone() }
     }
 
-    /// The same age, but for a moment that makes it win a tie against this.
+    /// The order for `key` as if it were created one nanosecond earlier than `self`, so that it
+    /// wins a conflict against `self`.
     pub(crate) fn just_before(&self, key: &Key) -> Self {
         let created = self.created.checked_sub(std::time::Duration::from_nanos(1));
         Self { created: created.unwrap_or(self.created), key: key.clone() }
@@ -172,14 +177,14 @@ impl Seniority {
     }
 }
 
-impl Ord for Seniority {
+impl Ord for CreationOrder {
     fn cmp(&self, other: &Self) -> Ordering {
         let by_name = || self.path().cmp(other.path()).then(self.key.kind.cmp(&other.key.kind));
         self.created.cmp(&other.created).then_with(by_name)
     }
 }
 
-impl PartialOrd for Seniority {
+impl PartialOrd for CreationOrder {
     fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
         Some(self.cmp(other))
     }

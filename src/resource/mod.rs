@@ -1,7 +1,14 @@
-//! Keys, kinds, decoding and defaults: the edge where foreign documents become our types.
+//! The kinds of objects that Chancery reads, and how YAML or JSON documents are decoded into them.
 //!
-//! No API server stands in front of a file, so the types here carry the CRDs' defaults and
-//! validation. A value that decodes is one that a cluster would have admitted.
+//! Each kind is a type that implements [`Resource`], in the module for its API: [`gateway_api`],
+//! [`kubernetes`], [`ingress`], [`envoy_gateway`], or Chancery's own [`chancery`], [`api`] and
+//! [`edge`]. The [`Catalog`] decodes a document into an [`Entry`], which is identified by a
+//! [`Key`]. Transformers see an entry as a typed [`Object`].
+//!
+//! No API server validates objects that come from files, so these types apply the CRDs' defaults
+//! and validation themselves, with the field types of [`field`] and [`address`]. A value that
+//! decodes is one that a cluster would have admitted. From an invalid document, [`best_effort`]
+//! and [`targets`] recover enough to make its guards fail closed.
 
 pub(crate) mod address;
 pub(crate) mod api;
@@ -30,9 +37,9 @@ use std::fmt::Debug;
 
 pub(crate) use catalog::{Catalog, Decoded, KnownKind, OUR_GROUPS};
 pub(crate) use descriptor::{Descriptor, Role, Section, StatusShape, with_crd};
-pub(crate) use invalid::{Invalid, Reading, decode};
+pub(crate) use invalid::{Decoder, Invalid, decode};
+pub(crate) use key::{CreationOrder, Name, intern, intern_any_length};
 pub use key::{Key, Kind};
-pub(crate) use key::{Name, Seniority, shared, shared_text};
 pub use object::Object;
 pub(crate) use object::{Entry, Labels, Origin, Problem, Severity};
 use serde::de::DeserializeOwned;
@@ -50,48 +57,55 @@ pub trait Resource: DeserializeOwned + Debug + Send + Sync + 'static {
     /// Whether objects of this kind live in a namespace.
     const NAMESPACED: bool = true;
 
-    /// Whether its `spec` can ask for guards, as with a field of the type
-    /// [`TrafficSettings`](crate::TrafficSettings). An invalid object then gets 500 for the
-    /// `hostnames` that it has under its `parentRefs`, which would otherwise be served unchecked.
+    /// Whether the `spec` can configure guards, for example with a field of the type
+    /// [`TrafficSettings`](crate::TrafficSettings). If so, an invalid object fails closed: requests
+    /// for its `hostnames` on its `parentRefs` get a 500 response, so that no other route serves
+    /// them without the guards.
     const MAY_GUARD: bool = false;
 
+    /// The part of the document that this type is decoded from.
     #[doc(hidden)]
     const BODY: Body = Body::Spec;
 
+    /// How the kind is watched, which role it has and where its status conditions go.
     #[doc(hidden)]
     const DESCRIPTOR: Descriptor = Descriptor::CUSTOM;
 
-    /// Decodes a body.
+    /// Decodes the part of the document that [`Self::BODY`] selects.
     #[doc(hidden)]
-    fn read(body: &Value, _reading: &mut Reading) -> Result<Self, Invalid> {
+    fn read(body: &Value, _decoder: &mut Decoder) -> Result<Self, Invalid> {
         decode(if Self::BODY == Body::Spec { &["spec"] } else { &[] }, body)
     }
 
-    /// Rewrites the fields that earlier releases of the same version spelt differently.
+    /// Rewrites fields that earlier releases of the same API version named differently. It runs
+    /// before decoding.
     #[doc(hidden)]
     fn upgrade(_body: &mut Value) {}
 
-    /// Checks what only some versions demand.
+    /// Runs the validation that depends on the object's API version.
     #[doc(hidden)]
     fn check_version(&self, _version: &str) -> Result<(), String> {
         Ok(())
     }
 
-    /// The keys under which others look this object up, such as the Service of an EndpointSlice.
+    /// The keys under which this object is indexed, so that transformers can look it up. For
+    /// example, an EndpointSlice is indexed under the key of its Service.
     #[doc(hidden)]
-    fn filed_under(_object: Object<'_, Self>) -> Vec<Key> {
+    fn index_keys(_object: Object<'_, Self>) -> Vec<Key> {
         Vec::new()
     }
 
-    /// What a policy's `sectionName` can name, unless only the kind's transformer can tell.
+    /// The sections that a policy's `sectionName` can reference. `None` if only the kind's
+    /// transformer knows them.
     #[doc(hidden)]
     fn sections(&self) -> Option<Vec<Section>> {
         None
     }
 
-    /// What still matters of an invalid object: whom to report to, or what must fail closed.
+    /// Recovers the parts of an invalid object that are still needed: the parents to report its
+    /// status for, or the requests that must fail closed.
     #[doc(hidden)]
-    fn salvage(_body: &Value) -> Option<Self> {
+    fn decode_best_effort(_body: &Value) -> Option<Self> {
         None
     }
 }
@@ -101,6 +115,6 @@ pub trait Resource: DeserializeOwned + Debug + Send + Sync + 'static {
 pub enum Body {
     /// `spec`.
     Spec,
-    /// Everything beside `apiVersion`, `kind` and `metadata`.
+    /// All top-level fields except `apiVersion`, `kind` and `metadata`.
     TopLevel,
 }

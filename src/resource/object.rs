@@ -1,50 +1,55 @@
-//! A decoded object, and what can be wrong with input.
+//! Decoded objects. An [`Entry`] holds an object of any kind, valid or not, and an [`Object`] is a
+//! typed view of one. A [`Problem`] is an error or a warning about the input, with its [`Origin`].
 
 use std::{any::Any, fmt, sync::Arc};
 
 use jiff::Timestamp;
 use serde::Serialize;
 
-use super::{Key, Name, Resource, Seniority, edge::Record, shared, targets::Targets};
+use super::{CreationOrder, Key, Name, Resource, edge::EdgeHistory, intern, targets::Targets};
 
-/// An object of any kind, as the store holds it.
+/// An object of any kind, with its `spec` type-erased, as the in-memory object store holds it.
 #[derive(Clone, Debug)]
 pub(crate) struct Entry {
     pub key: Key,
     pub version: &'static str,
-    /// With the few annotations that are read.
+    /// The object's labels, plus the few annotations that its kind's descriptor lists.
     pub labels: Labels,
     pub created: Option<Timestamp>,
     pub generation: i64,
-    /// Set if the object lives in a cluster, where other controllers and tenants do too.
+    /// The Kubernetes UID. It is set only if the object comes from a cluster, which other
+    /// controllers and tenants share.
     pub uid: Option<Name>,
-    /// Whether it came through the management API.
-    pub is_posted: bool,
-    /// The user who posted it, unless that was an admin.
+    /// Whether the object was created through the management API.
+    pub is_from_management_api: bool,
+    /// The management API user who created the object, unless that user is an admin.
     pub developer: Option<Name>,
     pub origin: Origin,
-    /// A hash of all that a transformer can see.
+    /// A hash of everything that a transformer can see of the object, used to detect changes.
     pub digest: u128,
-    /// For an invalid object, this is its last good spec, a salvaged one, or none.
+    /// The decoded `spec`. For an invalid object, this is its last good version, the result of
+    /// [`Resource::decode_best_effort`], or `None`.
     pub spec: Option<Arc<dyn Any + Send + Sync>>,
-    pub filed_under: Box<[Key]>,
-    /// The history that its status holds.
-    pub record: Option<Box<Record>>,
+    /// The keys under which the object is indexed. See [`Resource::index_keys`].
+    pub index_keys: Box<[Key]>,
+    /// The edge hosting history that was read from the object's status.
+    pub edge_history: Option<Box<EdgeHistory>>,
     /// Why the newest version is invalid.
-    pub fault: Option<Arc<Problem>>,
-    /// Whether `spec` is that of a valid version.
-    pub sound: bool,
-    /// Whether its only fault is that it has to wait for other objects, which cannot be read.
+    pub error: Option<Arc<Problem>>,
+    /// Whether `spec` comes from a valid version: the newest one or the last good one.
+    pub has_valid_spec: bool,
+    /// Whether `error` only says that the change is deferred until other objects can be read.
     pub is_deferred: bool,
-    /// Set for a policy.
+    /// The objects that a policy targets. `None` for other kinds.
     pub targets: Option<Arc<Targets>>,
-    /// Versions that are not in effect: an invalid edit, or another definition with this key.
-    /// What they guard must not be served unchecked either. None counts as `sound`.
-    pub unserved: Box<[Arc<Entry>]>,
+    /// Versions that are not in effect: an invalid edit, or another definition with the same key.
+    /// Requests that these versions would guard must not be served unguarded either.
+    /// `has_valid_spec` is false for all of them.
+    pub inactive_versions: Box<[Arc<Entry>]>,
 }
 
 impl Entry {
-    /// An object of which nothing is known yet but who and where it is.
+    /// An entry with only a key and an origin, for the caller to fill in.
     pub fn blank(key: Key, origin: Origin) -> Self {
         Self {
             key,
@@ -53,55 +58,62 @@ impl Entry {
             created: None,
             generation: 1,
             uid: None,
-            is_posted: false,
+            is_from_management_api: false,
             developer: None,
             origin,
             digest: 0,
             spec: None,
-            filed_under: Box::default(),
-            record: None,
-            fault: None,
-            sound: false,
+            index_keys: Box::default(),
+            edge_history: None,
+            error: None,
+            has_valid_spec: false,
             is_deferred: false,
             targets: None,
-            unserved: Box::default(),
+            inactive_versions: Box::default(),
         }
     }
 
-    /// Something that a provider found out, as an object that transformers can read.
+    /// Wraps a fact that Chancery has observed (see [`super::observed`]) as an object that
+    /// transformers can read.
     pub fn observed<T: Resource>(namespace: &Name, name: &Name, spec: T) -> Arc<Self> {
         Arc::new(Self {
             digest: xxhash_rust::xxh3::xxh3_128(format!("{spec:?}").as_bytes()),
             spec: Some(Arc::new(spec)),
-            sound: true,
+            has_valid_spec: true,
             ..Self::blank(Key::new(T::KIND, namespace, name), Origin::default())
         })
     }
 
-    /// This version in effect, with `others` beside it that are not.
-    pub fn with_unserved(&self, others: impl Iterator<Item = Arc<Self>>) -> Self {
+    /// A copy of this entry with `others` as its inactive versions. A policy is then indexed under
+    /// the targets of all versions.
+    pub fn with_inactive_versions(&self, others: impl Iterator<Item = Arc<Self>>) -> Self {
         let others = others.map(|it| {
-            Arc::new(Self { sound: false, unserved: Box::default(), ..Self::clone(&it) })
+            Arc::new(Self {
+                has_valid_spec: false,
+                inactive_versions: Box::default(),
+                ..Self::clone(&it)
+            })
         });
-        let mut entry = Self { unserved: others.collect(), ..self.clone() };
+        let mut entry = Self { inactive_versions: others.collect(), ..self.clone() };
         if entry.targets.is_some() {
             let targets = entry.versions().flat_map(|it| &it.targets);
-            entry.filed_under = targets.flat_map(|it| it.filings(&self.key.namespace)).collect();
+            entry.index_keys = targets.flat_map(|it| it.index_keys(&self.key.namespace)).collect();
         }
         entry
     }
 
-    /// Itself, and then those that are not in effect.
+    /// This version, followed by the inactive versions.
     pub fn versions(&self) -> impl Iterator<Item = &Self> {
-        [self].into_iter().chain(self.unserved.iter().map(|it| &**it))
+        [self].into_iter().chain(self.inactive_versions.iter().map(|it| &**it))
     }
 
-    /// Whether `edit` is invalid, and leaves this in service as the last good version.
-    pub fn stays_in_place_of(&self, edit: &Self) -> bool {
-        self.sound && !edit.sound && self.uid == edit.uid && !self.is_implied()
+    /// Whether `edit` is invalid, so that this entry stays in service as the last good version.
+    pub fn is_last_good_version_for(&self, edit: &Self) -> bool {
+        self.has_valid_spec && !edit.has_valid_spec && self.uid == edit.uid && !self.is_implied()
     }
 
-    /// Whether it stands in for an object that no source has.
+    /// Whether Chancery created the object implicitly because no source defines it, as it does for
+    /// the default Gateway of APIs.
     pub fn is_implied(&self) -> bool {
         self.origin == Origin::implied()
     }
@@ -110,6 +122,7 @@ impl Entry {
         self.uid.is_some()
     }
 
+    /// A typed view of the entry, or `None` if it has no `spec` of the type `T`.
     pub fn typed<T: Resource>(&self) -> Option<Object<'_, T>> {
         let spec = self.spec.as_ref()?.downcast_ref()?;
         Some(Object { entry: self, spec })
@@ -123,7 +136,8 @@ impl Entry {
     }
 }
 
-/// Most objects have none or one, for which a map would take hundreds of bytes.
+/// An object's labels. They are a slice because most objects have at most one label, for which a
+/// map would take hundreds of bytes.
 #[derive(Clone, Debug, Default, PartialEq, Hash)]
 pub(crate) struct Labels(Box<[(Name, Name)]>);
 
@@ -131,11 +145,15 @@ impl Labels {
     pub fn get(&self, name: &str) -> Option<&Name> {
         self.0.iter().rfind(|(it, _)| **it == *name).map(|(_, value)| value)
     }
+
+    pub fn iter(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.0.iter().map(|(name, value)| (&**name, &**value))
+    }
 }
 
 impl FromIterator<(Name, Name)> for Labels {
     fn from_iter<I: IntoIterator<Item = (Name, Name)>>(labels: I) -> Self {
-        Self(labels.into_iter().map(|(name, value)| (shared(&name), shared(&value))).collect())
+        Self(labels.into_iter().map(|(name, value)| (intern(&name), intern(&value))).collect())
     }
 }
 
@@ -171,8 +189,8 @@ impl<'a, T> Object<'a, T> {
         &self.entry.key.namespace
     }
 
-    pub(crate) fn seniority(self) -> Seniority {
-        Seniority::new(&self.entry.key, self.entry.created)
+    pub(crate) fn creation_order(self) -> CreationOrder {
+        CreationOrder::new(&self.entry.key, self.entry.created)
     }
 }
 
@@ -184,15 +202,16 @@ impl<T> Clone for Object<'_, T> {
 
 impl<T> Copy for Object<'_, T> {}
 
-/// A place in the input.
+/// Where an object was defined, such as a file and a line.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct Origin {
     pub file: Name,
-    /// Counted from 1; 0 stands for the whole file.
+    /// The line number, counted from 1. 0 means the whole file.
     pub line: u64,
 }
 
 impl Origin {
+    /// The origin of an object that no source defines. See [`Entry::is_implied`].
     pub fn implied() -> Self {
         Self { file: "(implied)".into(), line: 0 }
     }
@@ -207,7 +226,7 @@ impl fmt::Display for Origin {
     }
 }
 
-/// A user's mistake, and where it was made.
+/// An error or a warning about a user's input, with its location.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct Problem {
     pub origin: Origin,
@@ -230,7 +249,7 @@ impl fmt::Display for Problem {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub(crate) enum Severity {
-    /// Something that was asked for is not served.
+    /// Some of the configuration is not served.
     Error,
     Warning,
 }

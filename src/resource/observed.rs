@@ -1,13 +1,18 @@
-//! What providers find out, as objects that transformers can read. No user can write one.
+//! Internal kinds for facts that Chancery observes at run time, such as the addresses of a
+//! [`ProxyService`] or a [`DomainCheckResult`].
+//!
+//! They are stored as objects so that transformers can read and depend on them like any other
+//! input. Users cannot create objects of these kinds.
 
 use std::{collections::BTreeSet, net::IpAddr};
 
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Key, Kind, Name, Reading, Resource, chancery::GatewayParameters, envoy_gateway::EnvoyProxy,
+    Decoder, Key, Kind, Name, Resource, chancery::GatewayParameters, envoy_gateway::EnvoyProxy,
 };
 
+/// Implements [`Resource`] for internal kinds. The name of the kind is the name of the type.
 macro_rules! observed {
     ($($name:ident),+) => {$(
         impl Resource for $name {
@@ -21,131 +26,142 @@ pub(crate) const GROUP: &str = "observed.chancery.dev";
 
 observed!(
     ProxyService,
-    ProxyFailure,
-    Releases,
-    Findings,
-    Stored,
-    EmptiedNamespace,
+    ProvisioningFailure,
+    GatewayApiReleases,
+    DomainCheckResult,
+    StoredEdgeHistory,
+    TerminatingNamespace,
     LastGoodParameters,
     LastGoodKeyPair
 );
 
-/// The addresses of the Service of this name, which is in front of a fleet.
+/// The addresses of the Kubernetes Service in front of a fleet. It has the name of that Service.
 #[derive(Debug, Default, Deserialize)]
 pub(crate) struct ProxyService {
-    pub in_cluster: Vec<IpAddr>,
-    /// The addresses and hostnames of its load balancer.
-    pub outside: Vec<String>,
-    /// The address that it asks its load balancer for.
+    /// The Service's cluster IPs.
+    pub cluster_ips: Vec<IpAddr>,
+    /// The IP addresses and hostnames of the Service's load balancer.
+    pub load_balancer_addresses: Vec<String>,
+    /// The IP address that the Service requests from its load balancer.
     pub requested: Option<IpAddr>,
 }
 
 impl ProxyService {
-    pub fn has(&self, address: IpAddr) -> bool {
-        self.requested == Some(address) || self.outside.iter().any(|it| it.parse() == Ok(address))
+    /// Whether the load balancer has `address`, or has been asked for it.
+    pub fn has_load_balancer_ip(&self, address: IpAddr) -> bool {
+        self.requested == Some(address)
+            || self.load_balancer_addresses.iter().any(|it| it.parse() == Ok(address))
     }
 }
 
-/// Why a fleet's objects of this name cannot be made.
+/// Why a fleet's Kubernetes objects cannot be provisioned. It has the name of those objects.
 #[derive(Debug, Deserialize)]
-pub(crate) struct ProxyFailure(pub String);
+pub(crate) struct ProvisioningFailure(pub String);
 
 /// The Gateway API releases that the cluster's CRDs come from.
 #[derive(Debug, Deserialize)]
-pub(crate) struct Releases(pub BTreeSet<String>);
+pub(crate) struct GatewayApiReleases(pub BTreeSet<String>);
 
-impl Releases {
+impl GatewayApiReleases {
     pub fn key() -> Key {
         Key::cluster_scoped(Self::KIND, &Name::default())
     }
 }
 
-/// What the last check of the Domain of this name has found.
+/// The result of the latest ownership check of the Domain with the same namespace and name.
 #[derive(Clone, Debug, PartialEq, Deserialize)]
-pub(crate) struct Findings {
+pub(crate) struct DomainCheckResult {
     /// The token that was looked for.
     pub token: Name,
-    pub dns: Result<(), Miss>,
-    pub http: Result<(), Miss>,
+    pub dns: Result<(), DomainCheckFailure>,
+    pub http: Result<(), DomainCheckFailure>,
 }
 
-impl Findings {
-    pub fn is_proof(&self) -> bool {
+impl DomainCheckResult {
+    /// Whether either check found the token, which proves ownership.
+    pub fn is_verified(&self) -> bool {
         self.dns.is_ok() || self.http.is_ok()
     }
 }
 
+/// Why a DNS or HTTP check did not find a Domain's token.
 #[derive(Clone, Debug, PartialEq, Deserialize)]
-pub(crate) enum Miss {
+pub(crate) enum DomainCheckFailure {
     NotFound,
+    /// The record or the response exists, but does not contain the token.
     Mismatch,
-    /// An answer with this HTTP status.
+    /// The response had this unexpected HTTP status.
     Status(u16),
-    /// Its addresses are all out of bounds.
-    Barred,
+    /// The egress policy denies every address that the domain resolves to.
+    AddressNotAllowed,
+    /// The lookup or the request failed with this error.
     Failed(String),
 }
 
-impl Miss {
-    /// Whether it shows that the token is not there. 508 is the answer of our own proxies.
+impl DomainCheckFailure {
+    /// Whether this failure shows that the token is absent, as opposed to being transient. 508
+    /// counts as definite because Chancery's own proxies answer with it.
     pub fn is_definite(&self) -> bool {
         !matches!(self, Self::Failed(_) | Self::Status(408 | 429 | 500..=507 | 509..))
     }
 }
 
-/// What the store has recorded of an object.
+/// The edge hosting history of an object, as read from the store (the database).
 #[derive(Debug, Deserialize)]
-pub(crate) struct Stored(pub super::edge::Record);
+pub(crate) struct StoredEdgeHistory(pub super::edge::EdgeHistory);
 
-impl Stored {
+impl StoredEdgeHistory {
     pub fn key(of: &Key) -> Key {
         Key::new(Self::KIND, &of.namespace, &format!("{}/{}", of.kind.name, of.name).into())
     }
 }
 
-/// The namespace of this name was being deleted before this process started. Its policies may have
-/// gone before the routes that they guarded.
+/// Marks a namespace that was already being deleted before this process started. Its policies may
+/// have been deleted before the routes that they guarded.
 #[derive(Debug, Deserialize)]
-pub(crate) struct EmptiedNamespace;
+pub(crate) struct TerminatingNamespace;
 
-/// The parameters that a class or a Gateway had when they were last good.
+/// The last good version of the parameters of a GatewayClass or a Gateway.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub(crate) struct LastGoodParameters {
     pub owner_uid: Option<Name>,
-    /// The kind, namespace and name of their object. Unset if none was named.
+    /// The kind, namespace and name of the parameters object. `None` if there was no
+    /// `parametersRef`.
     pub source: Option<[Name; 3]>,
-    /// Its `spec`, as JSON.
+    /// The `spec` of the parameters object, as JSON.
     pub spec: Name,
 }
 
 impl LastGoodParameters {
-    /// A class's have no namespace.
+    /// The key of the last good parameters of `owner`. For a GatewayClass it has no namespace.
     pub fn key(owner: &Key) -> Key {
         owner.with_kind(Self::KIND)
     }
 
+    /// Decodes the saved parameters. `None` if they cannot be decoded.
     pub fn read(&self) -> Option<GatewayParameters> {
         let Some([kind, namespace, name]) = &self.source else {
             return Some(GatewayParameters::default());
         };
-        let (spec, reading) = (serde_json::from_str(&self.spec).ok()?, &mut Reading::default());
+        let (spec, decoder) = (serde_json::from_str(&self.spec).ok()?, &mut Decoder::default());
         if **kind == *EnvoyProxy::KIND.name {
-            return Some(EnvoyProxy::read(&spec, reading).ok()?.parameters());
+            return Some(EnvoyProxy::read(&spec, decoder).ok()?.parameters());
         }
         let source = Some(Key::new(GatewayParameters::KIND, namespace, name));
-        let mut parameters = GatewayParameters::read(&spec, reading).ok()?;
+        let mut parameters = GatewayParameters::read(&spec, decoder).ok()?;
         parameters.apis.iter_mut().for_each(|apis| apis.source.clone_from(&source));
-        Some(GatewayParameters { source, written: Name::default(), ..parameters })
+        Some(GatewayParameters { source, raw_spec: Name::default(), ..parameters })
     }
 }
 
-/// What the Secret of this name held, before an edit left it without a usable certificate and key.
+/// The certificate and private key that the Secret of the same name held before an edit made them
+/// unusable.
 #[derive(Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub(crate) struct LastGoodKeyPair {
-    /// Tells the Secret from a later one of its name, which may be someone else's.
+    /// Distinguishes the Secret from a later one with the same name, which may be someone else's.
     pub secret_created: Option<jiff::Timestamp>,
     pub is_in_cluster: bool,
-    /// Both are PEM.
+    /// The certificate chain. Both it and `key` are PEM.
     pub chain: Name,
     pub key: Name,
 }

@@ -1,10 +1,10 @@
-//! The schemas of the field types, from which our CRDs are generated.
+//! [`JsonSchema`] implementations for the field types. Chancery's CRDs are generated from them.
 
 use schemars::JsonSchema;
 
 use super::{address::*, field::*};
 
-/// Gives a type the schema that follows it.
+/// Implements [`JsonSchema`] for a type, with the given literal schema.
 macro_rules! described {
     ($name:ty $([$($generics:tt)+])?, $($generator:ident =>)? { $($schema:tt)+ }) => {
         impl$(<$($generics)+>)? schemars::JsonSchema for $name {
@@ -43,7 +43,7 @@ described!(NameServer, { "type": "string" });
 described!(super::gateway_api::Method, { "type": "string" });
 described!(Url, { "type": "string" });
 
-/// A `backendRef` with no weight and no filters.
+/// Provides the schema of a `backendRef` that has no weight and no filters.
 pub(super) struct BackendName;
 
 described!(BackendName, {

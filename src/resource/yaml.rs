@@ -1,29 +1,27 @@
-//! Parses YAML and JSON, within limits.
+//! Parses YAML, and JSON as a subset of it, with limits on nesting and on alias expansion.
+//!
+//! [`documents`] gives JSON values and errors that are ready to show to a user. [`yaml`] is the
+//! underlying parser for any type.
 
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 use serde_saphyr::{NonFiniteFloatPolicy, Spanned, budget::BudgetBreach};
 
 const MAX_DEPTH: usize = 100;
-/// Aliases may make a document this many times its own size, beyond what any document may have.
+/// Aliases may expand a document to this many times its size, plus [`GROWTH_ALLOWANCE`] bytes.
 const MAX_GROWTH: usize = 20;
-const FREE_GROWTH: usize = 64 << 10;
+const GROWTH_ALLOWANCE: usize = 64 << 10;
 
-/// Each document with its first line, or the line and cause of an error.
+/// Returns each document with the number of its first line, or the line and cause of an error.
 pub(crate) fn documents(text: &str) -> Result<Vec<(u64, Value)>, (u64, String)> {
-    let error = match yaml::<Spanned<Value>>(text) {
-        Ok(all) => return Ok(all.into_iter().map(|it| (it.referenced.line(), it.value)).collect()),
-        Err(error) => error,
-    };
-    // JSON values that follow each other, as `jq` prints them, are no YAML.
-    let values = serde_json::Deserializer::from_str(text).into_iter::<Value>();
-    if let Ok(values @ [_, _, ..]) = values.collect::<Result<Vec<_>, _>>().as_deref() {
-        return Ok(values.iter().map(|value| (1, value.clone())).collect());
-    }
+    let documents = yaml::<Spanned<Value>>(text).map_err(|error| describe(&error))?;
+    Ok(documents.into_iter().map(|it| (it.referenced.line(), it.value)).collect())
+}
 
+fn describe(error: &serde_saphyr::Error) -> (u64, String) {
     let line = error.location().map_or(1, |location| location.line());
     let message = error.render_with_formatter(&serde_saphyr::UserMessageFormatter);
-    // Its own line numbers count from the start of the part.
+    // The parser's line number is cut off, because `text` may be only a part of a file.
     let cause = message.split(" at line ").next().unwrap_or(&message);
     let breach = error.budget_breach();
     let message = if matches!(breach, Some(BudgetBreach::Depth { .. }))
@@ -35,28 +33,29 @@ pub(crate) fn documents(text: &str) -> Result<Vec<(u64, Value)>, (u64, String)> 
     } else {
         format!("not valid YAML: {cause}")
     };
-    Err((line, message))
+    (line, message)
 }
 
+/// Parses every document in `text`.
 pub(crate) fn yaml<T: DeserializeOwned>(text: &str) -> Result<Vec<T>, serde_saphyr::Error> {
-    let most = text.len() * MAX_GROWTH + FREE_GROWTH;
+    let limit = text.len() * MAX_GROWTH + GROWTH_ALLOWANCE;
     let options = serde_saphyr::options! {
-        // A snippet might quote a key.
+        // A snippet in an error message could show a private key or a password.
         with_snippet: false,
         strict_booleans: true,
         non_finite_float_policy: NonFiniteFloatPolicy::AsString,
         alias_limits: serde_saphyr::alias_limits! { max_total_replayed_events: usize::MAX },
         budget: serde_saphyr::budget! {
             max_depth: MAX_DEPTH,
-            max_total_scalar_bytes: most,
-            max_nodes: most / 8,
-            max_events: most,
-            max_aliases: most,
-            max_anchors: most,
-            max_merge_keys: most,
-            max_recorded_anchor_events: most,
-            max_recorded_anchor_bytes: most,
-            max_total_comment_bytes: most,
+            max_total_scalar_bytes: limit,
+            max_nodes: limit / 8,
+            max_events: limit,
+            max_aliases: limit,
+            max_anchors: limit,
+            max_merge_keys: limit,
+            max_recorded_anchor_events: limit,
+            max_recorded_anchor_bytes: limit,
+            max_total_comment_bytes: limit,
             enforce_alias_anchor_ratio: false,
         },
     };

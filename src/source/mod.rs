@@ -1,5 +1,10 @@
-//! Sources of objects. Each feeds the [`Inbox`], says when it has listed everything, and may take
-//! an [`Outcome`] back.
+//! The sources from which Chancery reads objects: files, Kubernetes and the management API's
+//! database.
+//!
+//! Each source has an [`UpdateSender`], through which it sends changed objects and its
+//! [`SourceStatus`] to the one [`UpdateQueue`]. The pipeline receives the changes of all sources
+//! from that queue, merged into a [`SourceUpdate`]. The opposite direction, writing to the cluster
+//! and to the database, is in [`crate::reconcile`].
 
 pub(crate) mod database;
 pub(crate) mod file;
@@ -8,7 +13,7 @@ mod queue;
 
 use std::{collections::BTreeMap, path::PathBuf, sync::Arc};
 
-pub(crate) use queue::{Feed, Inbox};
+pub(crate) use queue::{UpdateQueue, UpdateSender};
 use tokio::sync::oneshot;
 
 use crate::{
@@ -17,42 +22,47 @@ use crate::{
     store::Batch,
 };
 
-/// What a provider has to say.
+/// The changes that the sources have sent since the pipeline last read the queue.
 #[derive(Default)]
-pub(crate) struct Update {
+pub(crate) struct SourceUpdate {
     pub objects: Batch,
-    pub survey: Survey,
-    pub questions: Vec<Question>,
+    pub source_status: SourceStatus,
+    pub requests: Vec<SourceRequest>,
 }
 
-/// It is answered after all that was put in before it has been published.
-pub(crate) enum Question {
-    /// What would this object change?
-    Rehearse(Arc<Entry>, oneshot::Sender<Rehearsal>),
-    /// Have the connected proxies taken it? One that takes long is not waited for.
-    Delivered(oneshot::Sender<()>),
+/// A request from a source to the pipeline. The pipeline replies only after it has published every
+/// change that was queued before the request.
+pub(crate) enum SourceRequest {
+    /// Computes what this object would change, without applying it.
+    DryRun(Arc<Entry>, oneshot::Sender<DryRunResult>),
+    /// Waits until the connected proxies have ACKed or NACKed the published configuration. The
+    /// wait has a timeout, so a slow proxy cannot block the caller.
+    AwaitDelivery(oneshot::Sender<()>),
 }
 
-pub(crate) struct Rehearsal {
-    /// The reports that would be redone, the object's own among them.
+/// The reply to [`SourceRequest::DryRun`].
+pub(crate) struct DryRunResult {
+    /// The status reports that the object would cause to be recomputed, including its own.
     pub reports: foldhash::HashMap<Key, Arc<Report>>,
-    /// Whatever has its key now.
-    pub holder: Option<Arc<Entry>>,
+    /// The object that currently has the same key, if there is one.
+    pub existing: Option<Arc<Entry>>,
 }
 
 /// The state of a source as a whole.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub(crate) struct Survey {
-    /// Whether every object has been delivered. Nothing may be served before.
-    pub is_listed: bool,
-    /// Mistakes that belong to no single object.
+pub(crate) struct SourceStatus {
+    /// Whether the source has sent its complete initial set of objects. Nothing may be served
+    /// until then.
+    pub is_synced: bool,
+    /// Errors and warnings that belong to no single object.
     pub problems: Vec<Problem>,
-    /// Why a policy may exist that has not been delivered, as a clause.
-    pub unread_guards: Option<String>,
-    /// The kinds whose objects may have changed in the cluster unseen.
-    pub outdated_kinds: Vec<Kind>,
-    /// The files and folders whose last good objects stay, since they cannot be read in full.
-    pub outdated_paths: Vec<PathBuf>,
-    /// How many objects of each kind are none of our business.
-    pub passed_over: BTreeMap<String, u64>,
+    /// Set while a guard policy may exist that the source has not sent. The text gives the reason,
+    /// as a clause for use in a longer message, such as "policy.yaml cannot be read".
+    pub unread_guards_reason: Option<String>,
+    /// The kinds whose watch has failed, so that their objects may be out of date.
+    pub stale_kinds: Vec<Kind>,
+    /// The files and folders that cannot be read completely. Their last good objects stay in use.
+    pub stale_paths: Vec<PathBuf>,
+    /// How many objects were ignored because Chancery does not handle their kind, by kind.
+    pub ignored_kinds: BTreeMap<String, u64>,
 }

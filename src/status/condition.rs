@@ -1,4 +1,5 @@
-//! Conditions, as Kubernetes holds them.
+//! Kubernetes status conditions: [`Condition`], the condition types and shared reasons that
+//! Chancery sets, and [`Refusal`], the error value from which most conditions are built.
 
 use std::borrow::Cow;
 
@@ -14,7 +15,7 @@ pub(crate) const PROGRAMMED: &str = "Programmed";
 pub(crate) const CONFLICTED: &str = "Conflicted";
 pub(crate) const PARTIALLY_INVALID: &str = "PartiallyInvalid";
 
-/// The reason of a `Programmed` that waits for a proxy.
+/// The reason of a `Programmed` condition that is waiting for a proxy.
 pub(crate) const PENDING: &str = "Pending";
 pub(crate) const REFUSED_BY_PROXY: &str = "RefusedByProxy";
 pub(crate) const PROVISIONING_FAILED: &str = "ProvisioningFailed";
@@ -23,7 +24,7 @@ pub(crate) const INSECURE_FRONTEND: &str = "InsecureFrontendValidationMode";
 pub(crate) const OVERLAPPING_TLS: &str = "OverlappingTLSConfig";
 pub(crate) const SUPPORTED_VERSION: &str = "SupportedVersion";
 
-/// Every type of condition that we state. Any other is another controller's.
+/// Every condition type that Chancery sets. Any other type belongs to another controller.
 pub(crate) const OUR_CONDITIONS: &[&str] = &[
     ACCEPTED,
     RESOLVED_REFS,
@@ -46,7 +47,7 @@ pub(crate) const OUR_CONDITIONS: &[&str] = &[
     VERIFIED_HTTP,
 ];
 
-/// Why something is not served as it was asked for.
+/// A condition `reason` and `message` that explain why something is not served as specified.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Refusal {
     pub reason: &'static str,
@@ -58,34 +59,36 @@ impl Refusal {
         Self { reason, message: message.into() }
     }
 
-    /// Puts the field or object concerned in front of the message.
-    pub fn at(self, place: impl std::fmt::Display) -> Self {
+    /// Prefixes the message with the field or object that it is about.
+    pub fn with_prefix(self, place: impl std::fmt::Display) -> Self {
         Self { message: format!("{place}: {}", self.message), ..self }
     }
 
-    /// All the messages, under the first one's reason.
+    /// Combines the messages of `refusals`, under the reason of the first. `None` if there is none.
     pub fn join(refusals: &[Self]) -> Option<Self> {
         let messages: Vec<_> = refusals.iter().map(|it| it.message.as_str()).collect();
         Some(Self::new(refusals.first()?.reason, messages.join("; ")))
     }
 }
 
+/// The `status` field of a condition.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
-pub(crate) enum Truth {
+pub(crate) enum ConditionStatus {
     True,
     False,
     Unknown,
 }
 
+/// A Kubernetes `metav1.Condition`.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub(crate) struct Condition {
     #[serde(rename = "type")]
     pub kind: &'static str,
-    pub status: Truth,
+    pub status: ConditionStatus,
     pub reason: &'static str,
     pub message: Cow<'static, str>,
-    /// This and the time are set by [`super::Status::merge`].
+    /// This field and `last_transition_time` are set by [`super::Status::merge`].
     pub observed_generation: i64,
     pub last_transition_time: Timestamp,
 }
@@ -93,7 +96,7 @@ pub(crate) struct Condition {
 impl Condition {
     pub fn new(
         kind: &'static str,
-        status: Truth,
+        status: ConditionStatus,
         reason: &'static str,
         message: impl Into<Cow<'static, str>>,
     ) -> Self {
@@ -107,27 +110,28 @@ impl Condition {
         }
     }
 
-    /// True with its own name as the reason, or else false for the refusal's.
-    pub fn unless(kind: &'static str, refusal: Option<&Refusal>) -> Self {
+    /// Returns a `False` condition with the reason and message of `refusal`. Without a refusal,
+    /// returns a `True` condition whose reason is the same as its type.
+    pub fn true_unless(kind: &'static str, refusal: Option<&Refusal>) -> Self {
         match refusal {
-            None => Self::new(kind, Truth::True, kind, ""),
-            Some(it) => Self::new(kind, Truth::False, it.reason, it.message.clone()),
+            None => Self::new(kind, ConditionStatus::True, kind, ""),
+            Some(it) => Self::new(kind, ConditionStatus::False, it.reason, it.message.clone()),
         }
     }
 
-    /// A condition whose presence is the bad news.
-    pub fn raised(kind: &'static str, why: &Refusal) -> Self {
-        Self::new(kind, Truth::True, why.reason, why.message.clone())
+    /// Returns a `True` condition that reports a problem, such as `Conflicted`.
+    pub fn true_because(kind: &'static str, why: &Refusal) -> Self {
+        Self::new(kind, ConditionStatus::True, why.reason, why.message.clone())
     }
 
-    /// Whether this says that something asked for is not served.
+    /// Whether this condition says that some part of the object is not served as specified.
     pub fn is_failure(&self) -> bool {
         match self.kind {
-            ACCEPTED | RESOLVED_REFS | PROGRAMMED => self.status == Truth::False,
-            VERIFIED | AVAILABLE | CERTIFICATE_READY => self.status == Truth::False,
-            CONFLICTED | PARTIALLY_INVALID => self.status == Truth::True,
-            // A transformer's own.
-            kind => self.status == Truth::False && !OUR_CONDITIONS.contains(&kind),
+            ACCEPTED | RESOLVED_REFS | PROGRAMMED => self.status == ConditionStatus::False,
+            VERIFIED | AVAILABLE | CERTIFICATE_READY => self.status == ConditionStatus::False,
+            CONFLICTED | PARTIALLY_INVALID => self.status == ConditionStatus::True,
+            // A condition type that a custom transformer defines fails when it is `False`.
+            kind => self.status == ConditionStatus::False && !OUR_CONDITIONS.contains(&kind),
         }
     }
 }

@@ -1,4 +1,5 @@
-//! The status of an HTTPProxy and of a Domain.
+//! The status fields and condition types of the edge hosting kinds, HTTPProxy and Domain. See
+//! [`HostingStatus`] and [`fold_http_proxy_conditions`].
 
 use serde::Serialize;
 
@@ -14,20 +15,21 @@ pub(crate) const CERTIFICATES_READY: &str = "CertificatesReady";
 pub(crate) const AVAILABLE: &str = "Available";
 pub(crate) const CERTIFICATE_READY: &str = "CertificateReady";
 
-/// The reasons of a listener that is accepted, and waits for a certificate to be issued.
+/// With `CERTIFICATE_FAILED`, the reasons for which an accepted listener is not programmed while
+/// it waits for a certificate to be issued.
 pub(crate) const CERTIFICATE_PENDING: &str = "CertificatePending";
 pub(crate) const CERTIFICATE_FAILED: &str = "CertificateFailed";
 
 impl Refusal {
-    pub fn is_wait(&self) -> bool {
+    pub fn is_waiting_for_certificate(&self) -> bool {
         [CERTIFICATE_PENDING, CERTIFICATE_FAILED].contains(&self.reason)
     }
 }
 
-/// Each of the two kinds fills the fields that it has.
+/// The extra status fields of an HTTPProxy or a Domain. Each kind fills in only its own fields.
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
-pub(crate) struct Hosting {
+pub(crate) struct HostingStatus {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub gateway_class_name: Option<Name>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -49,35 +51,47 @@ pub(crate) struct HostnameStatus {
     pub hostname: Name,
     pub conditions: Vec<Condition>,
     #[serde(skip)]
+    /// The names of the generated listeners that serve this hostname.
     pub listeners: Vec<Name>,
 }
 
-/// An HTTPProxy is reported as the Gateway and the route that it stands for, so that both get the
-/// proxies' verdicts. This turns their conditions into its own.
-pub(super) fn fold(status: &mut Status) {
+/// Folds the listener and route conditions of an HTTPProxy into its top-level and per-hostname
+/// conditions.
+///
+/// An HTTPProxy is first reported as if it were a Gateway plus a route, so that both parts get
+/// their `Programmed` conditions from the proxies' ACKs and NACKs.
+pub(super) fn fold_http_proxy_conditions(status: &mut Status) {
     let Some(hosting) = &mut status.hosting else { return };
     let listeners = std::mem::take(&mut status.listeners);
     let Some(route) = std::mem::take(&mut status.parents).pop().map(|it| it.conditions) else {
         return;
     };
-    let flaw = route.iter().find(|it| it.is_failure() && it.kind != PROGRAMMED);
-    let programmed = |is_meant: &dyn Fn(&ListenerStatus) -> bool| {
-        let of_listeners = listeners.iter().filter(|it| is_meant(it)).flat_map(|it| &it.conditions);
+    let failure = route.iter().find(|it| it.is_failure() && it.kind != PROGRAMMED);
+    let programmed = |is_included: &dyn Fn(&ListenerStatus) -> bool| {
+        let of_listeners =
+            listeners.iter().filter(|it| is_included(it)).flat_map(|it| &it.conditions);
         let all = of_listeners.chain(&route).filter(|it| it.kind == PROGRAMMED);
-        let worst = all.min_by_key(|it| (it.status != Truth::False, it.status == Truth::True));
-        let flaw =
-            flaw.map(|it| Condition { kind: PROGRAMMED, status: Truth::False, ..it.clone() });
-        flaw.or(worst.cloned())
+        let worst = all.min_by_key(|it| {
+            (it.status != ConditionStatus::False, it.status == ConditionStatus::True)
+        });
+        let failure = failure.map(|it| Condition {
+            kind: PROGRAMMED,
+            status: ConditionStatus::False,
+            ..it.clone()
+        });
+        failure.or(worst.cloned())
     };
     for hostname in &mut hosting.hostname_statuses {
         hostname.conditions.extend(programmed(&|it| hostname.listeners.contains(&it.name)));
     }
-    // A certificate on its way holds back only its own listener, and `CertificatesReady` says so.
-    let whole = programmed(&|it| !it.outcome.as_ref().is_err_and(Refusal::is_wait));
+    // A listener that waits for its certificate does not affect the top-level `Programmed`
+    // condition. `CertificatesReady` reports the wait.
+    let whole =
+        programmed(&|it| !it.outcome.as_ref().is_err_and(Refusal::is_waiting_for_certificate));
     let own = std::mem::take(&mut status.conditions).into_iter().filter(|it| it.kind != ACCEPTED);
     status.conditions =
         route.iter().filter(|it| it.kind != PROGRAMMED).cloned().chain(own).collect();
-    if status.condition(Subject::Whole, PROGRAMMED).is_none() {
+    if status.condition(ConditionScope::Object, PROGRAMMED).is_none() {
         status.conditions.extend(whole);
     }
 }

@@ -1,7 +1,12 @@
-//! The status of objects: one shape and one merge for every kind.
+//! The `status` of objects. All kinds share one [`Status`] type and one [`Status::merge`].
 //!
-//! A transformer returns a [`Report`] on its object in the pass that emits its configuration.
-//! The [`Board`] adds what no single object can know, such as counts and the proxies' verdicts.
+//! A transformer produces a [`Report`] on its object in the same pass that emits its
+//! configuration. The [`StatusStore`] adds what no single transformer can know, such as
+//! `attachedRoutes` counts and whether the proxies accepted the configuration.
+//!
+//! [`condition`] defines conditions, and [`hosting`] the status fields of edge hosting. The status
+//! store uses [`pending_routes`] to track the routes that wait for an ACK, and [`interner`] to
+//! share equal statuses.
 
 mod condition;
 mod hosting;
@@ -11,44 +16,49 @@ mod store;
 
 pub(crate) use condition::*;
 pub(crate) use hosting::*;
-pub(crate) use interner::Recent;
+pub(crate) use interner::Interner;
 use jiff::Timestamp;
 use serde::Serialize;
-pub(crate) use store::{Board, Rejections, Row, Rows, Verdict};
+pub(crate) use store::{ObjectStatus, ObjectStatuses, ProgrammedState, Rejections, StatusStore};
 
 use crate::{
-    ir::Slot,
+    ir::ListenerSlot,
     resource::{Key, Kind, Name},
 };
 
-/// What a transformer found out about its object.
+/// A transformer's part of its object's status. The [`StatusStore`] adds the rest.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct Report {
     pub status: Status,
-    /// The conditions of a policy or backend, to be stated for each Gateway that uses it.
-    pub for_ancestors: Vec<Condition>,
-    /// The policies and backends that this object uses, each with the Gateway it does so on.
+    /// The conditions of a policy or backend. They are repeated in `status.ancestors` for each
+    /// Gateway that uses the object.
+    pub ancestor_conditions: Vec<Condition>,
+    /// The policies and backends that this object uses, as (policy or backend, Gateway) pairs.
     pub uses: Vec<(Key, Key)>,
-    /// What is worth knowing and has no condition.
+    /// Informational messages that do not belong in any condition.
     pub notes: Vec<String>,
     pub ownership: Ownership,
-    /// Whether each parent states `Programmed` too: that a proxy has this version of the object.
-    pub follows_proxies: bool,
-    /// Whether it is a policy that is another controller's business unless a Gateway of ours uses it.
-    pub is_for_any_controller: bool,
+    /// Whether each entry of `status.parents` also gets a `Programmed` condition, which says
+    /// whether a proxy has accepted this version of the object.
+    pub reports_programmed: bool,
+    /// Whether the object is a policy that is left to other controllers unless one of our Gateways
+    /// uses it.
+    pub is_shared_with_other_controllers: bool,
 }
 
-/// Who answers for an object's own conditions, where several controllers could.
+/// Which controller owns an object's top-level conditions, in a cluster with several controllers.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub(crate) enum Ownership {
     #[default]
     Ours,
+    /// Another controller owns the object.
     Foreign,
-    /// Nobody: what would tell has gone. Anyone may take back a claim that it is served.
+    /// The owner is unknown, because the GatewayClass or parent that would identify it is gone.
+    /// Any controller may withdraw a condition that says that the object is served.
     Orphaned,
 }
 
-/// An object's `status`. Each kind fills the fields that it has.
+/// An object's `status`. Each kind fills in only the fields that its API defines.
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub(crate) struct Status {
@@ -67,7 +77,7 @@ pub(crate) struct Status {
     #[serde(skip_serializing_if = "<[_]>::is_empty")]
     pub supported_features: &'static [Feature],
     #[serde(flatten)]
-    pub hosting: Option<Box<Hosting>>,
+    pub hosting: Option<Box<HostingStatus>>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -84,6 +94,7 @@ impl Address {
     }
 }
 
+/// An entry of a GatewayClass's `status.supportedFeatures`.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub(crate) struct Feature {
     pub name: &'static str,
@@ -96,9 +107,9 @@ pub(crate) struct ListenerStatus {
     pub supported_kinds: Vec<GroupKind>,
     pub attached_routes: usize,
     pub conditions: Vec<Condition>,
-    /// Where the listener is served, or why it is not. It cannot be both, or neither.
+    /// The fleet, port and hostname at which the listener is served, or why it is not served.
     #[serde(skip)]
-    pub outcome: Result<Slot, Refusal>,
+    pub outcome: Result<ListenerSlot, Refusal>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -126,10 +137,11 @@ pub(crate) struct ParentStatus {
 /// A listener that a route is attached to.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Attachment {
+    /// The object that defines the listener, such as a Gateway or ListenerSet.
     pub owner: Key,
     pub listener: Name,
-    /// Unset if the listener is refused.
-    pub slot: Option<Slot>,
+    /// Where the listener is served. `None` if it is not served.
+    pub slot: Option<ListenerSlot>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -140,6 +152,7 @@ pub(crate) struct AncestorStatus {
     pub conditions: Vec<Condition>,
 }
 
+/// A `parentRef` or `ancestorRef` in a status.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub(crate) struct Reference {
@@ -167,19 +180,19 @@ impl From<&crate::resource::gateway_api::ParentRef> for Reference {
     }
 }
 
-/// The part of an object that a list of conditions speaks of.
+/// The part of an object that a list of conditions applies to.
 #[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Subject<'a> {
-    Whole,
+pub(crate) enum ConditionScope<'a> {
+    Object,
     Listener(&'a Name),
     Hostname(&'a Name),
     Parent(&'a Reference),
 }
 
-impl std::fmt::Display for Subject<'_> {
+impl std::fmt::Display for ConditionScope<'_> {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         match self {
-            Self::Whole => Ok(()),
+            Self::Object => Ok(()),
             Self::Listener(name) => write!(f, "listener {name}"),
             Self::Hostname(name) => write!(f, "hostname {name}"),
             Self::Parent(parent) => {
@@ -194,19 +207,19 @@ impl std::fmt::Display for Subject<'_> {
 }
 
 impl Status {
-    /// Every list of conditions, with what it speaks of.
-    pub fn subjects(&self) -> impl Iterator<Item = (Subject<'_>, &[Condition])> {
+    /// Returns every non-empty list of conditions, with the part of the object that it applies to.
+    pub fn conditions_by_scope(&self) -> impl Iterator<Item = (ConditionScope<'_>, &[Condition])> {
         let listeners =
-            self.listeners.iter().map(|it| (Subject::Listener(&it.name), &it.conditions));
+            self.listeners.iter().map(|it| (ConditionScope::Listener(&it.name), &it.conditions));
         let parents = self.parents.iter().map(|it| (&it.parent_ref, &it.conditions));
         let ancestors = self.ancestors.iter().map(|it| (&it.ancestor_ref, &it.conditions));
-        let above = parents.chain(ancestors).map(|(it, list)| (Subject::Parent(it), list));
+        let above = parents.chain(ancestors).map(|(it, list)| (ConditionScope::Parent(it), list));
         let hostnames = self
             .hosting
             .iter()
             .flat_map(|it| &it.hostname_statuses)
-            .map(|it| (Subject::Hostname(&it.hostname), &it.conditions));
-        let all = [(Subject::Whole, &self.conditions)]
+            .map(|it| (ConditionScope::Hostname(&it.hostname), &it.conditions));
+        let all = [(ConditionScope::Object, &self.conditions)]
             .into_iter()
             .chain(listeners)
             .chain(above)
@@ -214,34 +227,39 @@ impl Status {
         all.map(|(subject, list)| (subject, list.as_slice())).filter(|(_, list)| !list.is_empty())
     }
 
-    fn subjects_mut(&mut self) -> impl Iterator<Item = (Subject<'_>, &mut Vec<Condition>)> {
-        let listeners =
-            self.listeners.iter_mut().map(|it| (Subject::Listener(&it.name), &mut it.conditions));
+    fn conditions_by_scope_mut(
+        &mut self,
+    ) -> impl Iterator<Item = (ConditionScope<'_>, &mut Vec<Condition>)> {
+        let listeners = self
+            .listeners
+            .iter_mut()
+            .map(|it| (ConditionScope::Listener(&it.name), &mut it.conditions));
         let parents = self.parents.iter_mut().map(|it| (&it.parent_ref, &mut it.conditions));
         let ancestors = self.ancestors.iter_mut().map(|it| (&it.ancestor_ref, &mut it.conditions));
-        let above = parents.chain(ancestors).map(|(it, list)| (Subject::Parent(it), list));
+        let above = parents.chain(ancestors).map(|(it, list)| (ConditionScope::Parent(it), list));
         let hostnames = self
             .hosting
             .iter_mut()
             .flat_map(|it| &mut it.hostname_statuses)
-            .map(|it| (Subject::Hostname(&it.hostname), &mut it.conditions));
-        [(Subject::Whole, &mut self.conditions)]
+            .map(|it| (ConditionScope::Hostname(&it.hostname), &mut it.conditions));
+        [(ConditionScope::Object, &mut self.conditions)]
             .into_iter()
             .chain(listeners)
             .chain(above)
             .chain(hostnames)
     }
 
-    pub fn condition(&self, subject: Subject<'_>, kind: &str) -> Option<&Condition> {
-        let (_, conditions) = self.subjects().find(|(it, _)| *it == subject)?;
+    pub fn condition(&self, subject: ConditionScope<'_>, kind: &str) -> Option<&Condition> {
+        let (_, conditions) = self.conditions_by_scope().find(|(it, _)| *it == subject)?;
         conditions.iter().find(|condition| condition.kind == kind)
     }
 
-    /// Stamps this wanted status. A condition's time moves only when its truth does.
+    /// Sets `observedGeneration` and `lastTransitionTime` on each condition of this new status.
+    /// A condition keeps its time from `stored` unless its `status` value has changed.
     pub fn merge(mut self, stored: Option<&Self>, generation: i64, now: Timestamp) -> Self {
-        // Kubernetes keeps whole seconds.
+        // Kubernetes stores timestamps in whole seconds.
         let second = Timestamp::from_second(now.as_second()).unwrap_or(now);
-        for (subject, conditions) in self.subjects_mut() {
+        for (subject, conditions) in self.conditions_by_scope_mut() {
             for wanted in conditions {
                 let stored = stored.and_then(|stored| stored.condition(subject, wanted.kind));
                 let unchanged = stored.filter(|stored| stored.status == wanted.status);
@@ -259,17 +277,17 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_transition_time_moves_only_with_the_truth() {
+    fn last_transition_time_changes_only_with_the_condition_status() {
         let at = |second| Timestamp::from_second(second).unwrap();
-        let status = |truth, message: &'static str| Status {
-            conditions: vec![Condition::new(ACCEPTED, truth, "Why", message)],
+        let status = |value, message: &'static str| Status {
+            conditions: vec![Condition::new(ACCEPTED, value, "Why", message)],
             ..Status::default()
         };
-        let first = status(Truth::False, "one").merge(None, 1, at(10));
-        let reworded = status(Truth::False, "two").merge(Some(&first), 2, at(20));
+        let first = status(ConditionStatus::False, "one").merge(None, 1, at(10));
+        let reworded = status(ConditionStatus::False, "two").merge(Some(&first), 2, at(20));
         assert_eq!(reworded.conditions[0].last_transition_time, at(10));
         assert_eq!(reworded.conditions[0].observed_generation, 2);
-        let mended = status(Truth::True, "two").merge(Some(&reworded), 2, at(30));
-        assert_eq!(mended.conditions[0].last_transition_time, at(30));
+        let fixed = status(ConditionStatus::True, "two").merge(Some(&reworded), 2, at(30));
+        assert_eq!(fixed.conditions[0].last_transition_time, at(30));
     }
 }

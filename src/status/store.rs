@@ -1,4 +1,7 @@
-//! Completes the transformers' reports into the status that users see.
+//! The [`StatusStore`], which turns the transformers' reports into the status that users see.
+//!
+//! It adds `attachedRoutes` counts, policy ancestors, validation errors, and the `Programmed` and
+//! `Accepted` conditions that follow from the proxies' ACKs and NACKs.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -9,7 +12,7 @@ use foldhash::HashMap;
 use imbl::OrdMap;
 use jiff::Timestamp;
 
-use super::{pending_routes::Followers, *};
+use super::{pending_routes::PendingRoutes, *};
 use crate::{
     resource::{Entry, gateway_api::ParentRef},
     shrink,
@@ -20,67 +23,71 @@ const MAX_ANCESTORS: usize = 32;
 
 /// An object with its status.
 #[derive(Clone, Debug)]
-pub(crate) struct Row {
+pub(crate) struct ObjectStatus {
     pub entry: Arc<Entry>,
     pub status: Arc<Status>,
     pub notes: Vec<String>,
     pub ownership: Ownership,
 }
 
-/// By identity, which is all that it takes to find the rows that were redone.
-impl PartialEq for Row {
+/// Compares by address, which is enough to find the statuses that were recomputed.
+impl PartialEq for ObjectStatus {
     fn eq(&self, other: &Self) -> bool {
         std::ptr::eq(self, other)
     }
 }
 
-pub(crate) type Rows = OrdMap<Key, Arc<Row>>;
+pub(crate) type ObjectStatuses = OrdMap<Key, Arc<ObjectStatus>>;
 
-/// What the proxies make of a served listener.
+/// Whether the proxies have accepted a served listener. This becomes its `Programmed` condition.
 #[derive(Clone, Debug, PartialEq)]
-pub(crate) enum Verdict {
+pub(crate) enum ProgrammedState {
     Programmed,
-    /// It is too early to say, for this reason.
+    /// The result is not known yet. The string is the condition's message.
     Unknown(&'static str),
     Failed(Refusal),
 }
 
-/// What Envoy refuses or would refuse of one fleet, each with a sentence on why.
+/// The parts of one fleet's configuration that Envoy rejects or would reject, each with a message.
 #[derive(Default)]
 pub(crate) struct Rejections {
-    /// Routes and policies.
+    /// The rejected routes and policies.
     pub objects: BTreeMap<Key, String>,
-    pub listeners: BTreeMap<Slot, String>,
+    pub listeners: BTreeMap<ListenerSlot, String>,
 }
 
-pub(crate) struct Board {
+/// Holds the status of every object. Setters only mark objects as stale, and [`Self::recompute`]
+/// then updates their status.
+pub(crate) struct StatusStore {
     controller: Name,
     reports: HashMap<Key, (Arc<Entry>, Arc<Report>)>,
-    recent: Recent<Status>,
-    verdicts: HashMap<Slot, Verdict>,
-    /// Why Envoy refuses some routes and policies, by fleet.
-    refused_objects: BTreeMap<(Key, Name), String>,
+    interner: Interner<Status>,
+    programmed_states: HashMap<ListenerSlot, ProgrammedState>,
+    /// The error message for each route or policy that Envoy rejects, by object and fleet.
+    rejected_objects: BTreeMap<(Key, Name), String>,
+    /// The number of attached routes, by listener owner and listener name.
     attached_routes: HashMap<(Key, Name), usize>,
     /// For each policy or backend, how many routes use it on each Gateway.
     ancestors: HashMap<Key, BTreeMap<Key, usize>>,
-    followers: Followers,
+    pending_routes: PendingRoutes,
+    /// The objects whose status must be recomputed.
     stale: BTreeSet<Key>,
-    rows: Rows,
+    statuses: ObjectStatuses,
 }
 
-impl Board {
+impl StatusStore {
     pub fn new(controller: Name) -> Self {
         Self {
             controller,
             reports: HashMap::default(),
-            recent: Recent::default(),
-            verdicts: HashMap::default(),
-            refused_objects: BTreeMap::new(),
+            interner: Interner::default(),
+            programmed_states: HashMap::default(),
+            rejected_objects: BTreeMap::new(),
             attached_routes: HashMap::default(),
             ancestors: HashMap::default(),
-            followers: Followers::default(),
+            pending_routes: PendingRoutes::default(),
             stale: BTreeSet::new(),
-            rows: Rows::new(),
+            statuses: ObjectStatuses::new(),
         }
     }
 
@@ -89,100 +96,114 @@ impl Board {
         self.reports.len() + self.attached_routes.len() + self.ancestors.len()
     }
 
-    pub fn rows(&self) -> &Rows {
-        &self.rows
+    pub fn statuses(&self) -> &ObjectStatuses {
+        &self.statuses
     }
 
-    /// Takes an object's new version, its new report, or both. `None` keeps the report.
+    /// Records an object's new version, its new report, or both. `None` keeps the previous report.
     pub fn set(&mut self, entry: Arc<Entry>, report: Option<Arc<Report>>) {
         let key = entry.key.clone();
-        let (before, kept) = self.withdraw(&key).unzip();
+        let (before, kept) = self.remove_report(&key).unzip();
         let report = report.or_else(|| kept.clone()).unwrap_or_default();
         let changed = before.is_none_or(|it| it.digest != entry.digest);
-        self.followers.replace(&key, kept.as_deref(), Some(&report), changed);
+        self.pending_routes.replace(&key, kept.as_deref(), Some(&report), changed);
         self.count_uses(&report, 1);
-        // Most Services, Secrets and the like have nothing to show.
-        if entry.fault.is_some() || *report != Report::default() {
+        // Most Services, Secrets and the like have no status, so they are not stored.
+        if entry.error.is_some() || *report != Report::default() {
             self.reports.insert(key, (entry, report));
         }
     }
 
     pub fn remove(&mut self, key: &Key) {
-        let before = self.withdraw(key).map(|(_, report)| report);
-        self.followers.replace(key, before.as_deref(), None, true);
+        let before = self.remove_report(key).map(|(_, report)| report);
+        self.pending_routes.replace(key, before.as_deref(), None, true);
     }
 
-    fn withdraw(&mut self, key: &Key) -> Option<(Arc<Entry>, Arc<Report>)> {
+    fn remove_report(&mut self, key: &Key) -> Option<(Arc<Entry>, Arc<Report>)> {
         self.stale.insert(key.clone());
         self.reports.remove(key).inspect(|(_, report)| self.count_uses(report, -1))
     }
 
-    /// The fleets whose proxies may have, unknown to us, routes that wait for them.
-    pub fn take_fleets_to_ask(&mut self) -> BTreeSet<Name> {
-        std::mem::take(&mut self.followers.to_ask)
+    /// Takes the fleets with new unconfirmed routes. Their proxies may already have accepted those
+    /// routes, so the caller must check the fleets' ACKs.
+    pub fn take_fleets_to_check(&mut self) -> BTreeSet<Name> {
+        std::mem::take(&mut self.pending_routes.fleets_to_check)
     }
 
-    /// Whether routes on a port wait for [`Self::confirm`].
-    pub fn awaits(&self, fleet: &Name, port: crate::ir::Port) -> bool {
-        self.followers.awaits(fleet, port)
+    /// Whether any route on a port is waiting for [`Self::confirm`].
+    pub fn has_unconfirmed_routes(&self, fleet: &Name, port: crate::ir::Port) -> bool {
+        self.pending_routes.has_unconfirmed(fleet, port)
     }
 
-    /// Records that a proxy has all of a port's current routes.
+    /// Records that a proxy has accepted all the current routes of a port.
     pub fn confirm(&mut self, fleet: &Name, port: crate::ir::Port) {
-        self.stale.extend(self.followers.confirm(fleet, port));
+        self.stale.extend(self.pending_routes.confirm(fleet, port));
     }
 
-    pub fn verdict(&self, slot: &Slot) -> Option<&Verdict> {
-        self.verdicts.get(slot)
+    pub fn programmed_state(&self, slot: &ListenerSlot) -> Option<&ProgrammedState> {
+        self.programmed_states.get(slot)
     }
 
-    /// Records the verdict on the listener that `owner` has at `slot`, or that it has gone.
-    pub fn set_verdict(&mut self, slot: &Slot, owner: &Key, verdict: Option<Verdict>) {
-        if self.verdicts.get(slot) != verdict.as_ref() {
-            self.stale.extend(self.followers.on(slot).chain([owner]).cloned());
-            match verdict {
-                Some(verdict) => self.verdicts.insert(slot.clone(), verdict),
-                None => self.verdicts.remove(slot),
+    /// Records the state of the listener that `owner` has at `slot`. `None` means that the listener
+    /// is gone.
+    pub fn set_programmed_state(
+        &mut self,
+        slot: &ListenerSlot,
+        owner: &Key,
+        state: Option<ProgrammedState>,
+    ) {
+        if self.programmed_states.get(slot) != state.as_ref() {
+            self.stale.extend(self.pending_routes.attached_to(slot).chain([owner]).cloned());
+            match state {
+                Some(state) => self.programmed_states.insert(slot.clone(), state),
+                None => self.programmed_states.remove(slot),
             };
         }
     }
 
-    /// Replaces the routes and policies that the proxies of `fleet` refuse.
-    pub fn set_refused_objects(&mut self, fleet: &Name, refused: BTreeMap<Key, String>) {
-        let gone = self.refused_objects.extract_if(.., |(_, it), _| it == fleet);
+    /// Replaces the set of routes and policies that the proxies of `fleet` reject.
+    pub fn set_rejected_objects(&mut self, fleet: &Name, rejected: BTreeMap<Key, String>) {
+        let gone = self.rejected_objects.extract_if(.., |(_, it), _| it == fleet);
         self.stale.extend(gone.map(|((route, _), _)| route));
-        for (route, message) in refused {
+        for (route, message) in rejected {
             self.stale.insert(route.clone());
-            self.refused_objects.insert((route, fleet.clone()), message);
+            self.rejected_objects.insert((route, fleet.clone()), message);
         }
     }
 
-    /// Brings the rows up to date, and returns each one that was redone with its predecessor.
-    pub fn settle(&mut self, now: Timestamp) -> Vec<(Option<Arc<Row>>, Arc<Row>)> {
-        shrink::release(&mut self.reports);
-        // Routes go first, since listeners count them.
-        let (mut stale, mut redone) = (std::mem::take(&mut self.stale), Vec::new());
+    /// Recomputes every stale status, and returns each as a (previous, new) pair.
+    pub fn recompute(
+        &mut self,
+        now: Timestamp,
+    ) -> Vec<(Option<Arc<ObjectStatus>>, Arc<ObjectStatus>)> {
+        shrink::shrink_if_sparse(&mut self.reports);
+        // Routes go first, because a listener's `attachedRoutes` depends on their status.
+        let (mut stale, mut updated) = (std::mem::take(&mut self.stale), Vec::new());
         let has_listeners =
             |key: &Key| self.reports.get(key).is_some_and(|it| !it.1.status.listeners.is_empty());
         let mut owners: BTreeSet<_> = stale.extract_if(.., has_listeners).collect();
         for key in stale {
-            redone.extend(self.redo(key, now));
+            updated.extend(self.recompute_object(key, now));
         }
         owners.append(&mut self.stale);
         for key in owners {
-            redone.extend(self.redo(key, now));
+            updated.extend(self.recompute_object(key, now));
         }
-        redone
+        updated
     }
 
-    fn redo(&mut self, key: Key, now: Timestamp) -> Option<(Option<Arc<Row>>, Arc<Row>)> {
-        let before = self.rows.remove(&key);
+    fn recompute_object(
+        &mut self,
+        key: Key,
+        now: Timestamp,
+    ) -> Option<(Option<Arc<ObjectStatus>>, Arc<ObjectStatus>)> {
+        let before = self.statuses.remove(&key);
         let after = self.reports.get(&key).cloned().map(|(entry, report)| {
             let stored = before.as_ref().map(|row| &*row.status);
             let status = self.complete(&entry, &report).merge(stored, entry.generation, now);
-            Arc::new(Row {
+            Arc::new(ObjectStatus {
                 entry,
-                status: self.recent.share(status),
+                status: self.interner.intern(status),
                 notes: report.notes.clone(),
                 ownership: report.ownership,
             })
@@ -198,10 +219,11 @@ impl Board {
             }
         }
         let after = after?;
-        self.rows.insert(key, after.clone());
+        self.statuses.insert(key, after.clone());
         Some((before, after))
     }
 
+    /// Adds `step` to the use count of each policy and backend that `report` uses.
     fn count_uses(&mut self, report: &Report, step: isize) {
         for (used, gateway) in &report.uses {
             self.stale.insert(used.clone());
@@ -215,35 +237,42 @@ impl Board {
         }
     }
 
+    /// Builds an object's full status from its report and the state in this store.
     fn complete(&self, entry: &Entry, report: &Report) -> Status {
         let mut status = report.status.clone();
         self.complete_listeners(&entry.key, &mut status);
         for parent in &mut status.parents {
             self.complete_parent(&entry.key, parent);
             parent.conditions.extend(
-                report.follows_proxies.then(|| self.programmed(&entry.key, &parent.attached)),
+                report
+                    .reports_programmed
+                    .then(|| self.route_programmed_condition(&entry.key, &parent.attached)),
             );
         }
         let gateways = self.ancestors.get(&entry.key).into_iter().flat_map(BTreeMap::keys);
         status.ancestors.extend(gateways.take(MAX_ANCESTORS).map(|gateway| AncestorStatus {
             ancestor_ref: (&ParentRef::to(gateway)).into(),
             controller_name: self.controller.clone(),
-            conditions: report.for_ancestors.clone(),
+            conditions: report.ancestor_conditions.clone(),
         }));
-        let refused = self.refused_objects.range((entry.key.clone(), Name::default())..).next();
-        if let Some((_, words)) = refused.filter(|((key, _), _)| *key == entry.key) {
-            let refusal = Refusal::new(REFUSED_BY_PROXY, words);
-            status.ancestors.iter_mut().for_each(|it| refuse(&mut it.conditions, &refusal));
+        let rejected = self.rejected_objects.range((entry.key.clone(), Name::default())..).next();
+        if let Some((_, error_detail)) = rejected.filter(|((key, _), _)| *key == entry.key) {
+            let refusal = Refusal::new(REFUSED_BY_PROXY, error_detail);
+            status
+                .ancestors
+                .iter_mut()
+                .for_each(|it| set_not_accepted(&mut it.conditions, &refusal));
         }
-        // With no Gateway to state it for, a mistake would otherwise go unseen.
+        // A policy or backend that no Gateway uses has no ancestors to report its errors under, so
+        // they go in the top-level conditions.
         if status.ancestors.is_empty()
-            && !report.is_for_any_controller
-            && report.for_ancestors.iter().any(Condition::is_failure)
+            && !report.is_shared_with_other_controllers
+            && report.ancestor_conditions.iter().any(Condition::is_failure)
         {
-            status.conditions.extend(report.for_ancestors.iter().cloned());
+            status.conditions.extend(report.ancestor_conditions.iter().cloned());
         }
-        hosting::fold(&mut status);
-        show_fault(entry, &mut status);
+        hosting::fold_http_proxy_conditions(&mut status);
+        report_validation_error(entry, &mut status);
         status
     }
 
@@ -253,10 +282,10 @@ impl Board {
             let id = (owner.clone(), listener.name.clone());
             listener.attached_routes = self.attached_routes.get(&id).copied().unwrap_or(0);
             let programmed = listener.outcome.as_ref().map_or_else(
-                |refusal| Condition::unless(PROGRAMMED, Some(refusal)),
-                |slot| self.verdict_on(slot),
+                |refusal| Condition::true_unless(PROGRAMMED, Some(refusal)),
+                |slot| self.listener_programmed_condition(slot),
             );
-            if programmed.status != Truth::True {
+            if programmed.status != ConditionStatus::True {
                 unprogrammed.push((
                     listener.name.clone(),
                     listener.outcome.is_ok(),
@@ -267,90 +296,110 @@ impl Board {
         }
         if !status.listeners.is_empty()
             && status.hosting.is_none()
-            && status.condition(Subject::Whole, PROGRAMMED).is_none()
+            && status.condition(ConditionScope::Object, PROGRAMMED).is_none()
         {
-            status.conditions.push(summarise(status.listeners.len(), &unprogrammed));
+            status.conditions.push(summarise_listeners(status.listeners.len(), &unprogrammed));
         }
     }
 
-    fn verdict_on(&self, slot: &Slot) -> Condition {
-        match self.verdicts.get(slot) {
-            Some(Verdict::Programmed) => Condition::unless(PROGRAMMED, None),
-            Some(Verdict::Failed(refusal)) => Condition::unless(PROGRAMMED, Some(refusal)),
-            Some(Verdict::Unknown(why)) => unknown(why),
-            None => unknown("It would be served; no proxy was asked"),
+    fn listener_programmed_condition(&self, slot: &ListenerSlot) -> Condition {
+        match self.programmed_states.get(slot) {
+            Some(ProgrammedState::Programmed) => Condition::true_unless(PROGRAMMED, None),
+            Some(ProgrammedState::Failed(refusal)) => {
+                Condition::true_unless(PROGRAMMED, Some(refusal))
+            }
+            Some(ProgrammedState::Unknown(why)) => unknown(why),
+            None => unknown("The configuration is valid, but has not been sent to a proxy"),
         }
     }
 
-    /// A route is programmed when it is on each of its listeners that is served.
-    fn programmed(&self, route: &Key, attached: &[Attachment]) -> Condition {
-        let each =
-            attached.iter().flat_map(|it| &it.slot).map(|slot| match self.verdict_on(slot) {
-                it if it.status == Truth::True && !self.followers.is_confirmed(route, slot) => {
+    /// Returns a route's `Programmed` condition, which is `True` once the route is confirmed on
+    /// every served listener that it is attached to.
+    fn route_programmed_condition(&self, route: &Key, attached: &[Attachment]) -> Condition {
+        let each = attached.iter().flat_map(|it| &it.slot).map(|slot| {
+            match self.listener_programmed_condition(slot) {
+                it if it.status == ConditionStatus::True
+                    && !self.pending_routes.is_confirmed(route, slot) =>
+                {
                     unknown("No proxy has accepted it yet")
                 }
                 it => it,
-            });
-        let worst = each.min_by_key(|it| (it.status != Truth::False, it.status == Truth::True));
-        worst.unwrap_or_else(|| Condition::new(PROGRAMMED, Truth::False, "Invalid", ""))
+            }
+        });
+        let worst = each.min_by_key(|it| {
+            (it.status != ConditionStatus::False, it.status == ConditionStatus::True)
+        });
+        worst.unwrap_or_else(|| {
+            Condition::new(
+                PROGRAMMED,
+                ConditionStatus::False,
+                "Invalid",
+                "The route is not attached to any listener that is served",
+            )
+        })
     }
 
+    /// Sets `Accepted` to `False` and detaches the route if the parent's proxies reject the route.
     fn complete_parent(&self, route: &Key, parent: &mut ParentStatus) {
         let mut fleets = parent.attached.iter().flat_map(|it| &it.slot).map(|slot| &slot.fleet);
-        let words = fleets.find_map(|it| self.refused_objects.get(&(route.clone(), it.clone())));
-        if let Some(words) = words {
-            let refusal = Refusal::new(REFUSED_BY_PROXY, words);
-            refuse(&mut parent.conditions, &refusal);
+        let error_detail =
+            fleets.find_map(|it| self.rejected_objects.get(&(route.clone(), it.clone())));
+        if let Some(error_detail) = error_detail {
+            let refusal = Refusal::new(REFUSED_BY_PROXY, error_detail);
+            set_not_accepted(&mut parent.conditions, &refusal);
             parent.attached.clear();
         }
     }
 }
 
 fn unknown(why: &'static str) -> Condition {
-    Condition::new(PROGRAMMED, Truth::Unknown, PENDING, why)
+    Condition::new(PROGRAMMED, ConditionStatus::Unknown, PENDING, why)
 }
 
-/// A Gateway or ListenerSet is programmed when one of its listeners is, and says which are not.
-/// Each of `unprogrammed` has its name, whether it is served, and its own condition.
-fn summarise(listeners: usize, unprogrammed: &[(Name, bool, Condition)]) -> Condition {
+/// Returns the `Programmed` condition of a Gateway or ListenerSet. It is `True` if at least one
+/// listener is programmed, and its message lists the listeners that are not.
+///
+/// Each entry of `unprogrammed` is a listener's name, whether it is served, and its own condition.
+fn summarise_listeners(listeners: usize, unprogrammed: &[(Name, bool, Condition)]) -> Condition {
     let names: Vec<_> = unprogrammed.iter().map(|(name, ..)| &**name).collect();
     let message = format!("Listeners that are not programmed: {}", names.join(", "));
     let mut served = unprogrammed.iter().filter(|(_, served, _)| *served).map(|(.., it)| it);
     if unprogrammed.is_empty() {
-        Condition::unless(PROGRAMMED, None)
+        Condition::true_unless(PROGRAMMED, None)
     } else if unprogrammed.len() < listeners {
-        Condition::new(PROGRAMMED, Truth::True, PROGRAMMED, message)
-    } else if let Some(pending) = served.clone().find(|it| it.status == Truth::Unknown) {
+        Condition::new(PROGRAMMED, ConditionStatus::True, PROGRAMMED, message)
+    } else if let Some(pending) = served.clone().find(|it| it.status == ConditionStatus::Unknown) {
         pending.clone()
     } else {
         let reason = served.next().map_or("ListenersNotValid", |failed| failed.reason);
-        Condition::new(PROGRAMMED, Truth::False, reason, message)
+        Condition::new(PROGRAMMED, ConditionStatus::False, reason, message)
     }
 }
 
-/// States that the object's newest version is invalid, wherever its kind states acceptance.
-fn show_fault(entry: &Entry, status: &mut Status) {
-    let Some(fault) = &entry.fault else { return };
-    let tail = if entry.sound { " (the last valid version stays in effect)" } else { "" };
-    let message = format!("{fault}{tail}");
+/// If the object's newest version is invalid, reports the error in every `Accepted` condition: per
+/// parent, per ancestor, or else at the top level.
+fn report_validation_error(entry: &Entry, status: &mut Status) {
+    let Some(error) = &entry.error else { return };
+    let tail = if entry.has_valid_spec { " (the last valid version stays in effect)" } else { "" };
+    let message = format!("{error}{tail}");
     let refusal = |reason| Refusal::new(if entry.is_deferred { PENDING } else { reason }, &message);
     if status.parents.is_empty() && status.ancestors.is_empty() {
-        refuse(&mut status.conditions, &refusal("Invalid"));
+        set_not_accepted(&mut status.conditions, &refusal("Invalid"));
     }
     for parent in &mut status.parents {
-        refuse(&mut parent.conditions, &refusal("UnsupportedValue"));
+        set_not_accepted(&mut parent.conditions, &refusal("UnsupportedValue"));
     }
     for ancestor in &mut status.ancestors {
-        refuse(&mut ancestor.conditions, &refusal("Invalid"));
+        set_not_accepted(&mut ancestor.conditions, &refusal("Invalid"));
     }
 }
 
-fn refuse(conditions: &mut Vec<Condition>, refusal: &Refusal) {
+fn set_not_accepted(conditions: &mut Vec<Condition>, refusal: &Refusal) {
     conditions.retain(|it| it.kind != ACCEPTED && it.kind != PARTIALLY_INVALID);
-    conditions.insert(0, Condition::unless(ACCEPTED, Some(refusal)));
+    conditions.insert(0, Condition::true_unless(ACCEPTED, Some(refusal)));
 }
 
-fn attachments(row: Option<&Row>) -> BTreeSet<(Key, Name)> {
+fn attachments(row: Option<&ObjectStatus>) -> BTreeSet<(Key, Name)> {
     let attached = row.iter().flat_map(|row| &row.status.parents).flat_map(|it| &it.attached);
     attached.map(|it| (it.owner.clone(), it.listener.clone())).collect()
 }

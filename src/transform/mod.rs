@@ -1,15 +1,20 @@
-//! Lowers objects into the IR, and reports on them in the same pass.
+//! Turns objects into the intermediate representation (IR), and computes their status in the same
+//! pass.
 //!
 //! ```text
 //! store ─► Transformer, one run per object ─► ir::Item, status::Report
-//!              │ asks
+//!              │ Context::query
 //!              ▼
-//!          Query, one run per question, shared (a fleet's listeners, a certificate, ...)
+//!          Query, cached and shared between objects (a fleet's listeners, a certificate, ...)
 //! ```
 //!
-//! Both are pure functions of what they read through a [`Context`]. The [`Graph`] records those
-//! reads and redoes only the runs whose input changed. Nothing here does I/O, and the time is
-//! an input like any other.
+//! A [`Transformer`] and a query are both pure functions of what they read through a [`Context`].
+//! The [`Graph`] records those reads, and reruns only the functions whose inputs changed. Nothing
+//! here does I/O, and the current time is an input like any other.
+//!
+//! [`engine`] runs the transformers. [`gateway`], [`route`], [`ingress`], [`api`] and [`edge`] have
+//! the transformers of the built-in kinds, and [`custom`] has the API for third-party kinds. They
+//! share [`backend`], [`credentials`], [`feature`], [`permission`] and [`policy`].
 
 mod api;
 mod backend;
@@ -33,47 +38,50 @@ pub use engine::{context::Context, registry::Registry};
 
 use crate::resource::{Name, Object, Resource};
 
-/// What the operator has decided for the whole process.
+/// Process-wide settings that transformers can read, mostly from command-line flags.
 #[derive(Clone, Default)]
 pub(crate) struct Settings {
+    /// The `controllerName` of the GatewayClasses that this process handles.
     pub controller: Name,
-    /// Where the proxies of merged Gateways run, in a cluster.
+    /// The Kubernetes namespace in which the proxies of merged Gateways run.
     pub namespace: Name,
     /// Whether an ExternalName Service in a cluster may be a backend.
     pub allows_external_names: bool,
     /// Whether a Backend in a cluster may have loopback and link-local addresses.
     pub allows_local_backends: bool,
-    pub implied_gateway: Implied,
-    /// What this process listens on. A proxy calls as our own user, so none of it may be a backend.
+    pub default_gateway_mode: DefaultGatewayMode,
+    /// The addresses that this process listens on. None may be a backend, because a local proxy
+    /// connects as the same OS user as Chancery and would be trusted.
     pub own_addresses: Vec<SocketAddr>,
-    /// The one among them that asks for passwords, and that the operator may put behind a Gateway.
-    pub api_with_users: Option<SocketAddr>,
-    /// Whether all fleets' proxies are on this machine, and so share its ports.
+    /// The management API's address, if the API requires passwords. It is the only one of
+    /// `own_addresses` that the operator may put behind a Gateway.
+    pub authenticated_api_address: Option<SocketAddr>,
+    /// Whether Chancery runs the Envoys of all fleets on this machine, where they share its ports.
     pub runs_envoys: bool,
-    /// The environment, which templates in files can read.
+    /// The environment variables, all of which templates in files can read.
     pub environment: BTreeMap<String, String>,
-    /// The variables that templates from other sources can read too.
+    /// The names of the environment variables that templates from other sources can read too.
     pub shared_variables: Vec<String>,
 }
 
-/// When the Gateway `default/default` exists although no source has it.
+/// When Chancery creates the Gateway `default/default` if no source defines it.
 #[derive(Clone, Copy, Default, PartialEq)]
-pub(crate) enum Implied {
-    /// While an API names no other.
+pub(crate) enum DefaultGatewayMode {
+    /// Only while an API object (such as a RestApi) references no other Gateway.
     #[default]
     OnDemand,
     Always,
     Never,
 }
 
-/// Lowers objects of one kind. Register it with [`Registry::with`].
+/// Turns objects of one kind into proxy configuration. Register it with [`Registry::with`].
 pub trait Transformer: Send + Sync + 'static {
     /// The `spec` of the kind.
     type Resource: Resource;
 
-    /// States what `object` stands for.
+    /// Emits the configuration and status of `object` through `cx`.
     ///
-    /// This runs again whenever the object changes, or anything that it reached through `cx`
-    /// does. It must depend on nothing else: not on the time, a file or an earlier call.
+    /// This runs again whenever the object changes, or anything that it read through `cx`
+    /// changes. It must depend on nothing else: not on the time, a file or an earlier call.
     fn transform(&self, object: Object<'_, Self::Resource>, cx: &mut Context<'_>);
 }

@@ -1,4 +1,5 @@
-//! Who may refer or attach to what across namespaces.
+//! Permission checks across namespaces: [`check_reference`] for ReferenceGrants, and
+//! [`allows_namespace`] for `allowedRoutes` and `allowedListeners`.
 
 use super::Context;
 use crate::{
@@ -10,12 +11,13 @@ use crate::{
     status::Refusal,
 };
 
-/// Requires that `to` is in the namespace of `from`, in none, or granted to it.
+/// Checks that `from` may reference `to`: `to` must be in the same namespace, be cluster-scoped,
+/// or be covered by a ReferenceGrant.
 pub(super) fn check_reference(cx: &mut Context<'_>, from: &Key, to: &Key) -> Result<(), Refusal> {
     if to.namespace.is_empty() || to.namespace == from.namespace {
         return Ok(());
     }
-    let grants = cx.filed::<ReferenceGrant>(&Key::cluster_scoped(Namespace::KIND, &to.namespace));
+    let grants = cx.indexed::<ReferenceGrant>(&Key::cluster_scoped(Namespace::KIND, &to.namespace));
     if grants.iter().any(|grant| grant.spec().permits(from, to)) {
         return Ok(());
     }
@@ -24,24 +26,24 @@ pub(super) fn check_reference(cx: &mut Context<'_>, from: &Key, to: &Key) -> Res
     Err(Refusal::new("RefNotPermitted", message))
 }
 
-/// Whether an object in the namespace `home` that allows `allowed` admits one from `namespace`.
-pub(super) fn admits(
+/// Whether an object in `namespace` may attach to a parent in `parent_namespace`, whose
+/// `allowedRoutes` or `allowedListeners` has `allowed`.
+pub(super) fn allows_namespace(
     cx: &mut Context<'_>,
     allowed: &Namespaces,
-    home: &Name,
+    parent_namespace: &Name,
     namespace: &Name,
 ) -> bool {
     match allowed {
         Namespaces::All => true,
         Namespaces::None => false,
-        Namespaces::Same => home == namespace,
+        Namespaces::Same => parent_namespace == namespace,
         Namespaces::Selected(selector) => {
             let object = cx.get::<Namespace>(&Key::cluster_scoped(Namespace::KIND, namespace));
-            // An API server puts this label on every namespace.
-            selector.matches(|label| match label {
-                "kubernetes.io/metadata.name" => Some(namespace),
-                _ => object.as_ref().ok()?.entry.labels.get(label),
-            })
+            // Kubernetes puts this label on every namespace, so it matches outside a cluster too.
+            let name_label = ("kubernetes.io/metadata.name", &**namespace);
+            let labels = object.iter().flat_map(|it| it.entry.labels.iter());
+            selector.matches(labels.chain([name_label]))
         }
     }
 }

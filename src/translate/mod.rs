@@ -1,12 +1,18 @@
-//! Turns the IR into Envoy's resources. This is the only module that names them.
+//! Translates the IR into Envoy's xDS resources. No other module builds Envoy's config messages.
 //!
 //! ```text
-//! ir::Listener, ir::Route ─► Port ─► listener, route table, TCP filters ─┐ need
-//! ir::Backend, Endpoints, Secret ─► Pool ─► clusters, endpoints, secrets ◄┘
+//! ir::Listener, ir::Route ─► PortState ─► listener, route tables, ECDS configs ─┐ reference
+//! ir::Backend, Endpoints, Secret ─► SharedResources ─► clusters, EDS, secrets ◄─┘
 //! ```
 //!
-//! A fleet's snapshot holds its ports' resources and what those need from the pool, so it names
-//! nothing that it lacks. Nothing here does I/O or reads a clock.
+//! [`Translator`] applies IR changes and publishes one snapshot per fleet. A snapshot holds the
+//! resources of the fleet's ports and every shared resource that those reference, so it has no
+//! dangling references. Nothing here does I/O or reads a clock.
+//!
+//! - [`cache`] keeps the state between translations, so that only what changed is encoded again.
+//! - [`listener`], [`route`], [`http`], [`cluster`] and [`tls`] build the Envoy messages.
+//! - [`proto`] encodes the messages deterministically, validates them, and prints them as JSON.
+//! - [`bootstrap`] writes Envoy's bootstrap file.
 
 pub(crate) mod bootstrap;
 mod cache;
@@ -23,228 +29,255 @@ use std::{
     sync::Arc,
 };
 
-pub(crate) use cache::port::Port;
-use cache::snapshot_builder::{Assembly, Pool};
+pub(crate) use cache::port::PortState;
+use cache::snapshot_builder::{SharedResources, SnapshotBuilder};
 pub(crate) use cluster::empty_endpoints;
-pub(crate) use http::bridge as bridge_extension;
+pub(crate) use http::transitional_jwt_config as transitional_ecds_config;
 pub(crate) use listener::{
     drain::{Drain, drains},
     forwarded_headers::removed_headers,
-    validation::{Suspect, TRIAL_PREFIX, trial_name},
+    probe::{PROBE_LISTENER_PREFIX, QuarantineCandidate, probe_listener_name},
 };
-use listener::{tcp_udp, telemetry, validation};
-use proto::constraints::Culprit;
+use listener::{probe, tcp_udp, telemetry};
+use proto::constraints::ViolationSource;
 pub(crate) use proto::json;
 pub(crate) use route::{
-    host_routes::Site,
+    host_routes::HostRoutes,
     paths::{PathChecks, Reason as PathReason},
 };
-use route::{scope, scope::Layout, shadowed};
+use route::{scope, scope::RouteTableLayout, shadowed};
 
 use crate::{
-    ir::{self, Changes, Item, Name, Slot},
+    ir::{self, Changes, Item, ListenerSlot, Name},
     resource::Key,
-    snapshot::{Fleets, Id, Resource, Type},
+    snapshot::{FleetSnapshots, Resource, ResourceId, ResourceType},
     status::Rejections,
 };
 
+/// Incrementally translates IR changes into one xDS snapshot per fleet.
 #[derive(Default)]
 pub(crate) struct Translator {
-    pool: Pool,
+    shared_resources: SharedResources,
     fleets: HashMap<Name, Fleet>,
-    holds: HashMap<Name, usize>,
-    /// The UIDs of the Gateways that fleets belong to, each with how many objects say so.
+    /// The fleets that are on hold, each with its number of [`Item::Hold`] items. Such a fleet has
+    /// invalid settings, so its previous snapshot stays published.
+    hold_counts: HashMap<Name, usize>,
+    /// For each fleet, the UID of the Gateway that owns it, and a reference count.
     owners: HashMap<Name, (Name, usize)>,
+    /// The strings to redact from output, each with a reference count.
     confidential: HashMap<Name, usize>,
     /// The fleets that have changed since the last call of `publish`.
-    touched: BTreeSet<Name>,
-    published: Fleets,
+    changed_fleets: BTreeSet<Name>,
+    published: FleetSnapshots,
 }
 
+/// The translation state of one fleet.
 #[derive(Default)]
 struct Fleet {
-    ports: BTreeMap<ir::Port, Port>,
-    /// The port and the addresses on which it serves its metrics.
+    ports: BTreeMap<ir::Port, PortState>,
+    /// The port and addresses of the fleet's metrics listener, if it has one.
     metrics: Option<(u16, Vec<IpAddr>)>,
-    assembly: Assembly,
+    snapshot_builder: SnapshotBuilder,
 }
 
 impl Fleet {
-    fn rebuild(&mut self, pool: &mut Pool) {
-        for (id, resource) in self.ports.values_mut().flat_map(Port::rebuild) {
-            self.assembly.put(&id, resource, pool);
+    /// Encodes the changed resources of each port, and the metrics listener, into the snapshot.
+    fn rebuild(&mut self, shared_resources: &mut SharedResources) {
+        for (id, resource) in self.ports.values_mut().flat_map(PortState::rebuild) {
+            self.snapshot_builder.put(&id, resource, shared_resources);
         }
         self.ports.retain(|_, port| !port.is_empty());
 
-        let listener = self.ports.values().flat_map(Port::listeners).next();
-        let wanted =
-            listener.and_then(|it| Some((it.fleet.metrics_port?, it.settings.addresses.clone())));
-        if wanted != self.metrics {
-            let gone = std::mem::replace(&mut self.metrics, wanted.clone());
-            for (socket, is_wanted) in [(gone, false), (wanted, true)] {
+        let listener = self.ports.values().flat_map(PortState::listeners).next();
+        let desired = listener
+            .and_then(|it| Some((it.fleet_settings.metrics_port?, it.settings.addresses.clone())));
+        if desired != self.metrics {
+            let previous = std::mem::replace(&mut self.metrics, desired.clone());
+            for (socket, is_desired) in [(previous, false), (desired, true)] {
                 let Some((port, addresses)) = socket else { continue };
                 let resource = telemetry::metrics_listener(port, &addresses);
-                let id = Id::new(Type::Listener, resource.name.clone());
-                self.assembly.put(&id, is_wanted.then_some(resource), pool);
+                let id = ResourceId::new(ResourceType::Listener, resource.name.clone());
+                self.snapshot_builder.put(&id, is_desired.then_some(resource), shared_resources);
             }
         }
     }
 }
 
 impl Translator {
+    /// Records added and removed IR items. Nothing is encoded until [`Self::publish`].
     pub fn apply(&mut self, changes: &Changes) {
         for item in &changes.removed {
             match item {
-                Item::Hold(fleet) => self.hold(fleet, -1),
-                Item::Proxies(proxies) => self.note_owner(proxies, -1),
-                Item::Listener(listener) => self.port(&listener.slot).remove_listener(listener),
-                Item::Route(route) => self.port(&route.slot).remove_route(route),
-                Item::Confidential(text) => count(&mut self.confidential, text, -1),
-                _ => self.pool.remove(item),
+                Item::HoldFleet(fleet) => self.count_hold(fleet, -1),
+                Item::ProxyInfrastructure(proxies) => self.count_owner(proxies, -1),
+                Item::Listener(listener) => self.port_mut(&listener.slot).remove_listener(listener),
+                Item::Route(route) => self.port_mut(&route.slot).remove_route(route),
+                Item::Confidential(text) => adjust_ref_count(&mut self.confidential, text, -1),
+                _ => self.shared_resources.remove(item),
             }
         }
         for item in &changes.added {
             match item {
-                Item::Hold(fleet) => self.hold(fleet, 1),
-                Item::Proxies(proxies) => self.note_owner(proxies, 1),
-                Item::Listener(listener) => self.port(&listener.slot).add_listener(listener),
-                Item::Route(route) => self.port(&route.slot).add_route(route),
-                Item::Confidential(text) => count(&mut self.confidential, text, 1),
-                _ => self.pool.add(item),
+                Item::HoldFleet(fleet) => self.count_hold(fleet, 1),
+                Item::ProxyInfrastructure(proxies) => self.count_owner(proxies, 1),
+                Item::Listener(listener) => self.port_mut(&listener.slot).add_listener(listener),
+                Item::Route(route) => self.port_mut(&route.slot).add_route(route),
+                Item::Confidential(text) => adjust_ref_count(&mut self.confidential, text, 1),
+                _ => self.shared_resources.add(item),
             }
         }
     }
 
-    /// Encodes what has changed. Returns all snapshots, and the fleets that may differ in them.
-    pub fn publish(&mut self) -> (&Fleets, BTreeSet<Name>) {
-        let renewed = self.pool.take_renewed();
-        let mut touched = std::mem::take(&mut self.touched);
+    /// Encodes what has changed. Returns all snapshots, and the names of the fleets whose snapshot
+    /// may have changed.
+    pub fn publish(&mut self) -> (&FleetSnapshots, BTreeSet<Name>) {
+        let updated = self.shared_resources.take_updated();
+        let mut changed_fleets = std::mem::take(&mut self.changed_fleets);
         for (name, fleet) in &mut self.fleets {
-            if touched.contains(name) {
-                fleet.rebuild(&mut self.pool);
+            if changed_fleets.contains(name) {
+                fleet.rebuild(&mut self.shared_resources);
             }
-            if fleet.assembly.renew(&renewed, &mut self.pool) {
-                touched.insert(name.clone());
+            if fleet.snapshot_builder.refresh_shared(&updated, &mut self.shared_resources) {
+                changed_fleets.insert(name.clone());
             }
         }
 
-        for name in &touched {
+        for name in &changed_fleets {
             if self.fleets.get(name).is_some_and(|fleet| fleet.ports.is_empty()) {
                 self.fleets.remove(name);
             }
             let published = &mut self.published.0;
             match self.fleets.get(name) {
-                _ if self.holds.contains_key(name) => {
-                    // What an earlier Gateway of this name had is not for the present one's proxies.
+                _ if self.hold_counts.contains_key(name) => {
+                    // Keep the previous snapshot, unless it belongs to an earlier Gateway of the
+                    // same name: the current Gateway's proxies must not receive that one.
                     let owner = self.owners.get(name).map(|(uid, _)| uid);
                     published
                         .entry(name.clone())
                         .or_default()
-                        .take_if(|it| it.owner.as_ref() != owner);
+                        .take_if(|it| it.gateway_uid.as_ref() != owner);
                 }
                 Some(fleet) => {
-                    let mut snapshot = fleet.assembly.snapshot().clone();
-                    snapshot.owner = self.owners.get(name).map(|(uid, _)| uid.clone());
+                    let mut snapshot = fleet.snapshot_builder.snapshot().clone();
+                    snapshot.gateway_uid = self.owners.get(name).map(|(uid, _)| uid.clone());
                     published.insert(name.clone(), Some(Arc::new(snapshot)));
                 }
                 None => drop(published.remove(name)),
             }
         }
-        (&self.published, touched)
+        (&self.published, changed_fleets)
     }
 
-    /// The listeners of a fleet.
     pub fn listeners(&self, fleet: &str) -> impl Iterator<Item = &Arc<ir::Listener>> {
-        self.ports(fleet).flat_map(Port::listeners)
+        self.ports(fleet).flat_map(PortState::listeners)
     }
 
-    /// The routes of a fleet.
     pub fn routes(&self, fleet: &str) -> impl Iterator<Item = &Arc<ir::Route>> {
-        self.ports(fleet).flat_map(Port::routes)
+        self.ports(fleet).flat_map(PortState::routes)
     }
 
-    /// Has the fleet's proxies check `suspects` without serving them, as a listener named `name`
-    /// that binds no port. With no suspects, that listener goes.
-    pub fn set_trial(&mut self, fleet: &Name, name: &Name, suspects: &[Suspect]) {
-        let resource = (!suspects.is_empty()).then(|| validation::trial(name, suspects));
+    /// Sends `candidates` to the fleet's proxies in a probe listener called `name`. It binds no
+    /// port, so Envoy validates them without serving them. An empty list removes the listener.
+    pub fn set_probe_listener(
+        &mut self,
+        fleet: &Name,
+        name: &Name,
+        candidates: &[QuarantineCandidate],
+    ) {
+        let resource = (!candidates.is_empty()).then(|| probe::probe_listener(name, candidates));
         if let Some(it) = self.fleets.get_mut(fleet) {
-            it.assembly.put(&Id::new(Type::Listener, name.clone()), resource, &mut self.pool);
-            self.touched.insert(fleet.clone());
+            it.snapshot_builder.put(
+                &ResourceId::new(ResourceType::Listener, name.clone()),
+                resource,
+                &mut self.shared_resources,
+            );
+            self.changed_fleets.insert(fleet.clone());
         }
     }
 
-    /// Serves `route` in place of the one with the same source, listener and hostnames.
-    pub fn substitute(&mut self, route: &Arc<ir::Route>) {
-        self.port(&route.slot).add_route(route);
+    /// Replaces the route that has the same source, listener and hostnames as `route`.
+    pub fn replace_route(&mut self, route: &Arc<ir::Route>) {
+        self.port_mut(&route.slot).add_route(route);
     }
 
-    /// Serves `listener` in place of the one at its slot.
-    pub fn substitute_listener(&mut self, listener: &Arc<ir::Listener>) {
-        self.port(&listener.slot).add_listener(listener);
+    /// Replaces the listener that has the same fleet, port and hostname as `listener`.
+    pub fn replace_listener(&mut self, listener: &Arc<ir::Listener>) {
+        self.port_mut(&listener.slot).add_listener(listener);
     }
 
-    /// What a fleet is not sent, because it breaks a constraint of Envoy's API.
+    /// The objects and listeners whose configuration is not sent to `fleet`, because it violates a
+    /// validation constraint of Envoy's API.
     pub fn violations(&self, fleet: &str) -> Rejections {
         let mut all = Rejections::default();
-        let message = |cause: &str| format!("Envoy would refuse it: {cause}");
-        for violation in self.ports(fleet).flat_map(Port::violations) {
-            match &violation.culprit {
-                Culprit::Route(key) => all.objects.insert(key.clone(), message(&violation.cause)),
-                Culprit::Listener(slot) => {
+        let message =
+            |cause: &str| format!("Envoy would reject the generated configuration: {cause}");
+        for violation in self.ports(fleet).flat_map(PortState::violations) {
+            match &violation.source {
+                ViolationSource::Route(key) => {
+                    all.objects.insert(key.clone(), message(&violation.cause))
+                }
+                ViolationSource::Listener(slot) => {
                     all.listeners.insert(slot.clone(), message(&violation.cause))
                 }
             };
         }
-        for (id, cause) in self.pool.violations() {
+        for (id, cause) in self.shared_resources.violations() {
             let routes = self.routes(fleet).filter(|it| it.backends().contains(&&id.name));
             all.objects.extend(routes.map(|it| (it.source.clone(), message(cause))));
-            let listeners = self.listeners(fleet).filter(|it| resources_of(it).contains(id));
+            let listeners =
+                self.listeners(fleet).filter(|it| listener_resource_ids(it).contains(id));
             all.listeners.extend(listeners.map(|it| (it.slot.clone(), message(cause))));
         }
         all
     }
 
-    /// The texts that must not be shown, also as they stand in a host, a pattern, a header or a query.
-    pub fn confidential(&self) -> Vec<Name> {
+    /// The strings to redact from output, including the forms that they take in a hostname, a
+    /// regular expression, a header value or a query string.
+    pub fn confidential_strings(&self) -> Vec<Name> {
         let spellings = self.confidential.keys().flat_map(|it| {
-            let (lower, in_query) = (it.to_ascii_lowercase(), http::rewrite::encoded(it));
+            let (lower, in_query) = (it.to_ascii_lowercase(), http::rewrite::percent_encoded(it));
             [it.to_string(), lower, ir::Regex::escape(it), it.replace('%', "%%"), in_query]
         });
         BTreeSet::from_iter(spellings).into_iter().map(Name::from).collect()
     }
 
-    /// What is accepted and yet worth a word: rules that no request can reach, and large tables.
-    pub fn advice(&self) -> BTreeSet<(Key, String)> {
+    /// The notes that `chancery check` prints about valid configuration: rules that no request can
+    /// reach, and route tables that need a different `routeScopes` setting.
+    pub fn check_notes(&self) -> BTreeSet<(Key, String)> {
         let ports = self.fleets.values().flat_map(|fleet| fleet.ports.values());
-        ports.flat_map(|port| shadowed::find(port).into_iter().chain(port.advice())).collect()
+        ports
+            .flat_map(|port| shadowed::find(port).into_iter().chain(port.route_scopes_note()))
+            .collect()
     }
 
+    /// The number of entries held, for tests that look for leaks.
     #[cfg(test)]
     pub fn retained(&self) -> usize {
         self.fleets.len()
-            + self.holds.len()
+            + self.hold_counts.len()
             + self.owners.len()
             + self.confidential.len()
-            + self.pool.retained()
+            + self.shared_resources.retained()
     }
 
-    /// Each port with its fleet, in order.
-    pub fn all_ports(&self) -> impl Iterator<Item = (&Name, &Port)> {
+    /// The ports of all published fleets, sorted by fleet name and then by port.
+    pub fn all_ports(&self) -> impl Iterator<Item = (&Name, &PortState)> {
         self.published.0.keys().flat_map(|fleet| self.ports(fleet).map(move |port| (fleet, port)))
     }
 
+    /// Whether the fleet's settings are invalid, so that its proxies keep their previous snapshot.
     pub fn is_on_hold(&self, fleet: &str) -> bool {
-        self.holds.contains_key(fleet)
+        self.hold_counts.contains_key(fleet)
     }
 
-    pub fn fleets(&self) -> &Fleets {
+    pub fn fleets(&self) -> &FleetSnapshots {
         &self.published
     }
 
-    /// A backend, with its endpoints if it has them listed.
+    /// The backend called `name`, and its endpoints if they are sent by EDS.
     pub fn backend(&self, name: &Name) -> Option<(&ir::Backend, Option<&ir::Endpoints>)> {
-        let item = |kind| self.pool.item(&Id::new(kind, name.clone()));
-        match (item(Type::Cluster)?, item(Type::Endpoints)) {
+        let item = |kind| self.shared_resources.item(&ResourceId::new(kind, name.clone()));
+        match (item(ResourceType::Cluster)?, item(ResourceType::Endpoints)) {
             (Item::Backend(backend), Some(Item::Endpoints(endpoints))) => {
                 Some((backend, Some(endpoints)))
             }
@@ -253,103 +286,115 @@ impl Translator {
         }
     }
 
-    /// The certificates and authorities that some fleet is served.
+    /// The certificates and CA bundles that are in at least one published snapshot.
     pub fn secrets(&self) -> impl Iterator<Item = &Arc<ir::Secret>> {
         let snapshots = self.published.0.values().flatten();
-        let names = BTreeSet::from_iter(snapshots.flat_map(|it| it.of(Type::Secret).keys()));
+        let names =
+            BTreeSet::from_iter(snapshots.flat_map(|it| it.of(ResourceType::Secret).keys()));
         names.into_iter().filter_map(|name| {
-            match self.pool.item(&Id::new(Type::Secret, name.clone()))? {
+            match self
+                .shared_resources
+                .item(&ResourceId::new(ResourceType::Secret, name.clone()))?
+            {
                 Item::Secret(secret) => Some(secret),
                 _ => None,
             }
         })
     }
 
-    fn ports(&self, fleet: &str) -> impl Iterator<Item = &Port> + use<'_> {
+    fn ports(&self, fleet: &str) -> impl Iterator<Item = &PortState> + use<'_> {
         self.fleets.get(fleet).into_iter().flat_map(|fleet| fleet.ports.values())
     }
 
-    fn port(&mut self, slot: &Slot) -> &mut Port {
-        self.touched.insert(slot.fleet.clone());
+    /// The state of the port of `slot`, created if necessary. Marks the fleet as changed.
+    fn port_mut(&mut self, slot: &ListenerSlot) -> &mut PortState {
+        self.changed_fleets.insert(slot.fleet.clone());
         let fleet = self.fleets.entry(slot.fleet.clone()).or_default();
-        fleet.ports.entry(slot.port).or_insert_with(|| Port::new(slot.port))
+        fleet.ports.entry(slot.port).or_insert_with(|| PortState::new(slot.port))
     }
 
-    fn note_owner(&mut self, proxies: &ir::Proxies, step: isize) {
+    fn count_owner(&mut self, proxies: &ir::ProxyInfrastructure, step: isize) {
         let Some(uid) = &proxies.gateway_uid else { return };
-        self.touched.insert(proxies.fleet.clone());
+        self.changed_fleets.insert(proxies.fleet.clone());
         let count =
             self.owners.remove(&proxies.fleet).map_or(0, |(_, it)| it).saturating_add_signed(step);
         self.owners.extend((count > 0).then(|| (proxies.fleet.clone(), (uid.clone(), count))));
     }
 
-    fn hold(&mut self, fleet: &Name, step: isize) {
-        self.touched.insert(fleet.clone());
-        count(&mut self.holds, fleet, step);
+    fn count_hold(&mut self, fleet: &Name, step: isize) {
+        self.changed_fleets.insert(fleet.clone());
+        adjust_ref_count(&mut self.hold_counts, fleet, step);
     }
 }
 
-fn count(counts: &mut HashMap<Name, usize>, name: &Name, step: isize) {
+/// Adds `step` to the reference count of `name`, and removes the entry when it reaches zero.
+fn adjust_ref_count(counts: &mut HashMap<Name, usize>, name: &Name, step: isize) {
     let count = counts.remove(name).unwrap_or(0).saturating_add_signed(step);
     counts.extend((count > 0).then(|| (name.clone(), count)));
 }
 
-/// Envoy's listener for the port that `listener` is on.
-pub(crate) fn listener_id(listener: &ir::Listener) -> Id {
-    Id::new(Type::Listener, listener::name(listener.slot.port, &listener.settings.addresses))
+/// The ID of the Envoy listener for the port that `listener` is on.
+pub(crate) fn listener_id(listener: &ir::Listener) -> ResourceId {
+    ResourceId::new(
+        ResourceType::Listener,
+        listener::name(listener.slot.port, &listener.settings.addresses),
+    )
 }
 
-pub(crate) fn is_listener_of(id: &Id, port: ir::Port) -> bool {
-    id.kind == Type::Listener && id.name.split('@').next() == Some(&port.to_string())
+/// Whether `id` is the Envoy listener for `port`, on any addresses.
+pub(crate) fn is_listener_of(id: &ResourceId, port: ir::Port) -> bool {
+    id.kind == ResourceType::Listener && id.name.split('@').next() == Some(&port.to_string())
 }
 
-/// What an earlier process must have sent under this name, if the name tells.
-pub(crate) fn recall(kind: Type, name: &Name) -> Option<Arc<Resource>> {
+/// Rebuilds the resource that Chancery sent under `name` before a restart, if the name alone
+/// determines its content.
+pub(crate) fn rebuild_from_name(kind: ResourceType, name: &Name) -> Option<Arc<Resource>> {
     match kind {
-        Type::Cluster => cluster::recall(name),
-        Type::Scope => name.contains('/').then(|| scope::scope(name.clone())),
+        ResourceType::Cluster => cluster::rebuild_from_name(name),
+        ResourceType::RouteScope => name.contains('/').then(|| scope::scope(name.clone())),
         _ => None,
     }
 }
 
-fn layout_of(listener: &ir::Listener) -> Layout {
-    Layout { port: listener.slot.port, scopes: listener.fleet.scopes }
+fn route_table_layout(listener: &ir::Listener) -> RouteTableLayout {
+    RouteTableLayout { port: listener.slot.port, scopes: listener.fleet_settings.route_scopes }
 }
 
-/// Whether `id` holds what the HTTP routes of `port` have in common: a table, or the settings of
-/// a discovered filter.
-pub(crate) fn is_shared_by_routes(id: &Id, port: ir::Port) -> bool {
+/// Whether `id` is a resource that the HTTP routes of `port` share: a route table or an ECDS filter
+/// config.
+pub(crate) fn is_shared_by_routes(id: &ResourceId, port: ir::Port) -> bool {
     match id.kind {
-        Type::Routes => id.name.split('/').next() == Some(&http::versioned(port)),
-        Type::Extension => http::discovered(port).any(|it| it == *id),
+        ResourceType::Routes => id.name.split('/').next() == Some(&http::versioned_port_name(port)),
+        ResourceType::ExtensionConfig => http::ecds_ids(port).any(|it| it == *id),
         _ => false,
     }
 }
 
-/// The resources whose refusal keeps `listener` from being programmed.
-pub(crate) fn resources_of(listener: &ir::Listener) -> Vec<Id> {
-    let Slot { port, host, .. } = &listener.slot;
+/// The resources that Envoy must not have rejected for `listener` to count as programmed.
+pub(crate) fn listener_resource_ids(listener: &ir::Listener) -> Vec<ResourceId> {
+    let ListenerSlot { port, host, .. } = &listener.slot;
     let mut all = vec![listener_id(listener)];
     if listener.traffic.is_stream() {
-        all.push(tcp_udp::filter_id(*port, host));
+        all.push(tcp_udp::tcp_proxy_id(*port, host));
     } else {
-        let layout = layout_of(listener);
+        let layout = route_table_layout(listener);
         let indices = layout.index_of(host).map_or(layout.indices(), |it| it..it + 1);
         let names = indices.map(|it| layout.name(it));
-        all.extend(
-            names.flat_map(|it| [Type::Routes, Type::Scope].map(|kind| Id::new(kind, it.clone()))),
-        );
-        all.extend(http::discovered(*port));
+        all.extend(names.flat_map(|it| {
+            [ResourceType::Routes, ResourceType::RouteScope]
+                .map(|kind| ResourceId::new(kind, it.clone()))
+        }));
+        all.extend(http::ecds_ids(*port));
     }
-    all.extend(listener.tls.iter().flat_map(tls::secrets_of));
+    all.extend(listener.tls.iter().flat_map(tls::downstream_secret_ids));
     all
 }
 
-/// The network filters that hold `route`, if it is for streams.
-pub(crate) fn filters_of(route: &ir::Route) -> impl Iterator<Item = Id> {
+/// The ECDS configs of the network filters that serve `route`, if it is a TCP or TLS route.
+pub(crate) fn network_filter_ids(route: &ir::Route) -> impl Iterator<Item = ResourceId> {
     let (port, hosts) = (route.slot.port, route.hosts.iter());
     let hosts = hosts.filter_map(|host| route.slot.host.intersect(host));
     hosts.flat_map(move |host| {
-        [tcp_udp::filter_id(port, host), tcp_udp::address_check_id(port, host)]
+        [tcp_udp::tcp_proxy_id(port, host), tcp_udp::address_check_id(port, host)]
     })
 }

@@ -1,68 +1,86 @@
-//! What one proxy has accepted and refused.
+//! Records which resources one proxy has accepted (ACKed) and rejected (NACKed).
+//!
+//! [`AckState`] covers one resource type, and [`AckSummary`] covers all types. The pipeline reads
+//! the summary to bisect NACKs and to set status. [`error_detail_for`] parses Envoy's error text.
 
 use std::sync::Arc;
 
 use imbl::OrdMap;
 
-use crate::snapshot::{Id, Name, Resource, Snapshot, Type, Version};
+use crate::snapshot::{Name, Resource, ResourceId, ResourceType, Snapshot, Version};
 
-/// The verdicts on the resources of one type.
+/// The ACKs and NACKs of one proxy for the resources of one type.
 #[derive(Clone, Default, PartialEq)]
-pub(super) struct Ledger {
-    /// The version that the proxy last accepted; `None` if it has one from before this stream
-    /// that we do not know. Clusters and endpoints are too many to be listed for each stream.
-    pub held: OrdMap<Name, Option<Arc<Resource>>>,
-    pub refused: OrdMap<Name, Refused>,
+pub(super) struct AckState {
+    /// The version of each resource that the proxy last accepted. `None` means that the proxy has
+    /// an unknown version from an earlier stream. Clusters and endpoints are not recorded here,
+    /// because there are too many of them to list for each stream.
+    pub accepted: OrdMap<Name, Option<Arc<Resource>>>,
+    /// The latest NACK of each resource. An entry is removed when the proxy accepts a version of
+    /// the resource or unsubscribes from it, or when the resource leaves the snapshot.
+    pub rejected: OrdMap<Name, Nack>,
 }
 
+/// The version of a resource that a proxy rejected, and Envoy's error message.
 #[derive(Clone, PartialEq)]
-pub(super) struct Refused {
+pub(super) struct Nack {
     pub version: Version,
-    pub words: Name,
+    pub error_detail: Name,
 }
 
+/// The [`AckState`] of one proxy for every resource type, indexed by [`Type`].
 #[derive(Clone, Default)]
-pub(crate) struct Verdicts(pub(super) [Ledger; Type::ALL.len()]);
+pub(crate) struct AckSummary(pub(super) [AckState; ResourceType::ALL.len()]);
 
-impl Verdicts {
-    pub fn accepts(&self, kind: Type, resource: &Resource) -> bool {
-        let held = self.0[kind as usize].held.get(&resource.name);
-        held.is_some_and(|held| held.as_deref() == Some(resource))
+impl AckSummary {
+    /// Whether the proxy has accepted this exact version. Always false for clusters and endpoints.
+    pub fn has_accepted(&self, kind: ResourceType, resource: &Resource) -> bool {
+        let accepted = self.0[kind as usize].accepted.get(&resource.name);
+        accepted.is_some_and(|accepted| accepted.as_deref() == Some(resource))
     }
 
-    /// Envoy's words, if it refuses this very version.
-    pub fn refuses(&self, kind: Type, resource: &Resource) -> Option<&Name> {
-        let refused = self.0[kind as usize].refused.get(&resource.name)?;
-        (refused.version == resource.version).then_some(&refused.words)
+    /// Returns Envoy's error detail if the proxy rejected this exact version of `resource`.
+    pub fn nack_error(&self, kind: ResourceType, resource: &Resource) -> Option<&Name> {
+        let nack = self.0[kind as usize].rejected.get(&resource.name)?;
+        (nack.version == resource.version).then_some(&nack.error_detail)
     }
 
-    /// Whether it has all listeners, with their filters and routes.
-    pub fn accepts_routing(&self, snapshot: &Snapshot) -> bool {
-        let kinds = [Type::Listener, Type::Extension, Type::Routes];
-        kinds.into_iter().all(|kind| snapshot.of(kind).values().all(|it| self.accepts(kind, it)))
+    /// Whether the proxy has accepted all listeners, ECDS filter configs and route tables of
+    /// `snapshot`.
+    pub fn has_accepted_routing(&self, snapshot: &Snapshot) -> bool {
+        let kinds = [ResourceType::Listener, ResourceType::ExtensionConfig, ResourceType::Routes];
+        kinds
+            .into_iter()
+            .all(|kind| snapshot.of(kind).values().all(|it| self.has_accepted(kind, it)))
     }
 
-    /// Something that it refuses, and did not in this version or these words `before`.
-    pub(super) fn refusal_since(&self, before: &Self) -> Option<(Id, &Name)> {
-        self.refusals().find(|(id, _)| {
-            let [is, was] = [self, before].map(|it| it.0[id.kind as usize].refused.get(&id.name));
+    /// Returns a rejection that `before` lacks, or has with another version or error detail.
+    pub(super) fn new_rejection_since(&self, before: &Self) -> Option<(ResourceId, &Name)> {
+        self.rejections().find(|(id, _)| {
+            let [is, was] = [self, before].map(|it| it.0[id.kind as usize].rejected.get(&id.name));
             is != was
         })
     }
 
-    /// All that is refused in some version, with Envoy's words.
-    pub fn refusals(&self) -> impl Iterator<Item = (Id, &Name)> {
-        Type::ALL.into_iter().zip(&self.0).flat_map(|(kind, ledger)| {
-            ledger.refused.iter().map(move |(name, it)| (Id::new(kind, name.clone()), &it.words))
+    /// Every rejected resource with Envoy's error detail. The rejected version may be older than
+    /// the one in the current snapshot.
+    pub fn rejections(&self) -> impl Iterator<Item = (ResourceId, &Name)> {
+        ResourceType::ALL.into_iter().zip(&self.0).flat_map(|(kind, state)| {
+            state
+                .rejected
+                .iter()
+                .map(move |(name, it)| (ResourceId::new(kind, name.clone()), &it.error_detail))
         })
     }
 }
 
-/// What an error says about the resource `name`, if it names it.
+/// Returns the part of a NACK's `error` that concerns the resource `name`, or `None` if the error
+/// does not mention that resource.
 ///
-/// For listeners and clusters Envoy applies the good ones and reports `name: reason` for each
-/// bad one. For a broken constraint it applies none, and prints the resource.
-pub(super) fn words_on<'e>(error: &'e str, name: &str) -> Option<&'e str> {
+/// For listeners and clusters, Envoy applies the valid ones and reports `name: reason` for each
+/// invalid one. If a resource violates a proto constraint, Envoy applies none of the response, and
+/// prints the offending resource.
+pub(super) fn error_detail_for<'e>(error: &'e str, name: &str) -> Option<&'e str> {
     let Some(list) = partial_failures(error) else {
         return error.contains(&format!("name: \"{name}\"")).then_some(error);
     };
@@ -74,7 +92,7 @@ pub(super) fn words_on<'e>(error: &'e str, name: &str) -> Option<&'e str> {
     list[at + label.len()..].lines().next()
 }
 
-/// The list of failures, if the error is one after which the other resources are in effect.
+/// Returns the list of failures in `error`, if Envoy applied the rest of the response.
 pub(super) fn partial_failures(error: &str) -> Option<&str> {
     Some(error.strip_prefix("Error adding/updating ")?.split_once("(s) ")?.1)
 }
@@ -86,9 +104,9 @@ mod tests {
     #[test]
     fn a_listener_is_not_blamed_for_one_whose_name_contains_its_own() {
         let error = "Error adding/updating listener(s) http-8080: cannot bind\ntcp-80: other\n";
-        assert_eq!(words_on(error, "http-8080"), Some("cannot bind"));
-        assert_eq!(words_on(error, "tcp-80"), Some("other"));
-        assert_eq!(words_on(error, "http-80"), None);
-        assert_eq!(words_on(error, "p-80"), None);
+        assert_eq!(error_detail_for(error, "http-8080"), Some("cannot bind"));
+        assert_eq!(error_detail_for(error, "tcp-80"), Some("other"));
+        assert_eq!(error_detail_for(error, "http-80"), None);
+        assert_eq!(error_detail_for(error, "p-80"), None);
     }
 }

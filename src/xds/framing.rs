@@ -1,8 +1,8 @@
-//! The gRPC messages of an ADS stream.
+//! Decodes ([`RequestReader`]) and encodes ([`ResponseChunks`]) the gRPC messages of an ADS stream.
 //!
-//! tonic would copy each response whole, and keep a buffer the size of the largest message in
-//! either direction for as long as the stream lasts: megabytes for each proxy. Here a response is
-//! put together from the snapshot's own bytes, as fast as the proxy reads it.
+//! tonic's codec would copy each response whole, and keep a buffer the size of the largest message
+//! in either direction for as long as the stream lasts: megabytes for each proxy. Here a response
+//! is assembled from the snapshot's already encoded bytes, only as fast as the proxy reads it.
 
 use std::sync::Arc;
 
@@ -18,31 +18,33 @@ use prost::{
 use tonic::{Status, body::Body};
 
 use super::{message::Response, service::MAX_REQUEST_BYTES, stream::MAX_NAMES};
-use crate::snapshot::{Resource, Type};
+use crate::snapshot::{Resource, ResourceType};
 
-/// A flag for compression, and the length.
-const PREFIX: usize = 5;
+/// The size of a gRPC message prefix: one byte for the compression flag, and four for the length.
+const PREFIX_BYTES: usize = 5;
 /// Resources below this size are gathered into chunks of about this size.
-const CHUNK: usize = 16 << 10;
+const CHUNK_BYTES: usize = 16 << 10;
 const VERSION_DIGITS: usize = 32;
-/// A reconnecting proxy lists each name twice. Two bytes of a request can decode to fifty.
+/// The limit on a request's top-level fields. A reconnecting proxy lists each name twice. The size
+/// limit is not enough, because a field of two bytes can take fifty bytes of memory once decoded.
 const MAX_FIELDS: usize = 2 * MAX_NAMES;
 
-pub(super) struct Requests {
+/// Reads length-prefixed gRPC messages from a request body.
+pub(super) struct RequestReader {
     body: Body,
     unread: Bytes,
     message: Vec<u8>,
 }
 
-impl Requests {
+impl RequestReader {
     pub fn new(body: Body) -> Self {
         Self { body, unread: Bytes::new(), message: Vec::new() }
     }
 
-    /// `None` once the client has gone. It is safe to cancel.
+    /// Returns the next message, or `None` once the client has disconnected. Cancel safe.
     pub async fn next<M: Message + Default>(&mut self) -> Result<Option<M>, Status> {
         loop {
-            let length = match self.message.first_chunk::<PREFIX>() {
+            let length = match self.message.first_chunk::<PREFIX_BYTES>() {
                 None => 0,
                 Some([0, length @ ..]) => u32::from_be_bytes(*length) as usize,
                 Some(_) => return Err(Status::unimplemented("compression is not supported")),
@@ -52,97 +54,104 @@ impl Requests {
                     "a request is over {MAX_REQUEST_BYTES} bytes"
                 )));
             }
-            let lacking = PREFIX + length - self.message.len();
-            if lacking == 0 {
-                return decode(&std::mem::take(&mut self.message)[PREFIX..]).map(Some);
+            let missing = PREFIX_BYTES + length - self.message.len();
+            if missing == 0 {
+                return decode(&std::mem::take(&mut self.message)[PREFIX_BYTES..]).map(Some);
             }
             if self.unread.is_empty() {
                 self.unread = Bytes::new();
                 let Some(Ok(frame)) = self.body.frame().await else { return Ok(None) };
                 self.unread = frame.into_data().unwrap_or_default();
             }
-            self.message.put((&mut self.unread).take(lacking));
+            self.message.put((&mut self.unread).take(missing));
         }
     }
 }
 
+/// Decodes `message`, after checking that it has at most [`MAX_FIELDS`] fields.
 fn decode<M: Message + Default>(message: &[u8]) -> Result<M, Status> {
-    let garbled = |error: prost::DecodeError| Status::invalid_argument(error.to_string());
+    let malformed = |error: prost::DecodeError| Status::invalid_argument(error.to_string());
     let mut rest = message;
     for _ in 0..=MAX_FIELDS {
         if rest.is_empty() {
-            return M::decode(message).map_err(garbled);
+            return M::decode(message).map_err(malformed);
         }
-        let (field, wire_type) = decode_key(&mut rest).map_err(garbled)?;
-        skip_field(wire_type, field, &mut rest, DecodeContext::default()).map_err(garbled)?;
+        let (field, wire_type) = decode_key(&mut rest).map_err(malformed)?;
+        skip_field(wire_type, field, &mut rest, DecodeContext::default()).map_err(malformed)?;
     }
     Err(Status::out_of_range(format!("a request has over {MAX_FIELDS} entries")))
 }
 
-/// The bytes of one `DiscoveryResponse` or `DeltaDiscoveryResponse`.
-pub(super) struct Chunks {
-    kind: Type,
+/// Iterates over the encoded bytes of one `DiscoveryResponse` or `DeltaDiscoveryResponse`.
+pub(super) struct ResponseChunks {
+    kind: ResourceType,
     is_delta: bool,
-    start: Vec<u8>,
-    large: Option<Bytes>,
+    /// The gRPC prefix and every field except `resources`.
+    header: Vec<u8>,
+    /// A large resource whose header was just returned. It is returned next, without a copy.
+    large_resource: Option<Bytes>,
     resources: std::vec::IntoIter<Arc<Resource>>,
 }
 
-impl Chunks {
+impl ResponseChunks {
     pub fn new(response: Response, is_delta: bool) -> Self {
         let Response { kind, nonce, version, resources, removed } = response;
-        let mut start = vec![0; PREFIX];
+        let mut header = vec![0; PREFIX_BYTES];
         if !is_delta {
-            text(1, &version.to_string(), &mut start);
+            write_string_field(1, &version.to_string(), &mut header);
         }
-        text(4, kind.url(), &mut start);
-        text(5, &nonce.to_string(), &mut start);
-        removed.iter().filter(|_| is_delta).for_each(|name| text(6, name, &mut start));
+        write_string_field(4, kind.url(), &mut header);
+        write_string_field(5, &nonce.to_string(), &mut header);
+        removed
+            .iter()
+            .filter(|_| is_delta)
+            .for_each(|name| write_string_field(6, name, &mut header));
         let mut chunks =
-            Self { kind, is_delta, start, large: None, resources: resources.into_iter() };
+            Self { kind, is_delta, header, large_resource: None, resources: resources.into_iter() };
         let entries = chunks.resources.as_slice().iter().map(|it| field_len(chunks.lengths(it).0));
-        let length = chunks.start.len() - PREFIX + entries.sum::<usize>();
-        chunks.start[1..PREFIX].copy_from_slice(&(length as u32).to_be_bytes());
+        let length = chunks.header.len() - PREFIX_BYTES + entries.sum::<usize>();
+        chunks.header[1..PREFIX_BYTES].copy_from_slice(&(length as u32).to_be_bytes());
         chunks
     }
 
-    /// Those of an entry of `resources`, and of its `Any`. Only delta has something around that.
+    /// Returns the encoded lengths of an entry of `resources`, and of the `Any` in it. They differ
+    /// only in delta, which wraps the `Any` in a `Resource` message.
     fn lengths(&self, resource: &Resource) -> (usize, usize) {
         let any = field_len(self.kind.url().len()) + field_len(resource.bytes.len());
         let wrapped = [VERSION_DIGITS, resource.name.len(), any].map(field_len).iter().sum();
         (if self.is_delta { wrapped } else { any }, any)
     }
 
-    /// All of an entry but the resource's bytes, which come last.
-    fn lead_in(&self, resource: &Resource, chunk: &mut Vec<u8>) {
+    /// Writes an entry of `resources` up to the resource's own bytes, which come last.
+    fn write_entry_header(&self, resource: &Resource, chunk: &mut Vec<u8>) {
         let (entry, any) = self.lengths(resource);
-        open(2, entry, chunk);
+        write_field_header(2, entry, chunk);
         if self.is_delta {
-            text(1, &resource.version.to_string(), chunk);
-            text(3, &resource.name, chunk);
-            open(2, any, chunk);
+            write_string_field(1, &resource.version.to_string(), chunk);
+            write_string_field(3, &resource.name, chunk);
+            write_field_header(2, any, chunk);
         }
-        text(1, self.kind.url(), chunk);
-        open(2, resource.bytes.len(), chunk);
+        write_string_field(1, self.kind.url(), chunk);
+        write_field_header(2, resource.bytes.len(), chunk);
     }
 }
 
-impl Iterator for Chunks {
+impl Iterator for ResponseChunks {
     type Item = Bytes;
 
     fn next(&mut self) -> Option<Bytes> {
-        if self.large.is_some() {
-            return self.large.take();
+        if self.large_resource.is_some() {
+            return self.large_resource.take();
         }
-        let mut chunk = std::mem::take(&mut self.start);
-        while chunk.len() < CHUNK
-            && self.large.is_none()
+        let mut chunk = std::mem::take(&mut self.header);
+        while chunk.len() < CHUNK_BYTES
+            && self.large_resource.is_none()
             && let Some(resource) = self.resources.next()
         {
-            self.lead_in(&resource, &mut chunk);
-            match resource.bytes.len() < CHUNK {
+            self.write_entry_header(&resource, &mut chunk);
+            match resource.bytes.len() < CHUNK_BYTES {
                 true => chunk.extend_from_slice(&resource.bytes),
-                false => self.large = Some(resource.bytes.clone()),
+                false => self.large_resource = Some(resource.bytes.clone()),
             }
         }
         (!chunk.is_empty()).then(|| chunk.into())
@@ -153,13 +162,13 @@ fn field_len(content: usize) -> usize {
     1 + encoded_len_varint(content as u64) + content
 }
 
-fn open(field: u32, length: usize, into: &mut Vec<u8>) {
+fn write_field_header(field: u32, length: usize, into: &mut Vec<u8>) {
     encode_key(field, WireType::LengthDelimited, into);
     encode_varint(length as u64, into);
 }
 
-fn text(field: u32, text: &str, into: &mut Vec<u8>) {
-    open(field, text.len(), into);
+fn write_string_field(field: u32, text: &str, into: &mut Vec<u8>) {
+    write_field_header(field, text.len(), into);
     into.extend_from_slice(text.as_bytes());
 }
 
@@ -174,25 +183,25 @@ mod tests {
     use crate::snapshot::Version;
 
     fn sample(is_delta: bool) -> (Vec<Arc<Resource>>, Vec<u8>) {
-        let sizes = [0, 1, 127, 128, CHUNK - 1, CHUNK, 5 * CHUNK, 3];
+        let sizes = [0, 1, 127, 128, CHUNK_BYTES - 1, CHUNK_BYTES, 5 * CHUNK_BYTES, 3];
         let resources = Vec::from(
             sizes.map(|size| Resource::new(format!("r{size}").into(), vec![7; size], vec![])),
         );
         let response = Response {
-            kind: Type::Routes,
+            kind: ResourceType::Routes,
             nonce: 9,
             version: Version::default(),
             resources: resources.clone(),
             removed: vec!["old".into()],
         };
-        (resources, Chunks::new(response, is_delta).flatten().collect())
+        (resources, ResponseChunks::new(response, is_delta).flatten().collect())
     }
 
-    fn reader(bytes: &[u8], piece: usize) -> Requests {
+    fn reader(bytes: &[u8], piece: usize) -> RequestReader {
         let frames = Vec::from_iter(
             bytes.chunks(piece).map(|it| Ok::<_, Status>(Frame::data(Bytes::copy_from_slice(it)))),
         );
-        Requests::new(Body::new(http_body_util::StreamBody::new(tokio_stream::iter(frames))))
+        RequestReader::new(Body::new(http_body_util::StreamBody::new(tokio_stream::iter(frames))))
     }
 
     #[tokio::test]
@@ -201,26 +210,25 @@ mod tests {
             let (resources, delta) = sample(true);
             let mut reader = reader(&[delta, sample(false).1].concat(), piece);
             let delta: DeltaDiscoveryResponse = reader.next().await.unwrap().unwrap();
-            let world: DiscoveryResponse = reader.next().await.unwrap().unwrap();
+            let sotw: DiscoveryResponse = reader.next().await.unwrap().unwrap();
             assert_eq!(
                 (&*delta.nonce, &*delta.type_url, &*delta.removed_resources[0]),
-                ("9", Type::Routes.url(), "old")
+                ("9", ResourceType::Routes.url(), "old")
             );
-            assert_eq!((delta.resources.len(), world.resources.len()), (8, 8));
-            for ((sent, delta), world) in resources.iter().zip(delta.resources).zip(world.resources)
-            {
+            assert_eq!((delta.resources.len(), sotw.resources.len()), (8, 8));
+            for ((sent, delta), sotw) in resources.iter().zip(delta.resources).zip(sotw.resources) {
                 assert_eq!(
                     (delta.name, delta.version),
                     (sent.name.to_string(), sent.version.to_string())
                 );
-                assert!(world.value == sent.bytes && delta.resource == Some(world));
+                assert!(sotw.value == sent.bytes && delta.resource == Some(sotw));
             }
             assert!(reader.next::<DiscoveryResponse>().await.unwrap().is_none());
         }
     }
 
     #[tokio::test]
-    async fn a_request_that_is_compressed_huge_or_garbled_is_refused() {
+    async fn a_compressed_oversized_or_malformed_request_is_an_error() {
         use tonic::Code::*;
         let empty_entries = [2 << 3 | 2, 0].repeat(MAX_FIELDS + 1);
         let crowded =

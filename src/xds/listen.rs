@@ -1,7 +1,10 @@
-//! Accepts connections, and finds out which fleets each may read.
+//! Accepts and authenticates connections to the xDS and admin ports.
 //!
-//! With TLS switched on, the port still takes plain text, since probes such as Kubernetes'
-//! cannot speak TLS. Such a caller can ask for health and nothing else.
+//! [`connections`] authenticates each client as [`Access`] prescribes, and attaches a [`Caller`],
+//! whose `check_*` methods authorize individual calls.
+//!
+//! With TLS enabled, the port still accepts plaintext, because Kubernetes' gRPC health probes
+//! cannot use TLS. A plaintext caller can only check health.
 
 use std::{
     io,
@@ -28,33 +31,36 @@ use super::ServerTls;
 use crate::local_users::LocalUsers;
 
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
-/// How long a refusal has to reach its caller.
-const REFUSAL_WAIT: Duration = Duration::from_secs(1);
+/// How long a connection stays open after an authorization error, so that the client receives it.
+const DISCONNECT_DELAY: Duration = Duration::from_secs(1);
 /// The first byte of a TLS handshake.
-const HANDSHAKE: u8 = 0x16;
+const TLS_HANDSHAKE_BYTE: u8 = 0x16;
 
-/// Who may call an address.
+/// How a port authenticates its clients.
 #[derive(Clone)]
 pub(crate) enum Access {
+    /// Every client may make every call.
     Open,
+    /// Only these users of the local machine are allowed.
     Local(LocalUsers),
-    /// Whom a client certificate names.
-    Certified(Arc<ServerTls>),
+    /// The SPIFFE IDs in the client's certificate determine what it may do.
+    ClientCertificate(Arc<ServerTls>),
 }
 
+/// The client at the other end of a connection, with its permissions.
 #[derive(Clone)]
 pub(crate) struct Caller {
     pub address: SocketAddr,
-    rights: Rights,
-    hang_up: CancellationToken,
+    permissions: Permissions,
+    disconnect: CancellationToken,
 }
 
 #[derive(Clone)]
-enum Rights {
+enum Permissions {
     All,
-    /// With the reason.
+    /// Every call is denied, for this reason.
     None(String),
-    /// The paths of the SPIFFE IDs in its certificate.
+    /// The paths of the SPIFFE IDs in the client certificate, such as `fleet/FLEET` or `admin`.
     Roles(Vec<String>),
 }
 
@@ -63,7 +69,8 @@ impl Caller {
         call.get().cloned().ok_or_else(|| Status::internal("the connection has no caller"))
     }
 
-    pub fn check_identified(&self) -> Result<(), Status> {
+    /// Requires a certificate for any fleet. The fleet is known only from the first request.
+    pub fn check_has_fleet_identity(&self) -> Result<(), Status> {
         let wanted =
             "xDS needs a client certificate with the URI spiffe://TRUST-DOMAIN/fleet/FLEET";
         self.require(|role| role.starts_with("fleet/"), || Status::unauthenticated(wanted))
@@ -77,11 +84,11 @@ impl Caller {
         )
     }
 
-    /// Requires that it is not for an earlier Gateway of the same name as that with the UID `owner`.
-    pub fn check_owner(&self, owner: Option<&str>) -> Result<(), Status> {
+    /// Requires a certificate for the Gateway whose UID is `owner`. This keeps out the proxies of a
+    /// deleted Gateway that had the same name.
+    pub fn check_gateway_uid(&self, owner: Option<&str>) -> Result<(), Status> {
         let Some(owner) = owner else { return Ok(()) };
-        let why =
-            "the client certificate is not for this Gateway's UID; its Secret has one that is";
+        let why = "the client certificate is not for this Gateway's UID; use the current certificate from the Gateway's Secret";
         self.require(
             |role| role.strip_prefix("owner/") == Some(owner),
             || Status::permission_denied(why),
@@ -101,13 +108,13 @@ impl Caller {
         self.require(|role| role == "admin", || Status::unauthenticated(wanted))
     }
 
-    /// Logs why its stream is refused. If that is for its credentials, the connection is closed
-    /// soon after, since a proxy shows a renewed certificate only on a new one.
-    pub(super) fn refuse(&self, status: &Status) {
+    /// Logs the error that ends a stream. If the error concerns credentials, the connection is
+    /// closed soon after, since a proxy presents a renewed certificate only on a new connection.
+    pub(super) fn on_stream_error(&self, status: &Status) {
         tracing::warn!(from = %self.address, error = status.message(), "stream refused");
         if matches!(status.code(), Code::PermissionDenied | Code::Unauthenticated) {
-            let hang_up = self.hang_up.clone();
-            tokio::spawn(tokio::time::sleep(REFUSAL_WAIT).map(move |()| hang_up.cancel()));
+            let hang_up = self.disconnect.clone();
+            tokio::spawn(tokio::time::sleep(DISCONNECT_DELAY).map(move |()| hang_up.cancel()));
         }
     }
 
@@ -116,16 +123,17 @@ impl Caller {
         is_wanted: impl Fn(&str) -> bool,
         refusal: impl FnOnce() -> Status,
     ) -> Result<(), Status> {
-        match &self.rights {
-            Rights::All => Ok(()),
-            Rights::None(why) => Err(Status::permission_denied(why)),
-            Rights::Roles(roles) if roles.iter().any(|it| is_wanted(it)) => Ok(()),
-            Rights::Roles(_) => Err(refusal()),
+        match &self.permissions {
+            Permissions::All => Ok(()),
+            Permissions::None(why) => Err(Status::permission_denied(why)),
+            Permissions::Roles(roles) if roles.iter().any(|it| is_wanted(it)) => Ok(()),
+            Permissions::Roles(_) => Err(refusal()),
         }
     }
 }
 
-/// Each handshake has a task of its own, so that a silent client holds up no other.
+/// Accepts and authenticates connections. Each handshake runs in its own task, so that a stalled
+/// client does not delay others.
 pub(crate) fn connections(
     listener: TcpListener,
     access: Access,
@@ -138,7 +146,7 @@ pub(crate) fn connections(
                 () = sender.closed() => return,
             };
             let Ok((socket, address)) =
-                accepted.inspect_err(|error| tracing::warn!(%error, "cannot accept"))
+                accepted.inspect_err(|error| tracing::warn!(%error, "cannot accept a connection"))
             else {
                 // Out of file descriptors, most likely; an instant retry would spin.
                 tokio::time::sleep(Duration::from_millis(100)).await;
@@ -146,7 +154,8 @@ pub(crate) fn connections(
             };
             let (sender, access) = (sender.clone(), access.clone());
             tokio::spawn(async move {
-                match tokio::time::timeout(HANDSHAKE_TIMEOUT, greet(socket, address, access)).await
+                match tokio::time::timeout(HANDSHAKE_TIMEOUT, authenticate(socket, address, access))
+                    .await
                 {
                     Ok(Ok(connection)) => drop(sender.send(Ok(connection)).await),
                     Ok(Err(error)) => tracing::warn!(from = %address, %error, "handshake failed"),
@@ -158,41 +167,51 @@ pub(crate) fn connections(
     ReceiverStream::new(receiver)
 }
 
-async fn greet(socket: TcpStream, address: SocketAddr, access: Access) -> io::Result<Connection> {
+async fn authenticate(
+    socket: TcpStream,
+    address: SocketAddr,
+    access: Access,
+) -> io::Result<Connection> {
     socket.set_nodelay(true)?;
-    let (io, rights, lifetime) = match access {
-        Access::Open => (Either::Left(socket), Rights::All, None),
+    let (io, permissions, lifetime) = match access {
+        Access::Open => (Either::Left(socket), Permissions::All, None),
         Access::Local(users) => {
             let refusal = users.check(address, socket.local_addr()?).err();
-            (Either::Left(socket), refusal.map_or(Rights::All, Rights::None), None)
+            (Either::Left(socket), refusal.map_or(Permissions::All, Permissions::None), None)
         }
-        Access::Certified(_) if !starts_handshake(&socket).await? => {
-            (Either::Left(socket), Rights::Roles(Vec::new()), None)
+        Access::ClientCertificate(_) if !starts_handshake(&socket).await? => {
+            (Either::Left(socket), Permissions::Roles(Vec::new()), None)
         }
-        Access::Certified(tls) => {
+        Access::ClientCertificate(tls) => {
             let stream = tls.acceptor()?.accept(socket).await?;
             let leaf = stream.get_ref().1.peer_certificates().and_then(<[_]>::first);
             let (roles, lifetime) = leaf.and_then(|leaf| read_certificate(leaf)).unzip();
-            (Either::Right(Box::new(stream)), Rights::Roles(roles.unwrap_or_default()), lifetime)
+            (
+                Either::Right(Box::new(stream)),
+                Permissions::Roles(roles.unwrap_or_default()),
+                lifetime,
+            )
         }
     };
-    let hang_up = CancellationToken::new();
+    let disconnect = CancellationToken::new();
     // A connection must not outlive its certificate.
-    let end =
-        tokio::time::timeout(lifetime.unwrap_or(Duration::MAX), hang_up.clone().cancelled_owned());
+    let end = tokio::time::timeout(
+        lifetime.unwrap_or(Duration::MAX),
+        disconnect.clone().cancelled_owned(),
+    );
     Ok(Connection {
         io,
-        caller: Caller { address, rights, hang_up },
+        caller: Caller { address, permissions, disconnect },
         end: end.map(drop).boxed().fuse(),
     })
 }
 
 async fn starts_handshake(socket: &TcpStream) -> io::Result<bool> {
     let mut first = [0];
-    socket.peek(&mut first).await.map(|_| first == [HANDSHAKE])
+    socket.peek(&mut first).await.map(|_| first == [TLS_HANDSHAKE_BYTE])
 }
 
-/// Its roles, and for how long it is still valid.
+/// Returns the paths of the certificate's SPIFFE IDs, and the time until it expires.
 fn read_certificate(certificate: &[u8]) -> Option<(Vec<String>, Duration)> {
     let (_, certificate) = X509Certificate::from_der(certificate).ok()?;
     let names = certificate.subject_alternative_name().ok()??;
@@ -208,6 +227,7 @@ fn read_certificate(certificate: &[u8]) -> Option<(Vec<String>, Duration)> {
 pub(crate) struct Connection {
     io: Either<TcpStream, Box<TlsStream<TcpStream>>>,
     caller: Caller,
+    /// Completes when the certificate expires or the caller is disconnected. Reads then fail.
     end: Fuse<BoxFuture<'static, ()>>,
 }
 

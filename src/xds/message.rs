@@ -1,43 +1,60 @@
-//! The two protocol variants' messages, as one request and one response.
+//! Maps the messages of delta and state-of-the-world xDS to one [`Request`] and one [`Response`].
 //!
-//! Requests have types of their own, with only the fields that are read. The others, such as a
-//! node's list of extensions, are skipped, so that they cost no memory whatever they hold.
+//! The protobuf request types are declared here with only the fields that Chancery reads. Other
+//! fields, such as a node's list of extensions, are skipped and so use no memory.
 
 use std::{collections::HashMap, sync::Arc};
 
 use envoy_types::pb::envoy::r#type::v3::SemanticVersion;
 use prost::Message;
 
-use crate::snapshot::{Name, Resource, Type, Version};
+use crate::snapshot::{Name, Resource, ResourceType, Version};
 
-/// Envoy cuts its words at half of this.
+/// The limit on a NACK's error detail. Envoy itself truncates the text at half of this.
 const MAX_ERROR_BYTES: usize = 8 << 10;
 
 pub(super) struct Request {
-    pub kind: Type,
-    /// The response that this answers.
+    pub kind: ResourceType,
+    /// The nonce of the response that this request ACKs or NACKs.
     pub nonce: Option<u64>,
-    /// Set in a NACK.
+    /// The message of `error_detail`, which is set only in a NACK.
     pub error: Option<String>,
-    pub interest: Interest,
+    pub interest: ResourceInterest,
 }
 
-pub(super) enum Interest {
+impl Request {
+    fn new(
+        type_url: String,
+        nonce: &str,
+        error_detail: Option<Status>,
+        interest: ResourceInterest,
+    ) -> Result<Self, String> {
+        Ok(Self {
+            kind: ResourceType::from_url(&type_url).ok_or(type_url)?,
+            nonce: nonce.parse().ok(),
+            error: error_detail.map(Status::into_truncated_message),
+            interest,
+        })
+    }
+}
+
+/// The part of a request that says which resources the client subscribes to, and which it has.
+pub(super) enum ResourceInterest {
     Delta { subscribe: Vec<String>, unsubscribe: Vec<String>, versions: HashMap<String, String> },
-    World { names: Vec<String>, version: String },
+    StateOfTheWorld { names: Vec<String>, version: String },
 }
 
-impl Interest {
-    /// The names that it asks for.
+impl ResourceInterest {
+    /// The names that the request subscribes to.
     pub fn names(&self) -> &[String] {
-        let (Self::Delta { subscribe: names, .. } | Self::World { names, .. }) = self;
+        let (Self::Delta { subscribe: names, .. } | Self::StateOfTheWorld { names, .. }) = self;
         names
     }
 }
 
 #[derive(Debug)]
 pub(super) struct Response {
-    pub kind: Type,
+    pub kind: ResourceType,
     pub nonce: u64,
     /// State-of-the-world only.
     pub version: Version,
@@ -46,13 +63,13 @@ pub(super) struct Response {
     pub removed: Vec<Name>,
 }
 
-/// A request of one variant.
-pub(super) trait Variant: Message + Default + 'static {
+/// The request message of one protocol variant: delta or state-of-the-world.
+pub(super) trait ProtocolVariant: Message + Default + 'static {
     const IS_DELTA: bool;
 
     fn node(&self) -> Option<&Node>;
-    /// Fails with the type's URL if we do not serve it.
-    fn read(self) -> Result<Request, String>;
+    /// Fails with the type URL if Chancery does not serve that resource type.
+    fn into_request(self) -> Result<Request, String>;
 }
 
 #[derive(Message)]
@@ -71,20 +88,19 @@ pub(super) struct DiscoveryRequest {
     error_detail: Option<Status>,
 }
 
-impl Variant for DiscoveryRequest {
+impl ProtocolVariant for DiscoveryRequest {
     const IS_DELTA: bool = false;
 
     fn node(&self) -> Option<&Node> {
         self.node.as_ref()
     }
 
-    fn read(self) -> Result<Request, String> {
-        Ok(Request {
-            kind: Type::from_url(&self.type_url).ok_or(self.type_url)?,
-            nonce: self.response_nonce.parse().ok(),
-            error: self.error_detail.map(Status::words),
-            interest: Interest::World { names: self.resource_names, version: self.version_info },
-        })
+    fn into_request(self) -> Result<Request, String> {
+        let interest = ResourceInterest::StateOfTheWorld {
+            names: self.resource_names,
+            version: self.version_info,
+        };
+        Request::new(self.type_url, &self.response_nonce, self.error_detail, interest)
     }
 }
 
@@ -106,24 +122,20 @@ pub(super) struct DeltaDiscoveryRequest {
     error_detail: Option<Status>,
 }
 
-impl Variant for DeltaDiscoveryRequest {
+impl ProtocolVariant for DeltaDiscoveryRequest {
     const IS_DELTA: bool = true;
 
     fn node(&self) -> Option<&Node> {
         self.node.as_ref()
     }
 
-    fn read(self) -> Result<Request, String> {
-        Ok(Request {
-            kind: Type::from_url(&self.type_url).ok_or(self.type_url)?,
-            nonce: self.response_nonce.parse().ok(),
-            error: self.error_detail.map(Status::words),
-            interest: Interest::Delta {
-                subscribe: self.resource_names_subscribe,
-                unsubscribe: self.resource_names_unsubscribe,
-                versions: self.initial_resource_versions,
-            },
-        })
+    fn into_request(self) -> Result<Request, String> {
+        let interest = ResourceInterest::Delta {
+            subscribe: self.resource_names_subscribe,
+            unsubscribe: self.resource_names_unsubscribe,
+            versions: self.initial_resource_versions,
+        };
+        Request::new(self.type_url, &self.response_nonce, self.error_detail, interest)
     }
 }
 
@@ -161,7 +173,7 @@ struct Status {
 }
 
 impl Status {
-    fn words(mut self) -> String {
+    fn into_truncated_message(mut self) -> String {
         self.message.truncate(self.message.floor_char_boundary(MAX_ERROR_BYTES));
         self.message
     }

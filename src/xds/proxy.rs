@@ -1,49 +1,55 @@
-//! A connected proxy, and how far it has got.
+//! A connected [`Proxy`] as the rest of the process sees it.
+//!
+//! [`SyncState`] says whether the proxy is up to date with its fleet's snapshot, and
+//! [`DeliveryState`] says the same of a single resource.
 
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
 
 use jiff::Timestamp;
 use tokio::sync::Notify;
 
-use super::{Verdicts, session::Session};
-use crate::snapshot::{Name, Resource, Snapshot, Type};
+use super::{AckSummary, session::Session};
+use crate::snapshot::{Name, Resource, ResourceType, Snapshot};
 
+/// One Envoy that is connected to this replica or to another one.
 #[derive(Clone)]
 pub(crate) struct Proxy {
     pub fleet: Name,
     pub node_id: Name,
-    /// Envoy's own.
-    pub version: Name,
-    pub verdicts: Verdicts,
-    /// It stays after the cause has gone.
-    pub last_refusal: Option<(Timestamp, Name)>,
-    /// The link by which it is known, if it is connected to another replica.
-    pub(super) link: Option<u64>,
-    pub(super) stream: Arc<Stream>,
+    /// The version of Envoy that the proxy runs.
+    pub envoy_version: Name,
+    pub acks: AckSummary,
+    /// The time and text of the most recent NACK. It is kept after the cause has been fixed.
+    pub last_rejection: Option<(Timestamp, Name)>,
+    /// For a proxy of another replica, the ID of the link over which this replica learns of it.
+    pub(super) replica_link: Option<u64>,
+    pub(super) stream: Arc<StreamHandle>,
 }
 
-/// What a proxy's stream shares with the rest of the process.
+/// The part of a stream's state that other tasks can access.
 #[derive(Default)]
-pub(super) struct Stream {
+pub(super) struct StreamHandle {
+    /// Notified when a new snapshot is published for the proxy's fleet.
     pub wake: Notify,
-    /// Unset while the fleet is on hold, and for another replica's proxy.
+    /// Unset until the fleet has a snapshot, and always for a proxy of another replica.
     pub session: OnceLock<Mutex<Session>>,
 }
 
+/// Whether a proxy is up to date with its fleet's snapshot.
 #[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Standing {
+pub(crate) enum SyncState {
     InSync,
     Behind,
-    Refusing,
+    Rejecting,
 }
 
-/// How far one resource has got.
+/// How far the delivery of one resource to one proxy has progressed.
 #[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Delivery {
+pub(crate) enum DeliveryState {
     Unsent,
-    Unanswered,
+    AwaitingAck,
     Accepted,
-    Refused,
+    Rejected,
 }
 
 pub(super) fn lock(session: &Mutex<Session>) -> MutexGuard<'_, Session> {
@@ -51,46 +57,55 @@ pub(super) fn lock(session: &Mutex<Session>) -> MutexGuard<'_, Session> {
 }
 
 impl Proxy {
-    pub(super) fn new(fleet: &str, node_id: &str, version: &str, link: Option<u64>) -> Self {
+    pub(super) fn new(
+        fleet: &str,
+        node_id: &str,
+        version: &str,
+        replica_link: Option<u64>,
+    ) -> Self {
         Self {
             fleet: fleet.into(),
             node_id: node_id.into(),
-            version: version.into(),
-            verdicts: Verdicts::default(),
-            last_refusal: None,
-            link,
+            envoy_version: version.into(),
+            acks: AckSummary::default(),
+            last_rejection: None,
+            replica_link,
             stream: Arc::default(),
         }
     }
 
-    pub(super) fn with_verdicts(self, verdicts: Verdicts) -> Self {
-        let new = verdicts.refusal_since(&self.verdicts);
-        let new = new.map(|(id, words)| (Timestamp::now(), format!("{id}: {words}").into()));
-        Self { last_refusal: new.or(self.last_refusal), verdicts, ..self }
+    /// Replaces the proxy's ACKs and NACKs, and updates `last_rejection` if a NACK is new.
+    pub(super) fn with_acks(self, acks: AckSummary) -> Self {
+        let new = acks.new_rejection_since(&self.acks);
+        let new = new
+            .map(|(id, error_detail)| (Timestamp::now(), format!("{id}: {error_detail}").into()));
+        Self { last_rejection: new.or(self.last_rejection), acks, ..self }
     }
 
+    /// Whether the proxy is connected to another replica.
     pub fn is_remote(&self) -> bool {
-        self.link.is_some()
+        self.replica_link.is_some()
     }
 
-    /// Of another replica's proxy, clusters and endpoints are known only if it refuses them.
-    pub fn standing(&self, snapshot: &Snapshot) -> Standing {
+    /// Compares the proxy with `snapshot`. Replicas share NACKs of clusters and endpoints but not
+    /// ACKs, so a remote proxy counts as in sync once it has accepted its routing configuration.
+    pub fn sync_state(&self, snapshot: &Snapshot) -> SyncState {
         let is_in_sync = || match self.stream.session.get() {
             Some(session) => lock(session).has_delivered(snapshot),
-            None => self.is_remote() && self.verdicts.accepts_routing(snapshot),
+            None => self.is_remote() && self.acks.has_accepted_routing(snapshot),
         };
-        match self.verdicts.refusals().next() {
-            Some(_) => Standing::Refusing,
-            None if is_in_sync() => Standing::InSync,
-            None => Standing::Behind,
+        match self.acks.rejections().next() {
+            Some(_) => SyncState::Rejecting,
+            None if is_in_sync() => SyncState::InSync,
+            None => SyncState::Behind,
         }
     }
 
-    pub fn delivery(&self, kind: Type, resource: &Resource) -> Delivery {
+    pub fn delivery_state(&self, kind: ResourceType, resource: &Resource) -> DeliveryState {
         match self.stream.session.get() {
-            _ if self.verdicts.refuses(kind, resource).is_some() => Delivery::Refused,
-            Some(session) => lock(session).delivery(kind, resource),
-            None => Delivery::Unsent,
+            _ if self.acks.nack_error(kind, resource).is_some() => DeliveryState::Rejected,
+            Some(session) => lock(session).delivery_state(kind, resource),
+            None => DeliveryState::Unsent,
         }
     }
 }

@@ -1,5 +1,9 @@
-//! Shares verdicts among replicas. Another replica's proxies are listed like our own, for as long
-//! as the link to it lasts.
+//! Shares the proxies' ACKs and NACKs among the replicas of Chancery.
+//!
+//! Each follower keeps one bidirectional gRPC stream, a *link*, to the leader
+//! ([`stay_linked_to_leader`]), which serves it with [`ReplicaServer`]. Both ends run
+//! [`exchange_acks`]. For as long as a link lasts, the proxies reported over it are listed in
+//! [`Ads`] beside the local ones, so that status and quarantine take all proxies into account.
 
 use std::{
     collections::{BTreeSet, HashMap},
@@ -15,50 +19,56 @@ use tokio_util::sync::CancellationToken;
 use tonic::{Request, Response, Status, Streaming, transport::Endpoint};
 
 use super::{
-    Ads, Membership, Proxy, ServerTls, Verdicts,
-    acks::{Ledger, Refused},
+    AckSummary, Ads, Proxy, ProxyRegistration, ServerTls,
+    acks::{AckState, Nack},
     listen::Caller,
-    service::{Gate, KEEPALIVE, MAX_REQUEST_BYTES},
+    service::{AdsReceiver, KEEPALIVE, MAX_REQUEST_BYTES},
 };
-use crate::snapshot::{Name, Resource, Type, Version};
+use crate::snapshot::{Name, Resource, ResourceType, Version};
 
+/// The wire format, from `proto/chancery/replica/v1/replica.proto`.
 pub(super) mod pb {
     tonic::include_proto!("chancery.replica.v1");
 }
 
-const REDIAL: Duration = Duration::from_millis(500);
+const RECONNECT_DELAY: Duration = Duration::from_millis(500);
 
-pub(super) struct Service {
-    pub gate: Gate,
+pub(super) struct ReplicaServer {
+    pub ads_receiver: AdsReceiver,
     pub stop: CancellationToken,
 }
 
 #[tonic::async_trait]
-impl pb::replica_service_server::ReplicaService for Service {
-    type ShareStream = futures_util::stream::BoxStream<'static, Result<pb::News, Status>>;
+impl pb::replica_service_server::ReplicaService for ReplicaServer {
+    type ShareStream = futures_util::stream::BoxStream<'static, Result<pb::ProxyUpdate, Status>>;
 
     async fn share(
         &self,
-        call: Request<Streaming<pb::News>>,
+        call: Request<Streaming<pb::ProxyUpdate>>,
     ) -> Result<Response<Self::ShareStream>, Status> {
         Caller::of(call.extensions())?.check_replica()?;
-        let ads =
-            self.gate.borrow().clone().ok_or_else(|| Status::unavailable("not serving yet"))?;
+        let ads = self
+            .ads_receiver
+            .borrow()
+            .clone()
+            .ok_or_else(|| Status::unavailable("not serving yet"))?;
         let ((sender, receiver), stop) = (mpsc::channel(1), self.stop.clone());
         tokio::spawn(stop.run_until_cancelled_owned(async move {
-            exchange(&ads, call.into_inner(), sender, true).await
+            exchange_acks(&ads, call.into_inner(), sender, true).await
         }));
         Ok(Response::new(Box::pin(tokio_stream::StreamExt::map(ReceiverStream::new(receiver), Ok))))
     }
 }
 
-/// Keeps a link to whichever replica `leader` names.
-pub(super) async fn follow(
+/// Keeps a link open to the replica whose address is in `leader`, and reconnects when the link
+/// breaks or the leader changes.
+pub(super) async fn stay_linked_to_leader(
     mut leader: watch::Receiver<Option<SocketAddr>>,
-    mut gate: Gate,
+    mut ads_receiver: AdsReceiver,
     tls: Option<Arc<ServerTls>>,
 ) {
-    let Some(ads) = gate.wait_for(Option::is_some).await.ok().and_then(|it| it.clone()) else {
+    let Some(ads) = ads_receiver.wait_for(Option::is_some).await.ok().and_then(|it| it.clone())
+    else {
         return;
     };
     loop {
@@ -68,7 +78,7 @@ pub(super) async fn follow(
             if let Err(error) = dial(&ads, address, tls.as_deref()).await {
                 tracing::debug!(%address, ?error, "no link to the leader");
             }
-            tokio::time::sleep(REDIAL).await;
+            tokio::time::sleep(RECONNECT_DELAY).await;
         };
         tokio::select! {
             () = link => {}
@@ -93,86 +103,93 @@ async fn dial(
         .keep_alive_timeout(KEEPALIVE);
     let client = pb::replica_service_client::ReplicaServiceClient::new(endpoint.connect().await?);
     let (sender, receiver) = mpsc::channel(1);
-    let news = client
+    let update = client
         .max_decoding_message_size(MAX_REQUEST_BYTES)
         .share(ReceiverStream::new(receiver))
         .await?;
     tracing::info!(%address, "linked to the leader");
-    exchange(ads, news.into_inner(), sender, false).await;
+    exchange_acks(ads, update.into_inner(), sender, false).await;
     Ok(())
 }
 
-/// Only the leader `relays` what it has from other replicas, so nothing goes round in a circle.
-async fn exchange(
+/// Sends changes of this replica's proxies and registers the peer's, until the link ends.
+///
+/// With `relays`, proxies learned from other links are forwarded too. Only the leader sets it, so
+/// that updates cannot loop.
+async fn exchange_acks(
     ads: &Ads,
-    mut theirs: Streaming<pb::News>,
-    ours: mpsc::Sender<pb::News>,
+    mut incoming: Streaming<pb::ProxyUpdate>,
+    outgoing: mpsc::Sender<pb::ProxyUpdate>,
     relays: bool,
 ) {
     let link = ads.next_id();
-    let tell = async {
-        let (mut told, mut changes) = (HashMap::new(), ads.changes.subscribe());
+    let send = async {
+        let (mut last_sent, mut changes) = (HashMap::new(), ads.wake_replica_links.subscribe());
         loop {
-            let is_to_tell = |proxy: &Proxy| proxy.link.is_none_or(|it| relays && it != link);
+            let should_share =
+                |proxy: &Proxy| proxy.replica_link.is_none_or(|it| relays && it != link);
             let now = ads
                 .proxies
                 .iter()
-                .filter(|it| is_to_tell(it))
+                .filter(|it| should_share(it))
                 .map(|it| (*it.key(), it.value().clone()))
                 .collect();
-            let news = difference(&told, &now);
-            told = now;
-            if (news != pb::News::default() && ours.send(news).await.is_err())
+            let update = diff_proxies(&last_sent, &now);
+            last_sent = now;
+            if (update != pb::ProxyUpdate::default() && outgoing.send(update).await.is_err())
                 || changes.changed().await.is_err()
             {
                 return;
             }
         }
     };
-    let hear = async {
-        let mut members: HashMap<u64, (Membership<'_>, Verdicts)> = HashMap::new();
-        while let Ok(Some(news)) = theirs.message().await {
-            for pb::Proxy { id, fleet, node_id, version, verdicts: changes } in news.proxies {
+    let receive = async {
+        let mut registrations: HashMap<u64, (ProxyRegistration<'_>, AckSummary)> = HashMap::new();
+        while let Ok(Some(update)) = incoming.message().await {
+            for pb::Proxy { id, fleet, node_id, version, resource_acks: changes } in update.proxies
+            {
                 let join = || {
                     (
-                        ads.join(Proxy::new(&fleet, &node_id, &version, Some(link))),
-                        Verdicts::default(),
+                        ads.register(Proxy::new(&fleet, &node_id, &version, Some(link))),
+                        AckSummary::default(),
                     )
                 };
-                let (member, verdicts) = members.entry(id).or_insert_with(join);
-                changes.into_iter().for_each(|change| take(verdicts, change));
-                member.report(verdicts.clone());
+                let (registration, acks) = registrations.entry(id).or_insert_with(join);
+                changes.into_iter().for_each(|change| apply_ack_change(acks, change));
+                registration.report_acks(acks.clone());
             }
-            news.gone.iter().for_each(|id| drop(members.remove(id)));
+            update.disconnected.iter().for_each(|id| drop(registrations.remove(id)));
         }
     };
-    tokio::select! { () = tell => {}, () = hear => {} }
+    tokio::select! { () = send => {}, () = receive => {} }
 }
 
-fn difference(before: &HashMap<u64, Proxy>, after: &HashMap<u64, Proxy>) -> pb::News {
+/// Builds the update that takes a peer from `before` to `after`.
+fn diff_proxies(before: &HashMap<u64, Proxy>, after: &HashMap<u64, Proxy>) -> pb::ProxyUpdate {
     let proxies = after.iter().filter_map(|(&id, proxy)| {
-        let earlier = before.get(&id).map(|it| it.verdicts.clone());
-        let ledgers = earlier.clone().unwrap_or_default().0.into_iter().zip(&proxy.verdicts.0);
-        let verdicts = Type::ALL
+        let earlier = before.get(&id).map(|it| it.acks.clone());
+        let states = earlier.clone().unwrap_or_default().0.into_iter().zip(&proxy.acks.0);
+        let resource_acks = ResourceType::ALL
             .into_iter()
-            .zip(ledgers)
-            .flat_map(|(kind, (before, after))| verdicts(kind, &before, after));
-        let verdicts: Vec<_> = verdicts.collect();
-        (earlier.is_none() || !verdicts.is_empty()).then(|| pb::Proxy {
+            .zip(states)
+            .flat_map(|(kind, (before, after))| diff_ack_state(kind, &before, after));
+        let resource_acks: Vec<_> = resource_acks.collect();
+        (earlier.is_none() || !resource_acks.is_empty()).then(|| pb::Proxy {
             id,
             fleet: proxy.fleet.to_string(),
             node_id: proxy.node_id.to_string(),
-            version: proxy.version.to_string(),
-            verdicts,
+            version: proxy.envoy_version.to_string(),
+            resource_acks,
         })
     });
-    pb::News {
+    pb::ProxyUpdate {
         proxies: proxies.collect(),
-        gone: before.keys().filter(|id| !after.contains_key(id)).copied().collect(),
+        disconnected: before.keys().filter(|id| !after.contains_key(id)).copied().collect(),
     }
 }
 
-fn verdicts(kind: Type, before: &Ledger, after: &Ledger) -> Vec<pb::Verdict> {
+/// Returns one message for each resource whose ACK or NACK differs between `before` and `after`.
+fn diff_ack_state(kind: ResourceType, before: &AckState, after: &AckState) -> Vec<pb::ResourceAck> {
     fn name<'d, V>(difference: DiffItem<'d, 'd, Name, V>) -> &'d Name {
         let (DiffItem::Add(name, _)
         | DiffItem::Update { new: (name, _), .. }
@@ -180,34 +197,37 @@ fn verdicts(kind: Type, before: &Ledger, after: &Ledger) -> Vec<pb::Verdict> {
         name
     }
     let names = before
-        .held
-        .diff(&after.held)
+        .accepted
+        .diff(&after.accepted)
         .map(name)
-        .chain(before.refused.diff(&after.refused).map(name));
-    let verdicts = BTreeSet::from_iter(names).into_iter().map(|name| {
-        let (held, refused) =
-            (after.held.get(name).and_then(Option::as_ref), after.refused.get(name));
-        pb::Verdict {
+        .chain(before.rejected.diff(&after.rejected).map(name));
+    let resource_acks = BTreeSet::from_iter(names).into_iter().map(|name| {
+        let (accepted, rejected) =
+            (after.accepted.get(name).and_then(Option::as_ref), after.rejected.get(name));
+        pb::ResourceAck {
             type_url: kind.url().into(),
             name: name.to_string(),
-            accepted_version: held.map(|it| it.version.to_string()).unwrap_or_default(),
-            refused_version: refused.map(|it| it.version.to_string()).unwrap_or_default(),
-            words: refused.map(|it| it.words.to_string()).unwrap_or_default(),
+            accepted_version: accepted.map(|it| it.version.to_string()).unwrap_or_default(),
+            rejected_version: rejected.map(|it| it.version.to_string()).unwrap_or_default(),
+            error_detail: rejected.map(|it| it.error_detail.to_string()).unwrap_or_default(),
         }
     });
-    verdicts.collect()
+    resource_acks.collect()
 }
 
-fn take(verdicts: &mut Verdicts, verdict: pb::Verdict) {
-    let Some(kind) = Type::from_url(&verdict.type_url) else { return };
-    let (Ledger { held, refused }, name) =
-        (&mut verdicts.0[kind as usize], Name::from(verdict.name));
-    match Version::parse(&verdict.accepted_version) {
-        Some(version) => held.insert(name.clone(), Some(Resource::heard_of(name.clone(), version))),
-        None => held.remove(&name),
+fn apply_ack_change(acks: &mut AckSummary, change: pb::ResourceAck) {
+    let Some(kind) = ResourceType::from_url(&change.type_url) else { return };
+    let (state, name) = (&mut acks.0[kind as usize], Name::from(change.name));
+    match Version::parse(&change.accepted_version) {
+        Some(version) => {
+            state.accepted.insert(name.clone(), Some(Resource::version_only(name.clone(), version)))
+        }
+        None => state.accepted.remove(&name),
     };
-    match Version::parse(&verdict.refused_version) {
-        Some(version) => refused.insert(name, Refused { version, words: verdict.words.into() }),
-        None => refused.remove(&name),
+    match Version::parse(&change.rejected_version) {
+        Some(version) => {
+            state.rejected.insert(name, Nack { version, error_detail: change.error_detail.into() })
+        }
+        None => state.rejected.remove(&name),
     };
 }

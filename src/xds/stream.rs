@@ -1,4 +1,7 @@
-//! The loop that drives one stream.
+//! The I/O loop of one ADS stream.
+//!
+//! [`Stream::run`] authorizes and registers the proxy. It then passes requests and new snapshots to
+//! the [`Session`], sends the responses that the session returns, and reports ACKs and NACKs.
 
 use std::sync::Arc;
 
@@ -10,28 +13,32 @@ use tonic::Status;
 use tracing::Instrument;
 
 use super::{
-    Membership,
-    framing::Requests,
+    ProxyRegistration,
+    framing::RequestReader,
     listen::Caller,
-    message::{Response, Variant},
+    message::{ProtocolVariant, Response},
     proxy::{Proxy, lock},
-    service::Gate,
+    service::AdsReceiver,
     session::Session,
 };
 use crate::{metrics::METRICS, snapshot::Snapshot};
 
-/// These bound the memory of a client that subscribes without end.
+/// This limit and the next bound the memory used for a client that keeps subscribing to names.
 pub(super) const MAX_NAMES: usize = 1_000_000;
 const MAX_NAME_BYTES: usize = 1024;
 
 pub(super) struct Stream<'s> {
-    pub requests: Requests,
-    /// Takes the responses of one round, or why the stream ends.
+    pub requests: RequestReader,
+    /// Carries each batch of responses to the client, or the error that ends the stream.
     pub replies: &'s mpsc::Sender<Result<Vec<Response>, Status>>,
 }
 
 impl Stream<'_> {
-    pub async fn run<V: Variant>(mut self, caller: &Caller, mut gate: Gate) -> Result<(), Status> {
+    pub async fn run<V: ProtocolVariant>(
+        mut self,
+        caller: &Caller,
+        mut ads_receiver: AdsReceiver,
+    ) -> Result<(), Status> {
         let Some(first) = self.requests.next::<V>().await? else { return Ok(()) };
         let node = first.node().filter(|node| !node.cluster.is_empty());
         let node =
@@ -39,21 +46,23 @@ impl Stream<'_> {
         let version = node.version();
         check_lengths([&node.cluster, &node.id, &version])?;
         caller.check_fleet(&node.cluster)?;
-        let Some(ads) = gate.wait_for(Option::is_some).await.ok().and_then(|ads| ads.clone())
+        let Some(ads) =
+            ads_receiver.wait_for(Option::is_some).await.ok().and_then(|ads| ads.clone())
         else {
             return Ok(());
         };
 
         let span = tracing::error_span!("proxy", fleet = node.cluster, node = node.id);
-        let member = ads.join(Proxy::new(&node.cluster, &node.id, &version, None));
+        let registration = ads.register(Proxy::new(&node.cluster, &node.id, &version, None));
         async {
             tracing::info!(from = %caller.address, delta = V::IS_DELTA, "connected");
-            if !ads.fleets().0.contains_key(&member.fleet) {
+            if !ads.fleets().0.contains_key(&registration.fleet) {
                 tracing::warn!(
-                    "no such fleet has a listener; the proxy is served nothing until one does"
+                    "this fleet has no listeners, so the proxy gets an empty configuration; \
+                     check that its node.cluster is the name of a fleet"
                 );
             }
-            let outcome = self.exchange(first, caller, &member).await;
+            let outcome = self.run_session(first, caller, &registration).await;
             tracing::info!("disconnected");
             outcome
         }
@@ -61,31 +70,34 @@ impl Stream<'_> {
         .await
     }
 
-    async fn exchange<V: Variant>(
+    async fn run_session<V: ProtocolVariant>(
         &mut self,
         first: V,
         caller: &Caller,
-        member: &Membership<'_>,
+        registration: &ProxyRegistration<'_>,
     ) -> Result<(), Status> {
+        // A fleet that is on hold may have no snapshot yet. Its proxies are sent nothing.
         let snapshot = loop {
-            match member.ads.fleets().get(&member.fleet) {
+            match registration.ads.fleets().get(&registration.fleet) {
                 Some(snapshot) => break snapshot,
-                None => member.stream.wake.notified().await,
+                None => registration.stream.wake.notified().await,
             }
         };
-        caller.check_owner(snapshot.owner.as_deref())?;
-        let session = Session::new(&snapshot, V::IS_DELTA, member.ads.stand_ins, Instant::now());
-        let session = member.stream.session.get_or_init(|| session.into());
+        caller.check_gateway_uid(snapshot.gateway_uid.as_deref())?;
+        let session =
+            Session::new(&snapshot, V::IS_DELTA, registration.ads.fallbacks, Instant::now());
+        let session = registration.stream.session.get_or_init(|| session.into());
         handle(&mut lock(session), first)?;
-        let mut progress = Progress { snapshot, behind_since: None };
+        let mut progress = SessionProgress { snapshot, behind_since: None };
         let (mut outbox, mut wake_at) = (Vec::new(), None);
         loop {
-            // A client that does not read is not kept up with, so it holds one round at most.
+            // Build no new responses until the last batch has been taken, so that they cannot
+            // pile up for a client that does not read.
             if outbox.is_empty() {
-                (outbox, wake_at) = progress.advance(&mut lock(session), caller, member)?;
+                (outbox, wake_at) = progress.advance(&mut lock(session), caller, registration)?;
             }
-            let verdicts = lock(session).take_verdicts();
-            verdicts.into_iter().for_each(|verdicts| member.report(verdicts));
+            let acks = lock(session).take_changed_acks();
+            acks.into_iter().for_each(|acks| registration.report_acks(acks));
             let is_idle = outbox.is_empty();
             tokio::select! {
                 biased;
@@ -101,38 +113,41 @@ impl Stream<'_> {
                     Some(request) => handle(&mut lock(session), request)?,
                     None => return Ok(()),
                 },
-                () = member.stream.wake.notified(), if is_idle => {}
+                () = registration.stream.wake.notified(), if is_idle => {}
                 () = sleep_until(wake_at.unwrap_or_else(Instant::now)), if is_idle && wake_at.is_some() => {}
             }
         }
     }
 }
 
-struct Progress {
-    /// The one that the session is at.
+/// Tracks which snapshot a session serves, and how long the proxy has been out of sync.
+struct SessionProgress {
+    /// The snapshot that the session was last given.
     snapshot: Arc<Snapshot>,
     /// The time of the oldest change that the proxy has yet to accept.
     behind_since: Option<Instant>,
 }
 
-impl Progress {
+impl SessionProgress {
+    /// Moves the session to the latest snapshot. Returns the responses to send, and when to call
+    /// again if nothing else happens.
     fn advance(
         &mut self,
         session: &mut Session,
         caller: &Caller,
-        member: &Membership<'_>,
+        registration: &ProxyRegistration<'_>,
     ) -> Result<(Vec<Response>, Option<Instant>), Status> {
-        let published = member.ads.published.load();
-        let latest = published.fleets.get(&member.fleet);
+        let published = registration.ads.published.load();
+        let latest = published.fleets.get(&registration.fleet);
         if let Some(latest) = latest.filter(|it| !Arc::ptr_eq(it, &self.snapshot)) {
-            caller.check_owner(latest.owner.as_deref())?;
+            caller.check_gateway_uid(latest.gateway_uid.as_deref())?;
             session.update(&latest);
             self.behind_since =
-                self.behind_since.or((!session.is_in_step()).then_some(published.since));
+                self.behind_since.or((!session.is_in_sync()).then_some(published.pass_started));
             self.snapshot = latest;
         }
         let round = session.poll(Instant::now());
-        if let Some(since) = self.behind_since.take_if(|_| session.is_in_step()) {
+        if let Some(since) = self.behind_since.take_if(|_| session.is_in_sync()) {
             METRICS.change_to_ack.observe(since.elapsed().as_secs_f64());
         }
         Ok(round)
@@ -146,16 +161,16 @@ fn check_lengths<'n>(names: impl IntoIterator<Item = &'n String>) -> Result<(), 
     }
 }
 
-fn handle(session: &mut Session, request: impl Variant) -> Result<(), Status> {
-    match request.read() {
+fn handle(session: &mut Session, request: impl ProtocolVariant) -> Result<(), Status> {
+    match request.into_request() {
         Ok(request) => {
             check_lengths(request.interest.names())?;
             request.error.iter().for_each(|_| METRICS.count_nack(request.kind));
             session.handle(request, Instant::now());
         }
-        Err(type_url) => tracing::warn!(type_url, "asks for a type that is not served"),
+        Err(type_url) => tracing::warn!(type_url, "proxy requested an unsupported resource type"),
     }
-    match session.names() {
+    match session.subscribed_name_count() {
         ..=MAX_NAMES => Ok(()),
         _ => Err(Status::resource_exhausted(format!("subscribed to over {MAX_NAMES} names"))),
     }

@@ -1,4 +1,6 @@
-//! The credentials of the xDS port.
+//! [`ServerTls`]: the server certificate, key and client CA of the xDS port.
+//!
+//! They are either read from [`TlsFiles`], or set in memory with [`ServerTls::renew`].
 
 use std::{fs, io, path::PathBuf, sync::Arc};
 
@@ -14,7 +16,7 @@ use tonic::transport::{Certificate, ClientTlsConfig, Identity};
 pub(crate) struct TlsFiles {
     pub certificate: PathBuf,
     pub key: PathBuf,
-    pub client_authority: PathBuf,
+    pub client_ca: PathBuf,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -26,23 +28,26 @@ pub(crate) struct TlsError {
 
 #[derive(Default)]
 pub(crate) struct ServerTls {
-    /// They are read again for each connection, so renewal needs no restart.
+    /// The files are read again for each connection, so renewal needs no restart.
     files: Option<TlsFiles>,
     server: ArcSwapOption<ServerConfig>,
+    /// The configuration with which this replica connects to the leader.
     client: ArcSwapOption<ClientTlsConfig>,
     has_renewed: tokio::sync::Notify,
 }
 
-/// PEM, and what to call it in an error.
+/// PEM data, and its name for error messages.
 struct Pem<'p>(&'p [u8], String);
 
 impl Pem<'_> {
-    fn blame<E: ToString>(&self) -> impl Fn(E) -> TlsError {
+    fn error_mapper<E: ToString>(&self) -> impl Fn(E) -> TlsError {
         |cause| TlsError { what: self.1.clone(), cause: cause.to_string() }
     }
 
     fn certificates(&self) -> Result<Vec<CertificateDer<'static>>, TlsError> {
-        CertificateDer::pem_slice_iter(self.0).collect::<Result<_, _>>().map_err(self.blame())
+        CertificateDer::pem_slice_iter(self.0)
+            .collect::<Result<_, _>>()
+            .map_err(self.error_mapper())
     }
 }
 
@@ -55,22 +60,23 @@ impl ServerTls {
         })
     }
 
-    /// Takes credentials that are also good for calling another replica, which has `server_name`.
+    /// Replaces the credentials. They also serve as the client credentials for connecting to
+    /// another replica, whose certificate must be valid for `server_name`.
     pub fn renew(
         &self,
         certificate: &str,
         key: &str,
-        authority: &str,
+        ca: &str,
         server_name: &str,
     ) -> Result<(), TlsError> {
         let parts =
-            [(certificate, "the certificate"), (key, "the key"), (authority, "the authority")];
+            [(certificate, "the certificate"), (key, "the key"), (ca, "the CA certificate")];
         self.server.store(Some(Arc::new(config(
             parts.map(|(text, what)| Pem(text.as_bytes(), what.into())),
         )?)));
         let client = ClientTlsConfig::new()
             .domain_name(server_name)
-            .ca_certificate(Certificate::from_pem(authority));
+            .ca_certificate(Certificate::from_pem(ca));
         self.client.store(Some(Arc::new(client.identity(Identity::from_pem(certificate, key)))));
         self.has_renewed.notify_one();
         Ok(())
@@ -91,7 +97,7 @@ impl ServerTls {
         match self.files.as_ref().map(TlsFiles::read) {
             Some(Ok(config)) => self.server.store(Some(Arc::new(config))),
             Some(Err(error)) => {
-                tracing::warn!(%error, "the xDS port keeps its earlier credentials")
+                tracing::warn!(%error, "cannot reload the TLS files; the xDS port keeps its previous credentials")
             }
             None => {}
         }
@@ -110,26 +116,28 @@ impl TlsFiles {
                 .map(|bytes| (bytes, what.clone()))
                 .map_err(|it| TlsError { what, cause: it.to_string() })
         };
-        let parts = [read(&self.certificate)?, read(&self.key)?, read(&self.client_authority)?];
+        let parts = [read(&self.certificate)?, read(&self.key)?, read(&self.client_ca)?];
         config(parts.each_ref().map(|(bytes, what)| Pem(bytes, what.clone())))
     }
 }
 
-fn config([certificate, key, authority]: [Pem<'_>; 3]) -> Result<ServerConfig, TlsError> {
+fn config([certificate, key, ca]: [Pem<'_>; 3]) -> Result<ServerConfig, TlsError> {
     let provider = Arc::new(rustls::crypto::aws_lc_rs::default_provider());
     let mut roots = RootCertStore::empty();
-    for root in authority.certificates()? {
-        roots.add(root).map_err(authority.blame())?;
+    for root in ca.certificates()? {
+        roots.add(root).map_err(ca.error_mapper())?;
     }
     let verifier = WebPkiClientVerifier::builder_with_provider(roots.into(), provider.clone());
-    let verifier = verifier.allow_unauthenticated().build().map_err(authority.blame())?;
-    let (chain, private) =
-        (certificate.certificates()?, PrivateKeyDer::from_pem_slice(key.0).map_err(key.blame())?);
+    let verifier = verifier.allow_unauthenticated().build().map_err(ca.error_mapper())?;
+    let (chain, private) = (
+        certificate.certificates()?,
+        PrivateKeyDer::from_pem_slice(key.0).map_err(key.error_mapper())?,
+    );
     let mut config = ServerConfig::builder_with_provider(provider)
         .with_safe_default_protocol_versions()
         .and_then(|it| it.with_client_cert_verifier(verifier).with_single_cert(chain, private))
-        .map_err(certificate.blame())?;
-    // A session that is resumed has its certificate checked no more.
+        .map_err(certificate.error_mapper())?;
+    // Disable session resumption, because it skips verification of the client certificate.
     config.session_storage = Arc::new(NoServerSessionStorage {});
     config.alpn_protocols = vec![b"h2".to_vec(), b"http/1.1".to_vec()];
     Ok(config)

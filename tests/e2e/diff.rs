@@ -71,13 +71,16 @@ fn it_tells_of_a_new_winner_a_rule_put_first_and_a_route_without_its_gateway() {
     };
     assert_eq!(
         routes(&rival("null"), &rival("'2020-01-01T00:00:00Z'")),
-        "~ shop.test on http-80 of default/gw, path is any: won by HTTPRoute default/cart → won by HTTPRoute default/zed"
+        "~ shop.test on http-80 of default/gw, path is under /: won by HTTPRoute default/cart → won by HTTPRoute default/zed"
     );
     let longer = BEFORE.replace(
         "[shop.test], rules: [",
         "[shop.test], rules: [{matches: [path: {value: /new}]}, ",
     );
-    assert_eq!(routes(BEFORE, &longer), "+ HTTPRoute default/cart, path is under /new: answer 500");
+    assert_eq!(
+        routes(BEFORE, &longer),
+        "+ HTTPRoute default/cart, path is under /new: 500 response"
+    );
     assert_eq!(
         routes("HTTPRoute web: {hostnames: [a.test]}", "HTTPRoute web: {hostnames: [b.test]}"),
         "~ HTTPRoute default/web, which is not served: its contents change"
@@ -162,7 +165,7 @@ async fn its_word_on_draining_agrees_with_envoys_counters() {
             .unwrap()
             .iter()
             .map(|it| it["detail"].as_str().unwrap())
-            .partition(|it| it.starts_with("those for"));
+            .partition(|it| it.starts_with("connections for"));
         let predicted = (
             whole.len() as u64,
             chains.iter().map(|it| it.split(", ").count() as u64).sum::<u64>(),

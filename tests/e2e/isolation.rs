@@ -377,7 +377,7 @@ async fn envoy_takes_all_that_random_manifests_lead_to() {
     for _ in 0..25 {
         let mut rig = Rig::new();
         let mut text =
-            serde_json::to_string(&generate::world().new_tree(&mut runner).unwrap().current())
+            serde_json::to_string(&generate::object_set().new_tree(&mut runner).unwrap().current())
                 .unwrap();
         for port in generate::PORTS {
             text = text.replace(&format!(":{port}"), &format!(":{}", free_port()));
@@ -398,7 +398,7 @@ async fn envoy_takes_all_that_random_manifests_lead_to() {
             assert_eq!(envoy.rejections().await, 0, "{text}");
             listeners += expected;
         }
-        assert!(!rig.log().contains("proxy refuses"));
+        assert!(!rig.log().contains("proxy rejected a resource"));
     }
     assert!(listeners > 50, "only {listeners} listeners were tried");
 }

@@ -215,7 +215,9 @@ fn of_two_objects_with_one_key_the_same_is_used_in_any_order() {
     assert!(results[0].contains("HTTPRoute/default/web/0"));
 
     let alike = check(GATEWAY);
-    assert!(alike.problems().contains("Gateway default/gw is defined alike") && alike.code == 0);
+    assert!(
+        alike.problems().contains("Gateway default/gw is defined identically") && alike.code == 0
+    );
 }
 
 #[test]

@@ -55,7 +55,7 @@ async fn it_follows_changes_explains_and_shows_markup_as_text() {
     drop(envoy);
     rig.remove(MARKUP);
     eventually!(
-        browser.text("#proxies").contains("None is connected")
+        browser.text("#proxies").contains("No proxy is connected")
             && !browser.text("#problems").contains("broken")
     );
     assert_eq!(browser.evaluate("window.isSamePage"), true);

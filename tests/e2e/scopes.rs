@@ -205,5 +205,7 @@ async fn check_suggests_scopes_for_a_large_table() {
     let wildcard = |it| site(it, "a").replace("[site-", "['*.site-").replace(".test]", ".test']");
     rig.write("sites", &String::from_iter((0..200).map(wildcard)));
     set_scopes(&rig, 1024);
-    assert!(rig.check().notes("Gateway gw").contains("are in each of its 1024 tables"));
+    assert!(
+        rig.check().notes("Gateway gw").contains("are copied into each of its 1024 route tables")
+    );
 }

@@ -25,20 +25,20 @@ spec:
       openAPIV3Schema:
         properties:
           spec:
-            description: A key that the `api-key-auth` of one API accepts.
+            description: An API key that the `api-key-auth` policy of one API accepts.
             properties:
               apiKey:
-                description: "Text, or `{valueFrom: {name, key}}` of a Secret."
+                description: "The key as a string, or `{valueFrom: {name, key}}` to read it from a Secret."
                 x-kubernetes-preserve-unknown-fields: true
               expiresAt:
-                description: When it stops working. It goes before `expiresIn`.
+                description: The time at which the key expires. It takes precedence over `expiresIn`.
                 type: string
               expiresIn:
-                description: How long after its creation it stops working.
+                description: How long after its creation the key expires.
                 properties:
                   duration:
-                    maximum: 2147483647
-                    minimum: 1
+                    maximum: 2147483647.0
+                    minimum: 1.0
                     type: integer
                   unit:
                     enum:
@@ -50,8 +50,8 @@ spec:
                     - months
                     type: string
                 required:
-                - unit
                 - duration
+                - unit
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
               parentRef:
@@ -71,8 +71,8 @@ spec:
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
             required:
-            - parentRef
             - apiKey
+            - parentRef
             type: object
             x-kubernetes-preserve-unknown-fields: true
           status:
@@ -136,10 +136,10 @@ spec:
       openAPIV3Schema:
         properties:
           spec:
-            description: A backend that is a plain list of addresses.
+            description: A backend that is a static list of IP addresses or DNS names.
             properties:
               appProtocols:
-                description: What the endpoints speak beside HTTP/1.1.
+                description: The protocols that the endpoints support in addition to HTTP/1.1.
                 items:
                   enum:
                   - kubernetes.io/h2c
@@ -150,11 +150,16 @@ spec:
                 type: array
               endpoints:
                 items:
-                  maxProperties: 1
-                  minProperties: 1
+                  oneOf:
+                  - required:
+                    - ip
+                    x-kubernetes-preserve-unknown-fields: true
+                  - required:
+                    - fqdn
+                    x-kubernetes-preserve-unknown-fields: true
                   properties:
                     fqdn:
-                      description: A name that the proxies resolve.
+                      description: A DNS name that the proxies resolve.
                       properties:
                         hostname:
                           maxLength: 253
@@ -162,8 +167,8 @@ spec:
                           pattern: ^(?:[a-z0-9](?:[-a-z0-9]*[a-z0-9])?(?:\.[a-z0-9](?:[-a-z0-9]*[a-z0-9])?)*)$
                           type: string
                         port:
-                          maximum: 65535
-                          minimum: 1
+                          maximum: 65535.0
+                          minimum: 1.0
                           type: integer
                       required:
                       - hostname
@@ -174,8 +179,8 @@ spec:
                         address:
                           type: string
                         port:
-                          maximum: 65535
-                          minimum: 1
+                          maximum: 65535.0
+                          minimum: 1.0
                           type: integer
                       required:
                       - address
@@ -248,72 +253,72 @@ spec:
       openAPIV3Schema:
         properties:
           spec:
-            description: How proxies treat the endpoints of backends. Of several policies for one, the oldest applies.
+            description: Configures how proxies connect to a backend's endpoints and balance load over them. If several policies target the same backend, the oldest applies.
             properties:
               circuitBreakers:
-                description: The limits of each proxy. A request over them gets 503.
+                description: Limits that each proxy applies to the backend. A request that exceeds them gets a 503 response.
                 properties:
                   maxConnections:
-                    maximum: 2147483647
-                    minimum: 1
+                    maximum: 2147483647.0
+                    minimum: 1.0
                     type: integer
                   maxPendingRequests:
-                    maximum: 2147483647
-                    minimum: 1
+                    maximum: 2147483647.0
+                    minimum: 1.0
                     type: integer
                   maxRequests:
-                    maximum: 2147483647
-                    minimum: 1
+                    maximum: 2147483647.0
+                    minimum: 1.0
                     type: integer
                   maxRetries:
-                    maximum: 2147483647
-                    minimum: 0
+                    maximum: 2147483647.0
+                    minimum: 0.0
                     type: integer
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
               connectTimeout:
-                description: The default is 5s.
+                description: The timeout for connecting to an endpoint. The default is 5s.
                 pattern: ^([0-9]{1,5}(h|m|s|ms)){1,4}$
                 type: string
               healthCheck:
-                description: Each proxy asks each endpoint, and sends nothing to one that fails.
+                description: Active health checks. Each proxy checks each endpoint, and sends no traffic to unhealthy ones.
                 properties:
                   healthyThreshold:
-                    description: The default is 1.
-                    maximum: 2147483647
-                    minimum: 1
+                    description: The number of successful checks after which an endpoint is healthy again. The default is 1.
+                    maximum: 2147483647.0
+                    minimum: 1.0
                     type: integer
                   host:
-                    description: The Host of that request. The default is the backend's name.
+                    description: The Host header of the health check request. The default is the backend's name.
                     maxLength: 253
                     minLength: 1
                     pattern: ^(?:[a-z0-9](?:[-a-z0-9]*[a-z0-9])?(?:\.[a-z0-9](?:[-a-z0-9]*[a-z0-9])?)*)$
                     type: string
                   interval:
-                    description: The default is 10s.
+                    description: The time between checks. The default is 10s.
                     pattern: ^([0-9]{1,5}(h|m|s|ms)){1,4}$
                     type: string
                   path:
-                    description: It must answer a GET for this with 2xx. Without a path, it must take a connection.
+                    description: The path for an HTTP GET, which must return 2xx. Without a path, the endpoint only has to accept a connection.
                     maxLength: 1024
                     minLength: 1
                     pattern: ^(?:(?:[-A-Za-z0-9/._~!$&'()*+,;=:@]|%[0-9a-fA-F]{2})+)$
                     type: string
                   timeout:
-                    description: The default is 2s.
+                    description: The time to wait for a response. The default is 2s.
                     pattern: ^([0-9]{1,5}(h|m|s|ms)){1,4}$
                     type: string
                   unhealthyThreshold:
-                    description: The default is 3.
-                    maximum: 2147483647
-                    minimum: 1
+                    description: The number of failed checks after which an endpoint is unhealthy. The default is 3.
+                    maximum: 2147483647.0
+                    minimum: 1.0
                     type: integer
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
               loadBalancer:
                 properties:
                   header:
-                    description: What `ConsistentHash` hashes. By default, the client's address.
+                    description: The request header that `ConsistentHash` hashes. By default it hashes the client's address.
                     maxLength: 256
                     minLength: 1
                     pattern: ^(?:[-A-Za-z0-9!#$%&'*+.^_`|~]+)$
@@ -330,28 +335,28 @@ spec:
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
               outlierDetection:
-                description: Each proxy leaves out, for a while, an endpoint that keeps failing requests.
+                description: Passive health checks. Each proxy temporarily ejects an endpoint that keeps failing requests.
                 properties:
                   consecutiveErrors:
-                    description: How many answers of 5xx or failed connections in a row. The default is 5.
-                    maximum: 2147483647
-                    minimum: 1
+                    description: The number of consecutive 5xx responses or connection failures after which an endpoint is ejected. The default is 5.
+                    maximum: 2147483647.0
+                    minimum: 1.0
                     type: integer
                   ejectionTime:
-                    description: The default is 30s. It grows each time.
+                    description: How long an endpoint is ejected. The time grows with each ejection. The default is 30s.
                     pattern: ^([0-9]{1,5}(h|m|s|ms)){1,4}$
                     type: string
                   maxEjectionPercent:
-                    description: The default is 50.
-                    maximum: 100
-                    minimum: 1
+                    description: The maximum percentage of endpoints that can be ejected at once. The default is 50.
+                    maximum: 100.0
+                    minimum: 1.0
                     type: integer
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
               targetRefs:
-                description: Services, Backends or XBackends. A `sectionName` is the name of a Service's port, or the number of another's.
+                description: The Services, Backends or XBackends that the policy applies to. `sectionName` is a port name for a Service, and a port number for the other kinds.
                 items:
-                  description: What a policy applies to.
+                  description: A reference to an object that a policy applies to.
                   properties:
                     group:
                       maxLength: 253
@@ -382,12 +387,12 @@ spec:
                 minItems: 0
                 type: array
               targetSelectors:
-                description: Further targets, by their labels.
+                description: Selects additional targets by their labels.
                 items:
-                  description: Picks the objects of one kind in the policy's namespace by their labels.
+                  description: Selects objects of one kind in the policy's namespace by their labels.
                   properties:
                     group:
-                      description: The default is `gateway.networking.k8s.io`, and for a Service the core group.
+                      description: The API group. The default is `gateway.networking.k8s.io`, or the core group for a Service.
                       maxLength: 253
                       minLength: 0
                       pattern: ^(?:|[a-z0-9](?:[-a-z0-9]*[a-z0-9])?(?:\.[a-z0-9](?:[-a-z0-9]*[a-z0-9])?)*)$
@@ -398,7 +403,7 @@ spec:
                       pattern: ^(?:[a-zA-Z](?:[-a-zA-Z0-9]*[a-zA-Z0-9])?)$
                       type: string
                     matchExpressions:
-                      description: And meet all of these.
+                      description: An object's labels must meet all of these requirements.
                       items:
                         properties:
                           key:
@@ -428,7 +433,7 @@ spec:
                         minLength: 0
                         pattern: ^(?:|(?:[A-Za-z0-9][-A-Za-z0-9_.]{0,61})?[A-Za-z0-9])$
                         type: string
-                      description: An object must have all of these.
+                      description: An object must have all of these labels.
                       type: object
                   required:
                   - kind
@@ -537,15 +542,15 @@ spec:
       openAPIV3Schema:
         properties:
           spec:
-            description: A domain that a tenant owns. Once that is proven, the namespace may use it and all names under it.
+            description: A DNS domain that a tenant owns. Once ownership is verified, the namespace may use the domain and all of its subdomains.
             properties:
               desiredRegistrationRefreshAttempt:
-                description: "It has no effect: registrations are not looked up."
+                description: Accepted for compatibility with Datum. It has no effect, because Chancery does not look up domain registrations.
                 maxLength: 64
                 minLength: 0
                 type: string
               desiredVerificationRefreshAttempt:
-                description: Any change to it has the domain checked at once.
+                description: Changing this value triggers an immediate verification attempt.
                 maxLength: 64
                 minLength: 0
                 type: string
@@ -645,26 +650,26 @@ spec:
       openAPIV3Schema:
         properties:
           spec:
-            description: Settings of a fleet, named by a class's or a Gateway's `parametersRef`. A field that the Gateway's parameters set replaces that of the class's, as far as `allowOverrides` says.
+            description: The settings of a fleet, referenced by the `parametersRef` of a GatewayClass or a Gateway. A field in the Gateway's parameters overrides the same field in the class's, subject to `allowOverrides`.
             properties:
               accessLog:
-                description: What the proxies log. By default, each request and connection, as JSON.
+                description: The proxies' access log. By default, every request and connection is logged as JSON.
                 properties:
                   format:
-                    description: The default is JSON.
+                    description: The format of log lines. The default is JSON.
                     enum:
                     - JSON
                     - Text
                     type: string
                   level:
-                    description: What is logged. Errors are answers from 400 up, and whatever Envoy flags. The default is All.
+                    description: Which requests are logged. `Errors` logs those with a status of 400 or above, or with an Envoy response flag. The default is All.
                     enum:
                     - All
                     - Errors
                     - None
                     type: string
                   requestHeaders:
-                    description: Further headers of the request to log.
+                    description: Additional request headers to log.
                     items:
                       maxLength: 256
                       minLength: 1
@@ -674,7 +679,7 @@ spec:
                     minItems: 0
                     type: array
                   responseHeaders:
-                    description: Headers of the response to log.
+                    description: Response headers to log.
                     items:
                       maxLength: 256
                       minLength: 1
@@ -685,7 +690,7 @@ spec:
                     type: array
                 type: object
               allowOverrides:
-                description: Which of a class's settings its Gateways may replace. Otherwise the class's replicas, serviceType, provision, labels and annotations hold, and no Gateway can choose an image. Only a class can have it.
+                description: The settings of the class that its Gateways may override. Unless they are listed here, the class's replicas, serviceType, provision, labels and annotations take precedence, and a Gateway cannot choose an image. Only a GatewayClass can set this.
                 items:
                   enum:
                   - image
@@ -703,13 +708,13 @@ spec:
                   maxLength: 4096
                   minLength: 0
                   type: string
-                description: Annotations for all of the fleet's objects.
+                description: Annotations to add to all of the fleet's Kubernetes objects.
                 type: object
               apis:
-                description: What the API kinds on these Gateways refer to.
+                description: Settings for the APIs (RestApi and related kinds) that these Gateways serve.
                 properties:
                   caCertificateRefs:
-                    description: The authorities for `https` URLs, in place of the system's.
+                    description: The CA certificates that verify `https` URLs, instead of the system's trust store.
                     items:
                       properties:
                         group:
@@ -735,7 +740,7 @@ spec:
                     minItems: 0
                     type: array
                   keyManagers:
-                    description: The issuers that `jwt-auth` can name.
+                    description: The token issuers that a `jwt-auth` policy can reference.
                     items:
                       properties:
                         issuer:
@@ -743,12 +748,17 @@ spec:
                           minLength: 1
                           type: string
                         jwks:
-                          description: The keys that sign the tokens.
-                          maxProperties: 1
-                          minProperties: 1
+                          description: The JSON Web Key Set that verifies the tokens' signatures.
+                          oneOf:
+                          - required:
+                            - remote
+                            x-kubernetes-preserve-unknown-fields: true
+                          - required:
+                            - local
+                            x-kubernetes-preserve-unknown-fields: true
                           properties:
                             local:
-                              description: A JSON Web Key Set, as text.
+                              description: A key set that is given inline, as JSON text.
                               properties:
                                 inline:
                                   maxLength: 65536
@@ -758,7 +768,7 @@ spec:
                               - inline
                               type: object
                             remote:
-                              description: The proxies fetch them.
+                              description: A key set that the proxies fetch from a URL.
                               properties:
                                 uri:
                                   type: string
@@ -771,34 +781,34 @@ spec:
                           minLength: 1
                           type: string
                       required:
-                      - name
                       - issuer
                       - jwks
+                      - name
                       type: object
                     maxItems: 32
                     minItems: 0
                     type: array
                   webSubHub:
-                    description: Where the requests of a WebSubApi go.
+                    description: The URL of the hub that the requests of a WebSubApi are forwarded to.
                     type: string
                 type: object
               clientAddress:
-                description: How the proxies find a client's address, behind a load balancer that hides it.
+                description: How the proxies determine a client's IP address when they are behind a load balancer.
                 properties:
                   proxyProtocol:
-                    description: Whether each TCP connection must begin with a header of the PROXY protocol.
+                    description: Whether each TCP connection must begin with a PROXY protocol header.
                     type: boolean
                   trustedHops:
-                    description: How many proxies in front append to X-Forwarded-For. The default is 0.
-                    maximum: 16
-                    minimum: 0
+                    description: The number of trusted proxies in front of Envoy that append to X-Forwarded-For. The default is 0.
+                    maximum: 16.0
+                    minimum: 0.0
                     type: integer
                 type: object
               edge:
-                description: Hosts tenants who do not trust each other. It merges Gateways, and only a class can have it.
+                description: Enables edge hosting for tenants that do not trust each other. It implies `mergeGateways`. Only a GatewayClass can set this.
                 properties:
                   allowedRanges:
-                    description: Private, loopback and link-local addresses that tenants may reach after all.
+                    description: Private, loopback or link-local IP ranges that tenants may reach. Such addresses are denied by default.
                     items:
                       type: string
                     maxItems: 64
@@ -830,28 +840,28 @@ spec:
                     - name
                     type: object
                   challengePort:
-                    description: The port on which a Domain's HTTP token is asked for. The default is 80.
-                    maximum: 65535
-                    minimum: 1
+                    description: The port from which Chancery fetches a Domain's HTTP verification token. The default is 80.
+                    maximum: 65535.0
+                    minimum: 1.0
                     type: integer
                   domain:
-                    description: Each tenant gets a generated hostname under it.
+                    description: The platform's domain. Each Gateway and HTTPProxy gets a generated hostname under it.
                     maxLength: 253
                     minLength: 1
                     pattern: ^(?:[a-z0-9](?:[-a-z0-9]*[a-z0-9])?(?:\.[a-z0-9](?:[-a-z0-9]*[a-z0-9])?)*)$
                     type: string
                   httpPort:
-                    description: The default is 80.
-                    maximum: 65535
-                    minimum: 1
+                    description: The port for HTTP. The default is 80.
+                    maximum: 65535.0
+                    minimum: 1.0
                     type: integer
                   httpsPort:
-                    description: The default is 443.
-                    maximum: 65535
-                    minimum: 1
+                    description: The port for HTTPS. The default is 443.
+                    maximum: 65535.0
+                    minimum: 1.0
                     type: integer
                   issuerRef:
-                    description: The cert-manager issuer of the certificates for custom hostnames.
+                    description: The cert-manager issuer that issues the certificates for custom hostnames.
                     properties:
                       group:
                         description: The default is cert-manager.io.
@@ -860,7 +870,7 @@ spec:
                         pattern: ^(?:|[a-z0-9](?:[-a-z0-9]*[a-z0-9])?(?:\.[a-z0-9](?:[-a-z0-9]*[a-z0-9])?)*)$
                         type: string
                       kind:
-                        description: The default is ClusterIssuer. An Issuer is in the namespace of these parameters.
+                        description: The default is ClusterIssuer. An Issuer must be in the namespace of these parameters.
                         maxLength: 63
                         minLength: 1
                         pattern: ^(?:[a-zA-Z](?:[-a-zA-Z0-9]*[a-zA-Z0-9])?)$
@@ -873,17 +883,17 @@ spec:
                     - name
                     type: object
                   resolver:
-                    description: The DNS server for tenants' endpoints and domains, as ADDRESS or ADDRESS:PORT. The default is the system's.
+                    description: The DNS server that resolves tenants' endpoints and domains, as ADDRESS or ADDRESS:PORT. The default is the system's resolver.
                     type: string
                   verifyDomains:
                     description: Whether a custom hostname needs a verified Domain. The default is true.
                     type: boolean
                 required:
-                - domain
                 - certificateRef
+                - domain
                 type: object
               image:
-                description: The image of Envoy.
+                description: The Envoy container image.
                 maxLength: 512
                 minLength: 1
                 type: string
@@ -893,33 +903,33 @@ spec:
                   minLength: 0
                   pattern: ^(?:|(?:[A-Za-z0-9][-A-Za-z0-9_.]{0,61})?[A-Za-z0-9])$
                   type: string
-                description: Labels for all of the fleet's objects.
+                description: Labels to add to all of the fleet's Kubernetes objects.
                 type: object
               mergeGateways:
-                description: Whether all Gateways of the class share one fleet. Only a class can switch it on.
+                description: Whether all Gateways of the class share one fleet. Only a GatewayClass can enable this.
                 type: boolean
               metrics:
-                description: The proxies' statistics.
+                description: The proxies' Prometheus metrics.
                 properties:
                   perRoute:
                     description: Whether requests are also counted and timed for each rule of each route.
                     type: boolean
                   port:
-                    description: Where each proxy serves /metrics for Prometheus, to anyone. No listener can have this port.
-                    maximum: 65535
-                    minimum: 1
+                    description: The port on which each proxy serves /metrics for Prometheus, without authentication. No listener can use this port.
+                    maximum: 65535.0
+                    minimum: 1.0
                     type: integer
                 type: object
               provision:
-                description: Whether Chancery runs the proxies. If false, it only keeps their credentials in a Secret.
+                description: Whether Chancery deploys the proxies. If false, it only maintains a Secret with their credentials.
                 type: boolean
               replicas:
                 description: How many proxies to run. The default is 1.
-                maximum: 2147483647
-                minimum: 0
+                maximum: 2147483647.0
+                minimum: 0.0
                 type: integer
               resources:
-                description: The resources of Envoy's container.
+                description: The resource requests and limits of the Envoy container.
                 properties:
                   limits:
                     additionalProperties:
@@ -931,9 +941,9 @@ spec:
                     type: object
                 type: object
               routeScopes:
-                description: Over how many route tables a port's hostnames are spread, so that Envoy reloads only one for a change. The default is 1.
-                maximum: 1024
-                minimum: 0
+                description: The number of route tables over which a port's hostnames are spread, so that a change makes Envoy reload only one of them. The default is 1.
+                maximum: 1024.0
+                minimum: 0.0
                 type: integer
               serviceType:
                 description: The type of the Service in front of the proxies. The default is LoadBalancer.
@@ -1006,15 +1016,15 @@ spec:
       openAPIV3Schema:
         properties:
           spec:
-            description: Serves origins on a generated hostname and on custom ones, over HTTP and HTTPS.
+            description: Proxies HTTP and HTTPS requests to origin servers, on a generated hostname and on optional custom hostnames.
             properties:
               gatewayClassName:
-                description: The default is the only class with `edge` in its parameters.
+                description: The GatewayClass that serves this HTTPProxy. The default is the only class with `edge` in its parameters.
                 maxLength: 253
                 minLength: 1
                 type: string
               hostnames:
-                description: Each needs a verified Domain in this namespace.
+                description: Custom hostnames. Each needs a verified Domain in this namespace.
                 items:
                   maxLength: 253
                   minLength: 1
@@ -1027,14 +1037,14 @@ spec:
                 items:
                   properties:
                     backends:
-                      description: One, unless the rule redirects.
+                      description: The origin server. A rule needs exactly one, unless it has a RequestRedirect filter.
                       items:
                         properties:
                           endpoint:
-                            description: "`http://HOST[:PORT]` or `https://HOST[:PORT]`"
+                            description: "The origin's URL: `http://HOST[:PORT]` or `https://HOST[:PORT]`."
                             type: string
                           filters:
-                            description: The header modifiers.
+                            description: "Filters for this backend: the header modifiers and ExtensionRef."
                             items:
                               properties:
                                 cors:
@@ -1075,8 +1085,8 @@ spec:
                                       minItems: 0
                                       type: array
                                     maxAge:
-                                      maximum: 2147483647
-                                      minimum: 1
+                                      maximum: 2147483647.0
+                                      minimum: 1.0
                                       type: integer
                                   type: object
                                   x-kubernetes-preserve-unknown-fields: true
@@ -1113,7 +1123,7 @@ spec:
                                             pattern: ^(?:[-A-Za-z0-9!#$%&'*+.^_`|~]+)$
                                             type: string
                                           value:
-                                            description: Only the experimental channel limits the characters, so this takes any.
+                                            description: The header's value. Any characters are accepted, as in Gateway API's standard channel.
                                             maxLength: 4096
                                             minLength: 1
                                             type: string
@@ -1140,7 +1150,7 @@ spec:
                                             pattern: ^(?:[-A-Za-z0-9!#$%&'*+.^_`|~]+)$
                                             type: string
                                           value:
-                                            description: Only the experimental channel limits the characters, so this takes any.
+                                            description: The header's value. Any characters are accepted, as in Gateway API's standard channel.
                                             maxLength: 4096
                                             minLength: 1
                                             type: string
@@ -1181,8 +1191,8 @@ spec:
                                       type: object
                                       x-kubernetes-preserve-unknown-fields: true
                                     port:
-                                      maximum: 65535
-                                      minimum: 1
+                                      maximum: 65535.0
+                                      minimum: 1.0
                                       type: integer
                                     scheme:
                                       enum:
@@ -1190,8 +1200,8 @@ spec:
                                       - https
                                       type: string
                                     statusCode:
-                                      maximum: 2147483647
-                                      minimum: 0
+                                      maximum: 2147483647.0
+                                      minimum: 0.0
                                       type: integer
                                   type: object
                                   x-kubernetes-preserve-unknown-fields: true
@@ -1206,7 +1216,7 @@ spec:
                                             pattern: ^(?:[-A-Za-z0-9!#$%&'*+.^_`|~]+)$
                                             type: string
                                           value:
-                                            description: Only the experimental channel limits the characters, so this takes any.
+                                            description: The header's value. Any characters are accepted, as in Gateway API's standard channel.
                                             maxLength: 4096
                                             minLength: 1
                                             type: string
@@ -1233,7 +1243,7 @@ spec:
                                             pattern: ^(?:[-A-Za-z0-9!#$%&'*+.^_`|~]+)$
                                             type: string
                                           value:
-                                            description: Only the experimental channel limits the characters, so this takes any.
+                                            description: The header's value. Any characters are accepted, as in Gateway API's standard channel.
                                             maxLength: 4096
                                             minLength: 1
                                             type: string
@@ -1287,7 +1297,7 @@ spec:
                           tls:
                             properties:
                               hostname:
-                                description: The name for SNI and in the origin's certificate. An IP address needs one.
+                                description: The hostname to send as SNI and to verify in the origin's certificate. It is required if the endpoint is an IP address.
                                 maxLength: 253
                                 minLength: 1
                                 pattern: ^(?:[a-z0-9](?:[-a-z0-9]*[a-z0-9])?(?:\.[a-z0-9](?:[-a-z0-9]*[a-z0-9])?)*)$
@@ -1302,7 +1312,7 @@ spec:
                       minItems: 0
                       type: array
                     filters:
-                      description: The header modifiers, RequestRedirect, URLRewrite and CORS, as an HTTPRoute's.
+                      description: "Filters, as in an HTTPRoute: the header modifiers, RequestRedirect, URLRewrite, CORS and ExtensionRef."
                       items:
                         properties:
                           cors:
@@ -1343,8 +1353,8 @@ spec:
                                 minItems: 0
                                 type: array
                               maxAge:
-                                maximum: 2147483647
-                                minimum: 1
+                                maximum: 2147483647.0
+                                minimum: 1.0
                                 type: integer
                             type: object
                             x-kubernetes-preserve-unknown-fields: true
@@ -1381,7 +1391,7 @@ spec:
                                       pattern: ^(?:[-A-Za-z0-9!#$%&'*+.^_`|~]+)$
                                       type: string
                                     value:
-                                      description: Only the experimental channel limits the characters, so this takes any.
+                                      description: The header's value. Any characters are accepted, as in Gateway API's standard channel.
                                       maxLength: 4096
                                       minLength: 1
                                       type: string
@@ -1408,7 +1418,7 @@ spec:
                                       pattern: ^(?:[-A-Za-z0-9!#$%&'*+.^_`|~]+)$
                                       type: string
                                     value:
-                                      description: Only the experimental channel limits the characters, so this takes any.
+                                      description: The header's value. Any characters are accepted, as in Gateway API's standard channel.
                                       maxLength: 4096
                                       minLength: 1
                                       type: string
@@ -1449,8 +1459,8 @@ spec:
                                 type: object
                                 x-kubernetes-preserve-unknown-fields: true
                               port:
-                                maximum: 65535
-                                minimum: 1
+                                maximum: 65535.0
+                                minimum: 1.0
                                 type: integer
                               scheme:
                                 enum:
@@ -1458,8 +1468,8 @@ spec:
                                 - https
                                 type: string
                               statusCode:
-                                maximum: 2147483647
-                                minimum: 0
+                                maximum: 2147483647.0
+                                minimum: 0.0
                                 type: integer
                             type: object
                             x-kubernetes-preserve-unknown-fields: true
@@ -1474,7 +1484,7 @@ spec:
                                       pattern: ^(?:[-A-Za-z0-9!#$%&'*+.^_`|~]+)$
                                       type: string
                                     value:
-                                      description: Only the experimental channel limits the characters, so this takes any.
+                                      description: The header's value. Any characters are accepted, as in Gateway API's standard channel.
                                       maxLength: 4096
                                       minLength: 1
                                       type: string
@@ -1501,7 +1511,7 @@ spec:
                                       pattern: ^(?:[-A-Za-z0-9!#$%&'*+.^_`|~]+)$
                                       type: string
                                     value:
-                                      description: Only the experimental channel limits the characters, so this takes any.
+                                      description: The header's value. Any characters are accepted, as in Gateway API's standard channel.
                                       maxLength: 4096
                                       minLength: 1
                                       type: string
@@ -1553,7 +1563,7 @@ spec:
                       minItems: 0
                       type: array
                     matches:
-                      description: As an HTTPRoute's. The default is every request.
+                      description: The requests that the rule matches, as in an HTTPRoute. The default is every request.
                       items:
                         properties:
                           headers:
@@ -1755,7 +1765,7 @@ spec:
       openAPIV3Schema:
         properties:
           spec:
-            description: A vendor's API, with the credential for it and the paths that may be used.
+            description: An LLM vendor's API, with the credential for it and the paths that clients may use.
             properties:
               accessControl:
                 properties:
@@ -1769,8 +1779,8 @@ spec:
                         path:
                           type: string
                       required:
-                      - path
                       - methods
+                      - path
                       type: object
                       x-kubernetes-preserve-unknown-fields: true
                     type: array
@@ -1786,7 +1796,7 @@ spec:
               context:
                 type: string
               deploymentState:
-                description: "`undeployed` keeps the object and its keys, and serves nothing."
+                description: With `undeployed`, the API is not served, but the object and its API keys are kept.
                 enum:
                 - deployed
                 - undeployed
@@ -1795,17 +1805,18 @@ spec:
                 type: string
               globalPolicies:
                 items:
+                  description: A policy that is applied to requests, selected by its name.
                   properties:
                     executionCondition:
-                      description: "Not supported: what a policy with one guards answers 500."
+                      description: Not supported. If it is set, the requests that the policy guards get a 500 response.
                       type: string
                     name:
                       type: string
                     params:
+                      additionalProperties: true
                       type: object
-                      x-kubernetes-preserve-unknown-fields: true
                     version:
-                      description: A major version, such as `v1`.
+                      description: The policy's major version, such as `v1`.
                       type: string
                   required:
                   - name
@@ -1814,7 +1825,7 @@ spec:
                 type: array
               operationPolicies:
                 items:
-                  description: A policy for some paths. Of those that fit a request, the most specific gives the parameters.
+                  description: A policy for specific paths. If several paths match a request, the parameters of the most specific one apply.
                   properties:
                     executionCondition:
                       type: string
@@ -1828,13 +1839,13 @@ spec:
                               type: string
                             type: array
                           params:
+                            additionalProperties: true
                             type: object
-                            x-kubernetes-preserve-unknown-fields: true
                           path:
                             type: string
                         required:
-                        - path
                         - methods
+                        - path
                         type: object
                         x-kubernetes-preserve-unknown-fields: true
                       maxItems: 256
@@ -1849,7 +1860,7 @@ spec:
                   x-kubernetes-preserve-unknown-fields: true
                 type: array
               parentRefs:
-                description: The default is the Gateway `default/default`.
+                description: The Gateways that serve the API. The default is the Gateway `default/default`.
                 items:
                   description: "An entry of `parentRefs`: the Gateway, ListenerSet or listener that a route attaches to."
                   properties:
@@ -1873,8 +1884,8 @@ spec:
                       pattern: ^(?:[a-z0-9](?:[-a-z0-9]*[a-z0-9])?)$
                       type: string
                     port:
-                      maximum: 65535
-                      minimum: 1
+                      maximum: 65535.0
+                      minimum: 1.0
                       type: integer
                     sectionName:
                       maxLength: 253
@@ -1889,9 +1900,9 @@ spec:
                 minItems: 0
                 type: array
               policies:
-                description: The earlier name of `operationPolicies`.
+                description: The older name of `operationPolicies`.
                 items:
-                  description: A policy for some paths. Of those that fit a request, the most specific gives the parameters.
+                  description: A policy for specific paths. If several paths match a request, the parameters of the most specific one apply.
                   properties:
                     executionCondition:
                       type: string
@@ -1905,13 +1916,13 @@ spec:
                               type: string
                             type: array
                           params:
+                            additionalProperties: true
                             type: object
-                            x-kubernetes-preserve-unknown-fields: true
                           path:
                             type: string
                         required:
-                        - path
                         - methods
+                        - path
                         type: object
                         x-kubernetes-preserve-unknown-fields: true
                       maxItems: 256
@@ -1926,7 +1937,7 @@ spec:
                   x-kubernetes-preserve-unknown-fields: true
                 type: array
               resilience:
-                description: "`0s` switches a timeout off."
+                description: Request timeouts. `0s` disables a timeout.
                 properties:
                   idleTimeout:
                     type: string
@@ -1935,15 +1946,15 @@ spec:
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
               template:
-                description: A built-in template, or an LlmProviderTemplate in this namespace.
+                description: The name of a built-in template, or of an LlmProviderTemplate in this namespace.
                 maxLength: 253
                 minLength: 1
                 type: string
               upstream:
-                description: One of `url` and `ref`.
+                description: The backend that requests are forwarded to. Set exactly one of `url` and `ref`.
                 properties:
                   auth:
-                    description: A header that the upstream gets, whatever the client sent.
+                    description: A credential header to send to the upstream. It replaces any value that the client sent.
                     properties:
                       header:
                         maxLength: 256
@@ -1954,20 +1965,20 @@ spec:
                         description: With `none`, no header is set.
                         type: string
                       value:
-                        description: "Text, {value}, or {valueFrom: {name, key}} of a Secret."
+                        description: "A string, {value: STRING}, or {valueFrom: {name, key}} to read a key of a Secret."
                         x-kubernetes-preserve-unknown-fields: true
                     required:
                     - type
                     type: object
                     x-kubernetes-preserve-unknown-fields: true
                   hostRewrite:
-                    description: With `auto`, the backend gets its own name as the Host.
+                    description: With `auto`, the default, the Host header is rewritten to the upstream's hostname.
                     enum:
                     - auto
                     - manual
                     type: string
                   ref:
-                    description: The name of an upstream definition.
+                    description: The name of an entry in `upstreamDefinitions`.
                     type: string
                   url:
                     type: string
@@ -2011,11 +2022,11 @@ spec:
               vhost:
                 type: string
             required:
+            - accessControl
             - displayName
-            - version
             - template
             - upstream
-            - accessControl
+            - version
             type: object
             x-kubernetes-preserve-unknown-fields: true
           status:
@@ -2113,7 +2124,7 @@ spec:
       openAPIV3Schema:
         properties:
           spec:
-            description: Where a vendor reports token counts and the model. No policy that is supported reads those.
+            description: Describes where an LLM vendor's API reports token counts and the model. No supported policy reads these fields.
             properties:
               completionTokens:
                 properties:
@@ -2129,8 +2140,8 @@ spec:
                     - pathParam
                     type: string
                 required:
-                - location
                 - identifier
+                - location
                 type: object
               displayName:
                 type: string
@@ -2154,8 +2165,8 @@ spec:
                     - pathParam
                     type: string
                 required:
-                - location
                 - identifier
+                - location
                 type: object
               remainingTokens:
                 properties:
@@ -2171,8 +2182,8 @@ spec:
                     - pathParam
                     type: string
                 required:
-                - location
                 - identifier
+                - location
                 type: object
               requestModel:
                 properties:
@@ -2188,12 +2199,12 @@ spec:
                     - pathParam
                     type: string
                 required:
-                - location
                 - identifier
+                - location
                 type: object
               resourceMappings:
+                additionalProperties: true
                 type: object
-                x-kubernetes-preserve-unknown-fields: true
               responseModel:
                 properties:
                   identifier:
@@ -2208,8 +2219,8 @@ spec:
                     - pathParam
                     type: string
                 required:
-                - location
                 - identifier
+                - location
                 type: object
               totalTokens:
                 properties:
@@ -2225,8 +2236,8 @@ spec:
                     - pathParam
                     type: string
                 required:
-                - location
                 - identifier
+                - location
                 type: object
               version:
                 type: string
@@ -2296,17 +2307,17 @@ spec:
       openAPIV3Schema:
         properties:
           spec:
-            description: An application's own front for an LlmProvider, whose rules and policies stay in force.
+            description: An application's own endpoint in front of an LlmProvider. The provider's access rules and policies still apply.
             properties:
               additionalProviders:
-                description: "Not supported: no policy can choose one."
+                description: Not supported, because no supported policy can choose between providers.
                 items:
                   x-kubernetes-preserve-unknown-fields: true
                 type: array
               context:
                 type: string
               deploymentState:
-                description: "`undeployed` keeps the object and its keys, and serves nothing."
+                description: With `undeployed`, the API is not served, but the object and its API keys are kept.
                 enum:
                 - deployed
                 - undeployed
@@ -2315,17 +2326,18 @@ spec:
                 type: string
               globalPolicies:
                 items:
+                  description: A policy that is applied to requests, selected by its name.
                   properties:
                     executionCondition:
-                      description: "Not supported: what a policy with one guards answers 500."
+                      description: Not supported. If it is set, the requests that the policy guards get a 500 response.
                       type: string
                     name:
                       type: string
                     params:
+                      additionalProperties: true
                       type: object
-                      x-kubernetes-preserve-unknown-fields: true
                     version:
-                      description: A major version, such as `v1`.
+                      description: The policy's major version, such as `v1`.
                       type: string
                   required:
                   - name
@@ -2334,7 +2346,7 @@ spec:
                 type: array
               operationPolicies:
                 items:
-                  description: A policy for some paths. Of those that fit a request, the most specific gives the parameters.
+                  description: A policy for specific paths. If several paths match a request, the parameters of the most specific one apply.
                   properties:
                     executionCondition:
                       type: string
@@ -2348,13 +2360,13 @@ spec:
                               type: string
                             type: array
                           params:
+                            additionalProperties: true
                             type: object
-                            x-kubernetes-preserve-unknown-fields: true
                           path:
                             type: string
                         required:
-                        - path
                         - methods
+                        - path
                         type: object
                         x-kubernetes-preserve-unknown-fields: true
                       maxItems: 256
@@ -2369,7 +2381,7 @@ spec:
                   x-kubernetes-preserve-unknown-fields: true
                 type: array
               parentRefs:
-                description: The default is the Gateway `default/default`.
+                description: The Gateways that serve the API. The default is the Gateway `default/default`.
                 items:
                   description: "An entry of `parentRefs`: the Gateway, ListenerSet or listener that a route attaches to."
                   properties:
@@ -2393,8 +2405,8 @@ spec:
                       pattern: ^(?:[a-z0-9](?:[-a-z0-9]*[a-z0-9])?)$
                       type: string
                     port:
-                      maximum: 65535
-                      minimum: 1
+                      maximum: 65535.0
+                      minimum: 1.0
                       type: integer
                     sectionName:
                       maxLength: 253
@@ -2409,9 +2421,9 @@ spec:
                 minItems: 0
                 type: array
               policies:
-                description: The earlier name of `operationPolicies`.
+                description: The older name of `operationPolicies`.
                 items:
-                  description: A policy for some paths. Of those that fit a request, the most specific gives the parameters.
+                  description: A policy for specific paths. If several paths match a request, the parameters of the most specific one apply.
                   properties:
                     executionCondition:
                       type: string
@@ -2425,13 +2437,13 @@ spec:
                               type: string
                             type: array
                           params:
+                            additionalProperties: true
                             type: object
-                            x-kubernetes-preserve-unknown-fields: true
                           path:
                             type: string
                         required:
-                        - path
                         - methods
+                        - path
                         type: object
                         x-kubernetes-preserve-unknown-fields: true
                       maxItems: 256
@@ -2448,7 +2460,7 @@ spec:
               provider:
                 properties:
                   auth:
-                    description: What the provider's own policies are shown.
+                    description: The credential to present to the provider's own policies.
                     properties:
                       header:
                         maxLength: 256
@@ -2459,7 +2471,7 @@ spec:
                         description: With `none`, no header is set.
                         type: string
                       value:
-                        description: "Text, {value}, or {valueFrom: {name, key}} of a Secret."
+                        description: "A string, {value: STRING}, or {valueFrom: {name, key}} to read a key of a Secret."
                         x-kubernetes-preserve-unknown-fields: true
                     required:
                     - type
@@ -2475,7 +2487,7 @@ spec:
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
               resilience:
-                description: "`0s` switches a timeout off."
+                description: Request timeouts. `0s` disables a timeout.
                 properties:
                   idleTimeout:
                     type: string
@@ -2489,8 +2501,8 @@ spec:
                 type: string
             required:
             - displayName
-            - version
             - provider
+            - version
             type: object
             x-kubernetes-preserve-unknown-fields: true
           status:
@@ -2591,12 +2603,12 @@ spec:
       openAPIV3Schema:
         properties:
           spec:
-            description: A Model Context Protocol server, at `CONTEXT/mcp`.
+            description: A Model Context Protocol server, served at the path `CONTEXT/mcp`.
             properties:
               context:
                 type: string
               deploymentState:
-                description: "`undeployed` keeps the object and its keys, and serves nothing."
+                description: With `undeployed`, the API is not served, but the object and its API keys are kept.
                 enum:
                 - deployed
                 - undeployed
@@ -2604,7 +2616,7 @@ spec:
               displayName:
                 type: string
               parentRefs:
-                description: The default is the Gateway `default/default`.
+                description: The Gateways that serve the API. The default is the Gateway `default/default`.
                 items:
                   description: "An entry of `parentRefs`: the Gateway, ListenerSet or listener that a route attaches to."
                   properties:
@@ -2628,8 +2640,8 @@ spec:
                       pattern: ^(?:[a-z0-9](?:[-a-z0-9]*[a-z0-9])?)$
                       type: string
                     port:
-                      maximum: 65535
-                      minimum: 1
+                      maximum: 65535.0
+                      minimum: 1.0
                       type: integer
                     sectionName:
                       maxLength: 253
@@ -2645,17 +2657,18 @@ spec:
                 type: array
               policies:
                 items:
+                  description: A policy that is applied to requests, selected by its name.
                   properties:
                     executionCondition:
-                      description: "Not supported: what a policy with one guards answers 500."
+                      description: Not supported. If it is set, the requests that the policy guards get a 500 response.
                       type: string
                     name:
                       type: string
                     params:
+                      additionalProperties: true
                       type: object
-                      x-kubernetes-preserve-unknown-fields: true
                     version:
-                      description: A major version, such as `v1`.
+                      description: The policy's major version, such as `v1`.
                       type: string
                   required:
                   - name
@@ -2667,7 +2680,7 @@ spec:
                   x-kubernetes-preserve-unknown-fields: true
                 type: array
               resilience:
-                description: "`0s` switches a timeout off."
+                description: Request timeouts. `0s` disables a timeout.
                 properties:
                   idleTimeout:
                     type: string
@@ -2685,15 +2698,15 @@ spec:
                 - "2025-11-25"
                 type: string
               tools:
-                description: For catalogues. It has no effect on requests, and nor have `resources` and `prompts`.
+                description: Metadata for API catalogues. Like `resources` and `prompts`, it has no effect on requests.
                 items:
                   x-kubernetes-preserve-unknown-fields: true
                 type: array
               upstream:
-                description: One of `url` and `ref`.
+                description: The backend that requests are forwarded to. Set exactly one of `url` and `ref`.
                 properties:
                   auth:
-                    description: A header that the upstream gets, whatever the client sent.
+                    description: A credential header to send to the upstream. It replaces any value that the client sent.
                     properties:
                       header:
                         maxLength: 256
@@ -2704,20 +2717,20 @@ spec:
                         description: With `none`, no header is set.
                         type: string
                       value:
-                        description: "Text, {value}, or {valueFrom: {name, key}} of a Secret."
+                        description: "A string, {value: STRING}, or {valueFrom: {name, key}} to read a key of a Secret."
                         x-kubernetes-preserve-unknown-fields: true
                     required:
                     - type
                     type: object
                     x-kubernetes-preserve-unknown-fields: true
                   hostRewrite:
-                    description: With `auto`, the backend gets its own name as the Host.
+                    description: With `auto`, the default, the Host header is rewritten to the upstream's hostname.
                     enum:
                     - auto
                     - manual
                     type: string
                   ref:
-                    description: The name of an upstream definition.
+                    description: The name of an entry in `upstreamDefinitions`.
                     type: string
                   url:
                     type: string
@@ -2762,8 +2775,8 @@ spec:
                 type: string
             required:
             - displayName
-            - version
             - upstream
+            - version
             type: object
             x-kubernetes-preserve-unknown-fields: true
           status:
@@ -2864,12 +2877,12 @@ spec:
       openAPIV3Schema:
         properties:
           spec:
-            description: An HTTP API, as operations and policies.
+            description: An HTTP API, defined by its operations and policies.
             properties:
               context:
                 type: string
               deploymentState:
-                description: "`undeployed` keeps the object and its keys, and serves nothing."
+                description: With `undeployed`, the API is not served, but the object and its API keys are kept.
                 enum:
                 - deployed
                 - undeployed
@@ -2878,7 +2891,7 @@ spec:
                 type: string
               operations:
                 items:
-                  description: Either `method` and `path`, or `match`.
+                  description: An operation of the API. Set either `method` and `path`, or `match`.
                   properties:
                     match:
                       properties:
@@ -2933,17 +2946,18 @@ spec:
                       type: string
                     policies:
                       items:
+                        description: A policy that is applied to requests, selected by its name.
                         properties:
                           executionCondition:
-                            description: "Not supported: what a policy with one guards answers 500."
+                            description: Not supported. If it is set, the requests that the policy guards get a 500 response.
                             type: string
                           name:
                             type: string
                           params:
+                            additionalProperties: true
                             type: object
-                            x-kubernetes-preserve-unknown-fields: true
                           version:
-                            description: A major version, such as `v1`.
+                            description: The policy's major version, such as `v1`.
                             type: string
                         required:
                         - name
@@ -2951,7 +2965,7 @@ spec:
                         x-kubernetes-preserve-unknown-fields: true
                       type: array
                     resilience:
-                      description: "`0s` switches a timeout off."
+                      description: Request timeouts. `0s` disables a timeout.
                       properties:
                         idleTimeout:
                           type: string
@@ -2965,7 +2979,7 @@ spec:
                 minItems: 1
                 type: array
               parentRefs:
-                description: The default is the Gateway `default/default`.
+                description: The Gateways that serve the API. The default is the Gateway `default/default`.
                 items:
                   description: "An entry of `parentRefs`: the Gateway, ListenerSet or listener that a route attaches to."
                   properties:
@@ -2989,8 +3003,8 @@ spec:
                       pattern: ^(?:[a-z0-9](?:[-a-z0-9]*[a-z0-9])?)$
                       type: string
                     port:
-                      maximum: 65535
-                      minimum: 1
+                      maximum: 65535.0
+                      minimum: 1.0
                       type: integer
                     sectionName:
                       maxLength: 253
@@ -3005,19 +3019,20 @@ spec:
                 minItems: 0
                 type: array
               policies:
-                description: For every operation, before its own.
+                description: Policies that apply to every operation, before the operation's own policies.
                 items:
+                  description: A policy that is applied to requests, selected by its name.
                   properties:
                     executionCondition:
-                      description: "Not supported: what a policy with one guards answers 500."
+                      description: Not supported. If it is set, the requests that the policy guards get a 500 response.
                       type: string
                     name:
                       type: string
                     params:
+                      additionalProperties: true
                       type: object
-                      x-kubernetes-preserve-unknown-fields: true
                     version:
-                      description: A major version, such as `v1`.
+                      description: The policy's major version, such as `v1`.
                       type: string
                   required:
                   - name
@@ -3025,7 +3040,7 @@ spec:
                   x-kubernetes-preserve-unknown-fields: true
                 type: array
               resilience:
-                description: "`0s` switches a timeout off."
+                description: Request timeouts. `0s` disables a timeout.
                 properties:
                   idleTimeout:
                     type: string
@@ -3034,17 +3049,17 @@ spec:
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
               subscriptionPlans:
-                description: These have no effect.
+                description: Accepted for compatibility with WSO2. It has no effect.
                 items:
                   type: string
                 type: array
               upstream:
                 properties:
                   main:
-                    description: One of `url` and `ref`.
+                    description: The backend that requests are forwarded to. Set exactly one of `url` and `ref`.
                     properties:
                       auth:
-                        description: A header that the upstream gets, whatever the client sent.
+                        description: A credential header to send to the upstream. It replaces any value that the client sent.
                         properties:
                           header:
                             maxLength: 256
@@ -3055,30 +3070,30 @@ spec:
                             description: With `none`, no header is set.
                             type: string
                           value:
-                            description: "Text, {value}, or {valueFrom: {name, key}} of a Secret."
+                            description: "A string, {value: STRING}, or {valueFrom: {name, key}} to read a key of a Secret."
                             x-kubernetes-preserve-unknown-fields: true
                         required:
                         - type
                         type: object
                         x-kubernetes-preserve-unknown-fields: true
                       hostRewrite:
-                        description: With `auto`, the backend gets its own name as the Host.
+                        description: With `auto`, the default, the Host header is rewritten to the upstream's hostname.
                         enum:
                         - auto
                         - manual
                         type: string
                       ref:
-                        description: The name of an upstream definition.
+                        description: The name of an entry in `upstreamDefinitions`.
                         type: string
                       url:
                         type: string
                     type: object
                     x-kubernetes-preserve-unknown-fields: true
                   sandbox:
-                    description: For the requests to the sandbox host.
+                    description: The upstream for requests to the sandbox hostname.
                     properties:
                       auth:
-                        description: A header that the upstream gets, whatever the client sent.
+                        description: A credential header to send to the upstream. It replaces any value that the client sent.
                         properties:
                           header:
                             maxLength: 256
@@ -3089,20 +3104,20 @@ spec:
                             description: With `none`, no header is set.
                             type: string
                           value:
-                            description: "Text, {value}, or {valueFrom: {name, key}} of a Secret."
+                            description: "A string, {value: STRING}, or {valueFrom: {name, key}} to read a key of a Secret."
                             x-kubernetes-preserve-unknown-fields: true
                         required:
                         - type
                         type: object
                         x-kubernetes-preserve-unknown-fields: true
                       hostRewrite:
-                        description: With `auto`, the backend gets its own name as the Host.
+                        description: With `auto`, the default, the Host header is rewritten to the upstream's hostname.
                         enum:
                         - auto
                         - manual
                         type: string
                       ref:
-                        description: The name of an upstream definition.
+                        description: The name of an entry in `upstreamDefinitions`.
                         type: string
                       url:
                         type: string
@@ -3150,21 +3165,21 @@ spec:
               vhosts:
                 properties:
                   main:
-                    description: Hostnames, joined by `;`. The default is any.
+                    description: The API's hostnames, separated by `;`. The default is any hostname.
                     type: string
                   sandbox:
-                    description: The default is any that starts with `sandbox-`.
+                    description: The sandbox hostname. The default is any hostname that starts with `sandbox-`.
                     type: string
                 required:
                 - main
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
             required:
-            - displayName
-            - version
             - context
-            - upstream
+            - displayName
             - operations
+            - upstream
+            - version
             type: object
             x-kubernetes-preserve-unknown-fields: true
           status:
@@ -3262,21 +3277,21 @@ spec:
       openAPIV3Schema:
         properties:
           spec:
-            description: What happens to the requests of Gateways, listeners, routes or rules. All policies on the way of a request apply.
+            description: Configures authentication, limits and request handling for Gateways, listeners, routes or rules. If several policies cover a request, all of them apply.
             properties:
               allowAmbiguousPaths:
-                description: Set it if the server of `externalAuth` does not decide by path. Without it, a path with `;`, `//`, `%2F` or the like gets 400.
+                description: Set this only if the `externalAuth` server does not base its decisions on the path. Otherwise, a request whose path contains `;`, `//`, `%2F` or similar gets a 400 response.
                 type: boolean
               apiKey:
                 properties:
                   header:
-                    description: The default is `API-Key`. The backend does not get it.
+                    description: The header that carries the key. It is not forwarded to the backend. The default is `API-Key`.
                     maxLength: 256
                     minLength: 1
                     pattern: ^(?:[-A-Za-z0-9!#$%&'*+.^_`|~]+)$
                     type: string
                   secretRefs:
-                    description: Each value in these Secrets is a key.
+                    description: The Secrets that hold the API keys. Each value in them is one key.
                     items:
                       properties:
                         name:
@@ -3301,7 +3316,7 @@ spec:
                     minLength: 1
                     type: string
                   secretRef:
-                    description: Each key in this Secret is a user, and its value the password. The key `.htpasswd` holds an htpasswd file with SHA-1 hashes.
+                    description: The Secret that holds the users. Each key is a user name, and its value is the password. The special key `.htpasswd` holds an htpasswd file with SHA-1 hashes.
                     properties:
                       name:
                         maxLength: 253
@@ -3316,10 +3331,10 @@ spec:
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
               bodyLimit:
-                description: The largest body of a request, in bytes or as a quantity such as `10Mi`. A larger one gets 413.
+                description: The maximum size of a request body, in bytes or as a quantity such as `10Mi`. A larger request gets a 413 response.
                 x-kubernetes-int-or-string: true
               clientAddresses:
-                description: A client must be in none of `deny`, and in one of `allow` if that is given.
+                description: IP allow and deny lists. A client's address must not be in `deny`, and must be in `allow` if that is set.
                 properties:
                   allow:
                     items:
@@ -3336,7 +3351,7 @@ spec:
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
               compression:
-                description: The encodings in which a client may get responses.
+                description: The encodings with which responses may be compressed.
                 items:
                   properties:
                     type:
@@ -3390,8 +3405,8 @@ spec:
                     minItems: 0
                     type: array
                   maxAge:
-                    maximum: 2147483647
-                    minimum: 1
+                    maximum: 2147483647.0
+                    minimum: 1.0
                     type: integer
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
@@ -3416,8 +3431,8 @@ spec:
                   forwardBody:
                     properties:
                       maxSize:
-                        maximum: 2147483647
-                        minimum: 0
+                        maximum: 2147483647.0
+                        minimum: 0.0
                         type: integer
                     type: object
                     x-kubernetes-preserve-unknown-fields: true
@@ -3458,12 +3473,12 @@ spec:
                     - GRPC
                     type: string
                 required:
-                - protocol
                 - backendRef
+                - protocol
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
               jwt:
-                description: A request needs a token from one of the providers.
+                description: JWT authentication. A request needs a valid token from one of the providers.
                 properties:
                   claimHeaders:
                     additionalProperties:
@@ -3471,14 +3486,14 @@ spec:
                       minLength: 1
                       pattern: ^(?:[-A-Za-z0-9!#$%&'*+.^_`|~]+)$
                       type: string
-                    description: For each claim, the header in which the backend gets it.
+                    description: Maps claim names to the request headers in which their values are sent to the backend.
                     type: object
                   claims:
-                    description: All of `allOf`, and one of `anyOf` if any is given.
+                    description: The token must have every item of `allOf`, and at least one item of `anyOf` if that is not empty.
                     properties:
                       allOf:
                         items:
-                          description: A claim that is one of `values`, or is a list with one of them.
+                          description: Requires a claim to equal one of `values`, or to be a list that contains one of them.
                           properties:
                             claim:
                               maxLength: 256
@@ -3502,7 +3517,7 @@ spec:
                         type: array
                       anyOf:
                         items:
-                          description: A claim that is one of `values`, or is a list with one of them.
+                          description: Requires a claim to equal one of `values`, or to be a list that contains one of them.
                           properties:
                             claim:
                               maxLength: 256
@@ -3527,7 +3542,7 @@ spec:
                     type: object
                     x-kubernetes-preserve-unknown-fields: true
                   header:
-                    description: The header with the token. By default, a bearer token in `Authorization`.
+                    description: The header that carries the token. The default is a bearer token in `Authorization`.
                     maxLength: 256
                     minLength: 1
                     pattern: ^(?:[-A-Za-z0-9!#$%&'*+.^_`|~]+)$
@@ -3536,7 +3551,7 @@ spec:
                     items:
                       properties:
                         audiences:
-                          description: A token must be for one of these, if any is given.
+                          description: If this is not empty, a token's audience must be one of these.
                           items:
                             maxLength: 1024
                             minLength: 1
@@ -3549,12 +3564,17 @@ spec:
                           minLength: 1
                           type: string
                         jwks:
-                          description: The keys that sign the tokens.
-                          maxProperties: 1
-                          minProperties: 1
+                          description: The JSON Web Key Set that verifies the tokens' signatures.
+                          oneOf:
+                          - required:
+                            - remote
+                            x-kubernetes-preserve-unknown-fields: true
+                          - required:
+                            - local
+                            x-kubernetes-preserve-unknown-fields: true
                           properties:
                             local:
-                              description: A JSON Web Key Set, as text.
+                              description: A key set that is given inline, as JSON text.
                               properties:
                                 inline:
                                   maxLength: 65536
@@ -3565,7 +3585,7 @@ spec:
                               type: object
                               x-kubernetes-preserve-unknown-fields: true
                             remote:
-                              description: The proxies fetch them.
+                              description: A key set that the proxies fetch from a URL.
                               properties:
                                 uri:
                                   type: string
@@ -3584,7 +3604,7 @@ spec:
                     minItems: 1
                     type: array
                   scopes:
-                    description: All of `allOf`, and one of `anyOf` if any is given.
+                    description: The token must have every item of `allOf`, and at least one item of `anyOf` if that is not empty.
                     properties:
                       allOf:
                         items:
@@ -3609,15 +3629,15 @@ spec:
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
               rateLimits:
-                description: A request must be within all of them.
+                description: Local rate limits. A request must be within all of them.
                 items:
-                  description: Each proxy allows a burst of `requests`, and as many in each `period`.
+                  description: A local rate limit. Each proxy allows `requests` requests per `period`, and a burst of the same size.
                   properties:
                     perClientAddress:
-                      description: Counts each client's address apart.
+                      description: Applies the limit separately to each client IP address.
                       type: boolean
                     perHeader:
-                      description: Counts each value of this header apart.
+                      description: Applies the limit separately to each value of this header.
                       maxLength: 256
                       minLength: 1
                       pattern: ^(?:[-A-Za-z0-9!#$%&'*+.^_`|~]+)$
@@ -3626,12 +3646,12 @@ spec:
                       pattern: ^([0-9]{1,5}(h|m|s|ms)){1,4}$
                       type: string
                     requests:
-                      maximum: 2147483647
-                      minimum: 1
+                      maximum: 2147483647.0
+                      minimum: 1.0
                       type: integer
                   required:
-                  - requests
                   - period
+                  - requests
                   type: object
                   x-kubernetes-preserve-unknown-fields: true
                 maxItems: 8
@@ -3664,8 +3684,8 @@ spec:
                     type: object
                     x-kubernetes-preserve-unknown-fields: true
                   port:
-                    maximum: 65535
-                    minimum: 1
+                    maximum: 65535.0
+                    minimum: 1.0
                     type: integer
                   scheme:
                     enum:
@@ -3673,8 +3693,8 @@ spec:
                     - https
                     type: string
                   statusCode:
-                    maximum: 2147483647
-                    minimum: 0
+                    maximum: 2147483647.0
+                    minimum: 0.0
                     type: integer
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
@@ -3689,7 +3709,7 @@ spec:
                           pattern: ^(?:[-A-Za-z0-9!#$%&'*+.^_`|~]+)$
                           type: string
                         value:
-                          description: Only the experimental channel limits the characters, so this takes any.
+                          description: The header's value. Any characters are accepted, as in Gateway API's standard channel.
                           maxLength: 4096
                           minLength: 1
                           type: string
@@ -3716,7 +3736,7 @@ spec:
                           pattern: ^(?:[-A-Za-z0-9!#$%&'*+.^_`|~]+)$
                           type: string
                         value:
-                          description: Only the experimental channel limits the characters, so this takes any.
+                          description: The header's value. Any characters are accepted, as in Gateway API's standard channel.
                           maxLength: 4096
                           minLength: 1
                           type: string
@@ -3731,15 +3751,15 @@ spec:
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
               respond:
-                description: The proxy answers by itself.
+                description: A direct response, which the proxy sends without contacting a backend.
                 properties:
                   body:
                     maxLength: 4096
                     minLength: 0
                     type: string
                   statusCode:
-                    maximum: 599
-                    minimum: 200
+                    maximum: 599.0
+                    minimum: 200.0
                     type: integer
                 required:
                 - statusCode
@@ -3756,7 +3776,7 @@ spec:
                           pattern: ^(?:[-A-Za-z0-9!#$%&'*+.^_`|~]+)$
                           type: string
                         value:
-                          description: Only the experimental channel limits the characters, so this takes any.
+                          description: The header's value. Any characters are accepted, as in Gateway API's standard channel.
                           maxLength: 4096
                           minLength: 1
                           type: string
@@ -3783,7 +3803,7 @@ spec:
                           pattern: ^(?:[-A-Za-z0-9!#$%&'*+.^_`|~]+)$
                           type: string
                         value:
-                          description: Only the experimental channel limits the characters, so this takes any.
+                          description: The header's value. Any characters are accepted, as in Gateway API's standard channel.
                           maxLength: 4096
                           minLength: 1
                           type: string
@@ -3826,9 +3846,9 @@ spec:
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
               targetRefs:
-                description: Gateways, ListenerSets, routes or HTTPProxies. A `sectionName` is a listener or a rule. A rule can also name the policy, by an `ExtensionRef` filter.
+                description: The Gateways, ListenerSets, routes or HTTPProxies that the policy applies to. `sectionName` selects a listener or a rule. A rule can also reference the policy with an `ExtensionRef` filter.
                 items:
-                  description: What a policy applies to.
+                  description: A reference to an object that a policy applies to.
                   properties:
                     group:
                       maxLength: 253
@@ -3859,12 +3879,12 @@ spec:
                 minItems: 0
                 type: array
               targetSelectors:
-                description: Further targets, by their labels.
+                description: Selects additional targets by their labels.
                 items:
-                  description: Picks the objects of one kind in the policy's namespace by their labels.
+                  description: Selects objects of one kind in the policy's namespace by their labels.
                   properties:
                     group:
-                      description: The default is `gateway.networking.k8s.io`, and for a Service the core group.
+                      description: The API group. The default is `gateway.networking.k8s.io`, or the core group for a Service.
                       maxLength: 253
                       minLength: 0
                       pattern: ^(?:|[a-z0-9](?:[-a-z0-9]*[a-z0-9])?(?:\.[a-z0-9](?:[-a-z0-9]*[a-z0-9])?)*)$
@@ -3875,7 +3895,7 @@ spec:
                       pattern: ^(?:[a-zA-Z](?:[-a-zA-Z0-9]*[a-zA-Z0-9])?)$
                       type: string
                     matchExpressions:
-                      description: And meet all of these.
+                      description: An object's labels must meet all of these requirements.
                       items:
                         properties:
                           key:
@@ -3905,7 +3925,7 @@ spec:
                         minLength: 0
                         pattern: ^(?:|(?:[A-Za-z0-9][-A-Za-z0-9_.]{0,61})?[A-Za-z0-9])$
                         type: string
-                      description: An object must have all of these.
+                      description: An object must have all of these labels.
                       type: object
                   required:
                   - kind
@@ -3915,16 +3935,16 @@ spec:
                 minItems: 0
                 type: array
               upstreamCredential:
-                description: A header that the backend gets, whatever the client sent.
+                description: A credential header to send to the backend. It replaces any value that the client sent.
                 properties:
                   header:
-                    description: The default is `Authorization`.
+                    description: The name of the header. The default is `Authorization`.
                     maxLength: 256
                     minLength: 1
                     pattern: ^(?:[-A-Za-z0-9!#$%&'*+.^_`|~]+)$
                     type: string
                   prefix:
-                    description: What goes before the value, such as `Bearer` and a space.
+                    description: Text to put before the Secret's value, such as `Bearer` followed by a space.
                     maxLength: 256
                     minLength: 0
                     type: string
@@ -3939,8 +3959,8 @@ spec:
                         minLength: 1
                         type: string
                     required:
-                    - name
                     - key
+                    - name
                     type: object
                     x-kubernetes-preserve-unknown-fields: true
                 required:
@@ -4047,25 +4067,27 @@ spec:
       openAPIV3Schema:
         properties:
           spec:
-            description: Channels of a WebSub hub, which the Gateway's parameters name.
+            description: Channels on the WebSub hub that `apis.webSubHub` in the Gateway's parameters specifies.
             properties:
               allChannels:
+                description: The policies for each event of a WebSub channel.
                 properties:
                   on_message_delivery:
                     properties:
                       policies:
                         items:
+                          description: A policy that is applied to requests, selected by its name.
                           properties:
                             executionCondition:
-                              description: "Not supported: what a policy with one guards answers 500."
+                              description: Not supported. If it is set, the requests that the policy guards get a 500 response.
                               type: string
                             name:
                               type: string
                             params:
+                              additionalProperties: true
                               type: object
-                              x-kubernetes-preserve-unknown-fields: true
                             version:
-                              description: A major version, such as `v1`.
+                              description: The policy's major version, such as `v1`.
                               type: string
                           required:
                           - name
@@ -4078,17 +4100,18 @@ spec:
                     properties:
                       policies:
                         items:
+                          description: A policy that is applied to requests, selected by its name.
                           properties:
                             executionCondition:
-                              description: "Not supported: what a policy with one guards answers 500."
+                              description: Not supported. If it is set, the requests that the policy guards get a 500 response.
                               type: string
                             name:
                               type: string
                             params:
+                              additionalProperties: true
                               type: object
-                              x-kubernetes-preserve-unknown-fields: true
                             version:
-                              description: A major version, such as `v1`.
+                              description: The policy's major version, such as `v1`.
                               type: string
                           required:
                           - name
@@ -4101,17 +4124,18 @@ spec:
                     properties:
                       policies:
                         items:
+                          description: A policy that is applied to requests, selected by its name.
                           properties:
                             executionCondition:
-                              description: "Not supported: what a policy with one guards answers 500."
+                              description: Not supported. If it is set, the requests that the policy guards get a 500 response.
                               type: string
                             name:
                               type: string
                             params:
+                              additionalProperties: true
                               type: object
-                              x-kubernetes-preserve-unknown-fields: true
                             version:
-                              description: A major version, such as `v1`.
+                              description: The policy's major version, such as `v1`.
                               type: string
                           required:
                           - name
@@ -4124,17 +4148,18 @@ spec:
                     properties:
                       policies:
                         items:
+                          description: A policy that is applied to requests, selected by its name.
                           properties:
                             executionCondition:
-                              description: "Not supported: what a policy with one guards answers 500."
+                              description: Not supported. If it is set, the requests that the policy guards get a 500 response.
                               type: string
                             name:
                               type: string
                             params:
+                              additionalProperties: true
                               type: object
-                              x-kubernetes-preserve-unknown-fields: true
                             version:
-                              description: A major version, such as `v1`.
+                              description: The policy's major version, such as `v1`.
                               type: string
                           required:
                           - name
@@ -4147,22 +4172,24 @@ spec:
                 x-kubernetes-preserve-unknown-fields: true
               channels:
                 additionalProperties:
+                  description: The policies for each event of a WebSub channel.
                   properties:
                     on_message_delivery:
                       properties:
                         policies:
                           items:
+                            description: A policy that is applied to requests, selected by its name.
                             properties:
                               executionCondition:
-                                description: "Not supported: what a policy with one guards answers 500."
+                                description: Not supported. If it is set, the requests that the policy guards get a 500 response.
                                 type: string
                               name:
                                 type: string
                               params:
+                                additionalProperties: true
                                 type: object
-                                x-kubernetes-preserve-unknown-fields: true
                               version:
-                                description: A major version, such as `v1`.
+                                description: The policy's major version, such as `v1`.
                                 type: string
                             required:
                             - name
@@ -4175,17 +4202,18 @@ spec:
                       properties:
                         policies:
                           items:
+                            description: A policy that is applied to requests, selected by its name.
                             properties:
                               executionCondition:
-                                description: "Not supported: what a policy with one guards answers 500."
+                                description: Not supported. If it is set, the requests that the policy guards get a 500 response.
                                 type: string
                               name:
                                 type: string
                               params:
+                                additionalProperties: true
                                 type: object
-                                x-kubernetes-preserve-unknown-fields: true
                               version:
-                                description: A major version, such as `v1`.
+                                description: The policy's major version, such as `v1`.
                                 type: string
                             required:
                             - name
@@ -4198,17 +4226,18 @@ spec:
                       properties:
                         policies:
                           items:
+                            description: A policy that is applied to requests, selected by its name.
                             properties:
                               executionCondition:
-                                description: "Not supported: what a policy with one guards answers 500."
+                                description: Not supported. If it is set, the requests that the policy guards get a 500 response.
                                 type: string
                               name:
                                 type: string
                               params:
+                                additionalProperties: true
                                 type: object
-                                x-kubernetes-preserve-unknown-fields: true
                               version:
-                                description: A major version, such as `v1`.
+                                description: The policy's major version, such as `v1`.
                                 type: string
                             required:
                             - name
@@ -4221,17 +4250,18 @@ spec:
                       properties:
                         policies:
                           items:
+                            description: A policy that is applied to requests, selected by its name.
                             properties:
                               executionCondition:
-                                description: "Not supported: what a policy with one guards answers 500."
+                                description: Not supported. If it is set, the requests that the policy guards get a 500 response.
                                 type: string
                               name:
                                 type: string
                               params:
+                                additionalProperties: true
                                 type: object
-                                x-kubernetes-preserve-unknown-fields: true
                               version:
-                                description: A major version, such as `v1`.
+                                description: The policy's major version, such as `v1`.
                                 type: string
                             required:
                             - name
@@ -4246,7 +4276,7 @@ spec:
               context:
                 type: string
               deploymentState:
-                description: "`undeployed` keeps the object and its keys, and serves nothing."
+                description: With `undeployed`, the API is not served, but the object and its API keys are kept.
                 enum:
                 - deployed
                 - undeployed
@@ -4254,7 +4284,7 @@ spec:
               displayName:
                 type: string
               parentRefs:
-                description: The default is the Gateway `default/default`.
+                description: The Gateways that serve the API. The default is the Gateway `default/default`.
                 items:
                   description: "An entry of `parentRefs`: the Gateway, ListenerSet or listener that a route attaches to."
                   properties:
@@ -4278,8 +4308,8 @@ spec:
                       pattern: ^(?:[a-z0-9](?:[-a-z0-9]*[a-z0-9])?)$
                       type: string
                     port:
-                      maximum: 65535
-                      minimum: 1
+                      maximum: 65535.0
+                      minimum: 1.0
                       type: integer
                     sectionName:
                       maxLength: 253
@@ -4298,19 +4328,19 @@ spec:
               vhosts:
                 properties:
                   main:
-                    description: Hostnames, joined by `;`. The default is any.
+                    description: The API's hostnames, separated by `;`. The default is any hostname.
                     type: string
                   sandbox:
-                    description: The default is any that starts with `sandbox-`.
+                    description: The sandbox hostname. The default is any hostname that starts with `sandbox-`.
                     type: string
                 required:
                 - main
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
             required:
+            - context
             - displayName
             - version
-            - context
             type: object
             x-kubernetes-preserve-unknown-fields: true
           status:

@@ -1,4 +1,7 @@
-//! The status page. The server renders all of it, and it works without its script.
+//! The status page on the admin address. See [`routes`].
+//!
+//! The server renders the whole page ([`render`]), so it works without JavaScript. `page.js`
+//! refreshes it whenever `/changes` sends a server-sent event.
 
 mod render;
 
@@ -24,14 +27,16 @@ use crate::{
     inspect::{pb, topology, topology::Node},
 };
 
-/// Should any markup get through unescaped, it could run and load nothing.
-const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; img-src data:; \
+/// The Content-Security-Policy. If markup ever gets through unescaped, it cannot run or load
+/// anything.
+const CSP: &str = "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; img-src data:; \
                       form-action 'self'; base-uri 'none'; frame-ancestors 'none'";
 
-/// How many items of each list are shown at first.
-const ROWS: usize = 25;
-const MOST_ROWS: usize = 500;
+/// How many items of each list are shown by default.
+const DEFAULT_ROWS: usize = 25;
+const MAX_ROWS: usize = 500;
 
+/// The page's query parameters: the filter for the tree, and the request to explain.
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct Form {
@@ -39,10 +44,11 @@ struct Form {
     rows: Option<usize>,
     method: String,
     url: String,
-    /// One to a line.
+    /// One `Name: value` per line.
     headers: String,
 }
 
+/// The data from which the page is rendered.
 struct Page {
     form: Form,
     rows: usize,
@@ -80,21 +86,23 @@ async fn page(State(admin): State<Admin>, Query(form): Query<Form>) -> impl Into
         "" => None,
         _ => Some(admin.explain(&request).await.map_err(|it| it.message().into())),
     };
-    let gateways = admin.look(topology::gateways).await;
+    let gateways = admin.with_model(topology::gateways).await;
     let html = block_in_place(|| {
         let (is_serving, mut gateways) = (gateways.is_ok(), gateways.unwrap_or_default());
-        Node::keep(&mut gateways, &form.filter.trim().to_lowercase());
-        Node::sort(&mut gateways);
+        Node::filter_by_text(&mut gateways, &form.filter.trim().to_lowercase());
+        Node::sort_by_health(&mut gateways);
         let mut proxies = admin.proxies();
         proxies.sort_by_key(|it| it.state == "in sync");
-        let (rows, problems) =
-            (form.rows.unwrap_or(ROWS).clamp(1, MOST_ROWS), inspect::problems(&admin.view()));
+        let (rows, problems) = (
+            form.rows.unwrap_or(DEFAULT_ROWS).clamp(1, MAX_ROWS),
+            inspect::problems(&admin.view()),
+        );
         render::page(&Page { form, rows, is_serving, problems, gateways, proxies, explanation })
             .into_string()
     });
     (
         [
-            (CONTENT_SECURITY_POLICY, POLICY),
+            (CONTENT_SECURITY_POLICY, CSP),
             (X_CONTENT_TYPE_OPTIONS, "nosniff"),
             (CACHE_CONTROL, "no-store"),
         ],

@@ -1,5 +1,6 @@
 // @ts-check
-// Keeps the page current: fetches it again, and swaps the parts that differ.
+// Keeps the status page current. On each server-sent event from /changes, it fetches the page again
+// and replaces the `data-live` elements that differ.
 
 const form = /** @type {HTMLFormElement} */ (document.getElementById("form"));
 const connection = /** @type {HTMLElement} */ (document.getElementById("connection"));
@@ -25,7 +26,8 @@ async function load() {
 }
 
 /**
- * One load at a time, and after each a pause as long, so that a large page cannot hog the server.
+ * Reloads the page, one request at a time. After each request it pauses for as long as the request
+ * took, so that a large page cannot overload the server.
  * @returns {Promise<void>}
  */
 async function refresh() {
@@ -44,7 +46,7 @@ async function refresh() {
   isLoading = false;
 }
 
-/** @param {string[]} names The fields that go into the address. */
+/** @param {string[]} names The form fields to copy into the URL's query before refreshing. */
 function apply(names) {
   const address = new URL(location.href);
   const fields = new FormData(form);

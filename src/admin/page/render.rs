@@ -1,14 +1,15 @@
-//! The page's HTML. `maud` escapes every value. The script replaces what has `data-live`.
+//! Renders the status [`Page`] as HTML. `maud` escapes every value. On a refresh, `page.js`
+//! replaces the elements that have the `data-live` attribute.
 
 use maud::{DOCTYPE, Markup, html};
 
-use super::{MOST_ROWS, Page, ROWS};
+use super::{DEFAULT_ROWS, MAX_ROWS, Page};
 use crate::inspect::{
     pb,
     topology::{Health, Node},
 };
 
-/// How many nodes the picture may have for each row that is asked for.
+/// The tree shows at most this many nodes, times the number of rows that the user selected.
 const NODES_PER_ROW: usize = 24;
 
 pub(super) fn page(page: &Page) -> Markup {
@@ -56,13 +57,13 @@ pub(super) fn page(page: &Page) -> Markup {
                             h2 .wide { "Gateways, listeners, routes and backends" }
                             input type="search" name="filter" value=(page.form.filter) placeholder="Name, host or state" aria-label="Filter";
                             select name="rows" aria-label="Rows of each list" {
-                                @for rows in [ROWS, 100, MOST_ROWS] {
+                                @for rows in [DEFAULT_ROWS, 100, MAX_ROWS] {
                                     option value=(rows) selected[rows == page.rows] { (rows) " rows" }
                                 }
                             }
                         }
                         #picture data-live {
-                            @if page.gateways.is_empty() { p .quiet { "There is none." } }
+                            @if page.gateways.is_empty() { p .quiet { "No Gateways to show." } }
                             (tree(&page.gateways, page.rows, &mut (page.rows * NODES_PER_ROW)))
                         }
                     }
@@ -92,7 +93,7 @@ fn more(all: usize, shown: usize) -> Markup {
 fn problems(page: &Page) -> Markup {
     html! {
         h2 { "Problems (" (page.problems.len()) ")" }
-        @if page.problems.is_empty() { p .quiet { "All is served as it is written." } }
+        @if page.problems.is_empty() { p .quiet { "No errors or warnings." } }
         table {
             @for it in page.problems.iter().take(page.rows) {
                 tr {
@@ -124,15 +125,16 @@ fn explanation(it: &pb::Explanation) -> Markup {
     }
 }
 
-/// `room` is how many more nodes may be drawn. The first of each list always is.
-fn tree(nodes: &[Node], rows: usize, room: &mut usize) -> Markup {
+/// Renders nodes as nested lists of at most `rows` items each. `budget` is how many more nodes may
+/// be drawn in total, but the first node of each list is always drawn.
+fn tree(nodes: &[Node], rows: usize, budget: &mut usize) -> Markup {
     let mut shown = Vec::new();
     for node in nodes.iter().take(rows) {
-        if *room == 0 && !shown.is_empty() {
+        if *budget == 0 && !shown.is_empty() {
             break;
         }
-        *room = room.saturating_sub(1);
-        shown.push((node, tree(&node.children, rows, room)));
+        *budget = budget.saturating_sub(1);
+        shown.push((node, tree(&node.children, rows, budget)));
     }
     html! {
         @if !nodes.is_empty() {
@@ -162,7 +164,7 @@ fn proxies(page: &Page) -> Markup {
     };
     html! {
         h2 { "Proxies (" (page.proxies.len()) ")" }
-        @if page.proxies.is_empty() { p .quiet { "None is connected." } }
+        @if page.proxies.is_empty() { p .quiet { "No proxy is connected." } }
         @else {
             table {
                 tr { th { "Fleet" } th { "Proxy" } th { "Version" } th { "State" } th { "Last NACK" } }

@@ -1,43 +1,50 @@
-//! What the rule that has taken a request does with it.
+//! The part of `explain` after a rule has matched: its filters, and then its backends, redirects
+//! and direct responses. The entry point is [`RequestTrace::apply_rule`].
 
-use super::Walk;
+use super::RequestTrace;
 use crate::{
     inspect::{describe, pb},
     ir::{
-        Action, Cors, Destination, Feature, HostRewrite, Match, Name, PathChange, QueryRewrite,
-        Redirect, RequestHeaders, Route, Rule, Share, regex,
+        Action, Cors, Feature, HostRewrite, Match, Name, PathChange, QueryRewrite, Redirect,
+        RedirectTarget, RequestHeaders, Route, Rule, WeightedAction, regex,
     },
-    translate::Site,
+    translate::HostRoutes,
 };
 
-impl Walk<'_> {
-    pub(super) fn act(
+impl RequestTrace<'_> {
+    /// Records the steps of the rule that matched, and returns the summary.
+    pub(super) fn apply_rule(
         &mut self,
-        site: &Site<'_>,
+        host_routes: &HostRoutes<'_>,
         route: &Route,
         rule: &Rule,
-        wanted: &Match,
+        matcher: &Match,
     ) -> String {
-        if self.request.method == "TRACE" && rule.refuses_trace() {
-            return self.answer(405, "the backend would echo its credential".into());
+        if self.request.method == "TRACE" && rule.rejects_trace() {
+            return self.local_reply(
+                405,
+                "TRACE is not allowed, because the backend would echo the upstream credential"
+                    .into(),
+            );
         }
         let mut features = Vec::from_iter(rule.features.iter().enumerate());
         features.sort_by_key(|(_, it)| it.stage());
         features.dedup_by_key(|(_, it)| it.describe());
         features.retain(|(_, it)| it.get() != Some(&RequestHeaders(Default::default())));
         for (at, feature) in features {
-            let policy = rule.policies.iter().find(|it| it.features.contains(&at));
-            let (sort, text) = describe::feature(feature);
-            self.step(sort, Some(policy.map_or(&route.source, |it| &it.policy)), text);
+            let policy = rule.policies.iter().find(|it| it.feature_indices.contains(&at));
+            let (stage, text) = describe::feature(feature);
+            self.add_step(stage, Some(policy.map_or(&route.source, |it| &it.policy)), text);
         }
         if self.request.is_preflight() && rule.all_features().any(|it| it.get::<Cors>().is_some()) {
-            return self.answer(200, "the proxy answers a CORS preflight by itself".into());
+            return self
+                .local_reply(200, "the proxy answers the CORS preflight request itself".into());
         }
         if let Some(timeout) = rule.timeout.filter(|it| !it.is_zero()) {
-            self.step("timeout", Some(&route.source), format!("{timeout:?}"));
+            self.add_step("timeout", Some(&route.source), format!("{timeout:?}"));
         }
         if let Some(retry) = &rule.retry {
-            self.step(
+            self.add_step(
                 "retry",
                 Some(&route.source),
                 format!("up to {}", describe::count(retry.attempts as usize, "time")),
@@ -45,82 +52,94 @@ impl Walk<'_> {
         }
 
         let outcomes = Vec::from_iter(
-            rule.shares.iter().map(|it| (it.weight, self.share(site, route, rule, it, wanted))),
+            rule.actions
+                .iter()
+                .map(|it| (it.weight, self.apply_action(host_routes, route, rule, it, matcher))),
         );
         let is_guarded = rule.all_features().any(Feature::is_guard)
-            || self.out.steps.iter().any(|it| it.stage == "check");
+            || self.explanation.steps.iter().any(|it| it.stage == "check");
         let condition = if is_guarded { ", if it passes the checks" } else { "" };
         match &outcomes[..] {
-            [(_, (Some(status), text))] => self.answer(*status, format!("{text}{condition}")),
+            [(_, (Some(status), text))] => self.local_reply(*status, format!("{text}{condition}")),
             [(_, (None, text))] => format!("Goes to {text}{condition}"),
             _ => {
-                self.out.location = None;
-                let each = outcomes.into_iter().map(|(weight, (status, text))| {
-                    (weight, status.map_or(text, |it| it.to_string()))
+                self.explanation.location = None;
+                let has_local_reply = outcomes.iter().any(|(_, (status, _))| status.is_some());
+                let each = outcomes.into_iter().map(|(weight, (status, text))| match status {
+                    Some(status) => (weight, format!("answered with status {status}")),
+                    None if has_local_reply => (weight, format!("forwarded to {text}")),
+                    None => (weight, text),
                 });
-                format!("Goes to {}{condition}", describe::weighted(each.collect()))
+                let lead = if has_local_reply { "Split by weight:" } else { "Goes to" };
+                format!("{lead} {}{condition}", describe::weighted(each.collect()))
             }
         }
     }
 
-    /// Returns the status and its cause, or else the backend.
-    fn share(
+    /// Records the steps of one weighted action. Returns a status code and its cause if the proxy
+    /// responds itself, or else `None` and the backend's name.
+    fn apply_action(
         &mut self,
-        site: &Site<'_>,
+        host_routes: &HostRoutes<'_>,
         route: &Route,
         rule: &Rule,
-        share: &Share,
-        wanted: &Match,
+        weighted: &WeightedAction,
+        matcher: &Match,
     ) -> (Option<u16>, String) {
-        let total = rule.shares.iter().map(|it| u64::from(it.weight)).sum();
-        let policy = rule.policies.iter().rfind(|it| it.replaces_shares);
-        let (author, part) =
-            (policy.map_or(&route.source, |it| &it.policy), describe::percent(share.weight, total));
-        let outcome = match &share.action {
+        let total = rule.actions.iter().map(|it| u64::from(it.weight)).sum();
+        let policy = rule.policies.iter().rfind(|it| it.replaces_actions);
+        let (author, part) = (
+            policy.map_or(&route.source, |it| &it.policy),
+            describe::percent_suffix(weighted.weight, total),
+        );
+        let outcome = match &weighted.action {
             Action::Forward(name) => {
-                let target = self.rewritten(rule.features_of(share), wanted);
-                match self.backend(route, name, (share.weight, total), target) {
-                    0 => (Some(503), format!("{} has no ready endpoint", describe::backend(name))),
-                    _ => (None, describe::backend(name).into()),
+                let target = self.upstream_host_and_path(rule.features_of(weighted), matcher);
+                match self.record_backend(route, name, (weighted.weight, total), target) {
+                    0 => (
+                        Some(503),
+                        format!("{} has no ready endpoint", describe::backend_name(name)),
+                    ),
+                    _ => (None, describe::backend_name(name).into()),
                 }
             }
             Action::Redirect(redirect) => {
-                let location = self.location(site, redirect, wanted);
-                self.step(
+                let location = self.redirect_location(host_routes, redirect, matcher);
+                self.add_step(
                     "redirect",
                     Some(author),
                     format!("{} to {location}{part}", redirect.status),
                 );
                 (
                     Some(redirect.status),
-                    format!("redirected to {}", self.out.location.insert(location)),
+                    format!("redirected to {}", self.explanation.location.insert(location)),
                 )
             }
             Action::Respond { status, .. } => {
-                self.step("answer", Some(author), format!("{status}{part}"));
+                self.add_step("answer", Some(author), format!("{status}{part}"));
                 let failure = self.failures(author).into_iter().next().filter(|_| *status >= 500);
                 if failure.is_some() {
-                    self.note_failures(author);
+                    self.add_failure_steps(author);
                 }
                 (
                     Some(*status),
                     failure.unwrap_or_else(|| {
-                        format!("rule {} of {} answers by itself", rule.name, route.source)
+                        format!("direct response from rule {} of {}", rule.name, route.source)
                     }),
                 )
             }
         };
-        for (stage, text) in share.features.iter().map(describe::feature) {
-            self.step(stage, Some(&route.source), format!("for that backend, {text}"));
+        for (stage, text) in weighted.features.iter().map(describe::feature) {
+            self.add_step(stage, Some(&route.source), format!("for that backend, {text}"));
         }
         outcome
     }
 
-    /// The host and the path that a backend gets.
-    fn rewritten<'f>(
+    /// Returns the host, and the path with its query, that the backend receives after rewrites.
+    fn upstream_host_and_path<'f>(
         &self,
         features: impl Iterator<Item = &'f Feature>,
-        wanted: &Match,
+        matcher: &Match,
     ) -> (String, String) {
         let (mut host, mut change, mut query) =
             (self.request.authority.clone(), None, self.request.query.as_str());
@@ -129,11 +148,11 @@ impl Walk<'_> {
             change = feature.get::<PathChange>().or(change);
             query = feature.get::<QueryRewrite>().map_or(query, |_| "?…");
         }
-        (host, self.path(change, wanted) + query)
+        (host, self.rewritten_path(change, matcher) + query)
     }
 
-    fn path(&self, change: Option<&PathChange>, wanted: &Match) -> String {
-        match change.map(|it| it.as_substitution(&wanted.path)) {
+    fn rewritten_path(&self, change: Option<&PathChange>, matcher: &Match) -> String {
+        match change.map(|it| it.as_substitution(&matcher.path)) {
             Some((pattern, substitution)) => {
                 regex::replace(&pattern, &substitution, &self.request.path)
             }
@@ -141,17 +160,22 @@ impl Walk<'_> {
         }
     }
 
-    fn location(&self, site: &Site<'_>, redirect: &Redirect, wanted: &Match) -> String {
-        let Destination { scheme, host, port, default_port } =
-            redirect.destination(site.listener.slot.port, site.host);
+    fn redirect_location(
+        &self,
+        host_routes: &HostRoutes<'_>,
+        redirect: &Redirect,
+        matcher: &Match,
+    ) -> String {
+        let RedirectTarget { scheme, host, port, default_port } =
+            redirect.target(host_routes.listener.slot.port, host_routes.host);
         let port = if port == default_port { String::new() } else { format!(":{port}") };
-        let path = self.path(redirect.path.as_ref(), wanted);
+        let path = self.rewritten_path(redirect.path.as_ref(), matcher);
         let query = if path.contains('?') { "" } else { &self.request.query };
         format!("{scheme}://{}{port}{path}{query}", host.unwrap_or(self.request.hostname()))
     }
 
-    /// Returns how many endpoints it has.
-    pub(super) fn backend(
+    /// Records a backend with its TLS and load balancing settings. Returns its number of endpoints.
+    pub(super) fn record_backend(
         &mut self,
         route: &Route,
         name: &Name,
@@ -165,29 +189,29 @@ impl Walk<'_> {
         let request = if path.is_empty() { String::new() } else { format!(" gets {host}{path}") };
         let text = format!(
             "{}{}{request}, on {}",
-            describe::backend(name),
-            describe::percent(weight, total),
+            describe::backend_name(name),
+            describe::percent_suffix(weight, total),
             describe::count(endpoints.len(), "endpoint")
         );
         let object = source.object.as_ref().unwrap_or(&route.source);
-        self.step("backend", Some(object), text);
+        self.add_step("backend", Some(object), text);
 
         if let Some(tls) = backend.and_then(|it| it.tls.as_ref()) {
-            self.step(
+            self.add_step(
                 "tls",
                 source.tls_policy.as_ref().or(Some(object)),
                 format!("to the backend, with the server name {:?}", tls.server_name),
             );
         }
-        if let Some(tuning) = backend.and_then(|it| it.tuning.as_ref()) {
-            self.step(
+        if let Some(settings) = backend.and_then(|it| it.cluster_settings.as_ref()) {
+            self.add_step(
                 "balance",
-                source.tuning_policy.as_ref().or(Some(object)),
-                describe::tuning(tuning),
+                source.backend_policy.as_ref().or(Some(object)),
+                describe::cluster_settings(settings),
             );
         }
         let count = endpoints.len();
-        self.out.backends.push(pb::Backend {
+        self.explanation.backends.push(pb::Backend {
             name: name.to_string(),
             weight,
             host,

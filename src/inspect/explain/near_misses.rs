@@ -1,8 +1,9 @@
-//! What might have taken a request, and why it does not.
+//! The "Near misses" section of `explain`: the rules, routes and listeners that might have
+//! received the request, each with the reason why it does not.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 
-use super::{MOST_MISSES, Walk};
+use super::{MAX_NEAR_MISSES, RequestTrace};
 use crate::{
     inspect::describe,
     ir,
@@ -13,14 +14,15 @@ use crate::{
         gateway_api::{Gateway, GrpcRoute, HttpRoute, ListenerSet, TlsRoute},
     },
     status::RESOLVED_REFS,
-    translate::{Port, Site},
+    translate::{HostRoutes, PortState},
 };
 
 type Candidate<'c> = (&'c Route, &'c Rule, &'c Match);
 
-impl Walk<'_> {
-    /// The other rules for the host: those with the right path, and with no winner all of them.
-    pub(super) fn note_rivals(
+impl RequestTrace<'_> {
+    /// Reports the host's other rules whose path nearly matches. If no rule matched the request,
+    /// reports the remaining rules too.
+    pub(super) fn add_other_rule_misses(
         &mut self,
         all: &[Candidate<'_>],
         first: Option<&Candidate<'_>>,
@@ -31,147 +33,180 @@ impl Walk<'_> {
             !self.model.is_built_in(route) && first.is_none_or(|it| !std::ptr::eq(it.1, *rule))
         });
         let (near, far): (Vec<&Candidate<'_>>, Vec<_>) =
-            others.partition(|(.., it)| self.is_near(&it.path));
-        let (rivals, mut seen) =
+            others.partition(|(.., it)| self.path_nearly_matches(&it.path));
+        let (candidates, mut seen) =
             (near.into_iter().chain(far.into_iter().filter(|_| !has_winner)), HashSet::new());
-        for rival in rivals
+        for other in candidates
             .filter(|(route, rule, _)| seen.insert((&route.source, &rule.name)))
-            .take(MOST_MISSES)
+            .take(MAX_NEAR_MISSES)
         {
-            let why = match (self.request.mismatches(rival.2, trusts_hops), first) {
+            let why = match (self.request.mismatches(other.2, trusts_hops), first) {
                 (none, Some(winner)) if none.is_empty() => {
-                    format!("matches too, but {}", self.outranking(winner, rival))
+                    format!("matches too, but {}", self.precedence_reason(winner, other))
                 }
                 (mismatches, _) => mismatches.join("; "),
             };
-            self.miss(Some(rival.0.source.clone()), format!("rule {} {why}", rival.1.name));
+            self.add_near_miss(
+                Some(other.0.source.clone()),
+                format!("rule {} {why}", other.1.name),
+            );
         }
     }
 
-    /// Whether the path matches, or would but for its case or its end.
-    fn is_near(&self, wanted: &PathMatch) -> bool {
+    /// Whether the path matches, or would match if its case and its end (a trailing slash, or the
+    /// segment boundary after a prefix) were ignored.
+    fn path_nearly_matches(&self, matcher: &PathMatch) -> bool {
         let plain = |path: &str| path.trim_end_matches('/').to_ascii_lowercase();
-        match wanted {
+        match matcher {
             PathMatch::Exact(path) => plain(path) == plain(&self.request.path),
             PathMatch::Prefix(prefix) => plain(&self.request.path).starts_with(&plain(prefix)),
-            PathMatch::Regex(_) => self.request.has_path(wanted),
+            PathMatch::Regex(_) => self.request.matches_path(matcher),
         }
     }
 
-    fn outranking(
+    /// Explains why the first match takes precedence over the second, when both match the request.
+    fn precedence_reason(
         &self,
-        (route, rule, wanted): &Candidate<'_>,
-        (rival, _, theirs): &Candidate<'_>,
+        (route, rule, matcher): &Candidate<'_>,
+        (other, _, other_matcher): &Candidate<'_>,
     ) -> String {
         let host = self.request.host();
-        let rank = |route: &Route| host.covering().position(|it| route.hosts.contains(&it));
+        let rank = |route: &Route| host.covering_hosts().position(|it| route.hosts.contains(&it));
         let by_path = |it: &Match| {
             Match { method: None, headers: Vec::new(), query: Vec::new(), ..it.clone() }
                 .precedence()
         };
-        let why = if rank(route) != rank(rival) {
+        let why = if rank(route) != rank(other) {
             "its hostname is more specific"
-        } else if by_path(wanted) != by_path(theirs) {
+        } else if by_path(matcher) != by_path(other_matcher) {
             "its path is more specific"
-        } else if wanted.method.is_some() != theirs.method.is_some() {
-            "it names the method"
-        } else if wanted.precedence() != theirs.precedence() {
-            "it asks for more headers or parameters"
-        } else if route.source == rival.source {
-            "it stands first in the route"
+        } else if matcher.method.is_some() != other_matcher.method.is_some() {
+            "it also matches on the method"
+        } else if matcher.precedence() != other_matcher.precedence() {
+            "it matches on more headers or query parameters"
+        } else if route.source == other.source {
+            "it comes first in the route"
         } else {
-            "its route is older, or as old and first by name"
+            "its route is older, or has the same age and comes first by name"
         };
         format!("rule {} of {} wins: {why}", rule.name, route.source)
     }
 
-    /// The routes that are on the wrong listener, and with no winner those for a similar host.
-    pub(super) fn note_other_hosts(&mut self, port: &Port, site: &Site<'_>, has_winner: bool) {
-        let (host, listener) = (self.request.host(), site.listener);
+    /// Reports routes that match the path but are attached to a less specific listener. If no rule
+    /// matched the request, also reports routes with a similar hostname, which suggests a typo.
+    pub(super) fn add_other_host_misses(
+        &mut self,
+        port: &PortState,
+        host_routes: &HostRoutes<'_>,
+        has_winner: bool,
+    ) {
+        let (host, listener) = (self.request.host(), host_routes.listener);
         let is_here =
-            |route: &Route| site.routes.iter().flatten().any(|it| it.source == route.source);
+            |route: &Route| host_routes.routes.iter().flatten().any(|it| it.source == route.source);
         let mut misses = Vec::new();
         for route in port.routes().filter(|it| !is_here(it) && !self.model.is_built_in(it)) {
             let Rules::Http(rules) = &route.rules else { continue };
             let is_similar = |it: &&Host| strsim::osa_distance(it.as_str(), host.as_str()) <= 2;
-            let why =
-                if route.slot.host.covers(&host) && route.hosts.iter().any(|it| it.covers(&host)) {
-                    format!(
-                        "is on the listener for {}, and the host belongs to the more specific {}",
-                        route.slot.host, listener.name
-                    )
-                } else if let Some(similar) =
-                    route.hosts.iter().filter(|_| !has_winner).find(is_similar)
-                {
-                    format!("is for the host {similar}")
-                } else {
-                    continue;
-                };
-            if rules.iter().flat_map(|rule| &rule.matches).any(|it| self.request.has_path(&it.path))
+            let why = if route.slot.host.covers(&host)
+                && route.hosts.iter().any(|it| it.covers(&host))
+            {
+                format!(
+                    "the route is attached to the listener for {}, but the request goes to the more specific listener {}",
+                    route.slot.host, listener.name
+                )
+            } else if let Some(similar) =
+                route.hosts.iter().filter(|_| !has_winner).find(is_similar)
+            {
+                format!("the route is for {similar}, not for the host {host}")
+            } else {
+                continue;
+            };
+            if rules
+                .iter()
+                .flat_map(|rule| &rule.matches)
+                .any(|it| self.request.matches_path(&it.path))
             {
                 misses.push((route.source.clone(), why));
             }
         }
         misses.sort();
-        misses.into_iter().take(MOST_MISSES).for_each(|(route, why)| self.miss(Some(route), why));
+        misses
+            .into_iter()
+            .take(MAX_NEAR_MISSES)
+            .for_each(|(route, why)| self.add_near_miss(Some(route), why));
     }
 
-    /// For when nothing comes near.
-    pub(super) fn note_hosts(&mut self, port: &Port, listener: &ir::Listener) {
-        let routes = port.routes().filter(|it| it.slot == listener.slot);
-        let hosts = BTreeSet::from_iter(routes.flat_map(|it| &it.hosts));
-        if !hosts.is_empty() {
-            let more = if hosts.len() > MOST_MISSES { " and more" } else { "" };
+    /// Reports the listener's routes with their hostnames. This is the fallback when the host has
+    /// no route and there is no other near miss.
+    pub(super) fn add_hostname_misses(&mut self, port: &PortState, listener: &ir::Listener) {
+        let (host, model) = (self.request.host(), self.model);
+        let mut by_route = BTreeMap::<_, BTreeSet<&Host>>::new();
+        for route in port.routes().filter(|it| it.slot == listener.slot && !model.is_built_in(it)) {
+            for other in route.hosts.iter().filter(|it| !it.covers(&host)) {
+                by_route.entry(&route.source).or_default().insert(other);
+            }
+        }
+        // If there are too many routes, the last line counts the rest.
+        let total = by_route.len();
+        let listed = if total > MAX_NEAR_MISSES { MAX_NEAR_MISSES - 1 } else { total };
+        for (route, hosts) in by_route.into_iter().take(listed) {
+            let more = if hosts.len() > MAX_NEAR_MISSES { " and more" } else { "" };
+            let hosts = describe::list(hosts.iter().take(MAX_NEAR_MISSES));
+            let text = format!("the route is for {hosts}{more}, not for the host {host}");
+            self.add_near_miss(Some(route.clone()), text);
+        }
+        if total > listed {
             let text = format!(
-                "listener {} has routes for {}{more}",
+                "listener {} has {} more routes for other hosts",
                 listener.name,
-                describe::list(hosts.iter().take(MOST_MISSES))
+                total - listed
             );
-            self.miss(Some(listener.source.clone()), text);
+            self.add_near_miss(Some(listener.source.clone()), text);
         }
     }
 
-    /// The listeners and routes for the host that are not served as they were written.
-    pub(super) fn note_refused(&mut self) {
+    /// Reports the listeners and routes for the host that have failures in their status.
+    pub(super) fn add_failed_object_misses(&mut self) {
         let (host, model) = (self.request.host(), self.model);
         let covers = |name: &Hostname| Host::new(&name.0).covers(&host);
-        let served = std::mem::take(&mut self.out.near_misses);
-        for row in model.board.rows().values() {
-            let key = &row.entry.key;
-            for (spec, status) in row
+        let served = std::mem::take(&mut self.explanation.near_misses);
+        for object_status in model.status_store.statuses().values() {
+            let key = &object_status.entry.key;
+            for (spec, status) in object_status
                 .status
                 .listeners
                 .iter()
-                .flat_map(|it| Some((listener(&row.entry, &it.name)?, it)))
+                .flat_map(|it| Some((listener(&object_status.entry, &it.name)?, it)))
             {
                 if let Err(refusal) = &status.outcome
                     && spec.port.0 == self.request.port
                     && spec.hostname.as_ref().is_none_or(covers)
                 {
-                    self.miss(
+                    self.add_near_miss(
                         Some(key.clone()),
-                        format!("listener {} is refused: {}", status.name, refusal.message),
+                        format!("listener {} is not served: {}", status.name, refusal.message),
                     );
                 }
             }
             let Some(hostnames) =
-                hostnames(&row.entry).filter(|_| self.route.as_ref() != Some(key))
+                hostnames(&object_status.entry).filter(|_| self.route.as_ref() != Some(key))
             else {
                 continue;
             };
             let is_for_host =
                 hostnames.iter().any(covers) || (hostnames.is_empty() && self.route.is_none());
-            // A rule whose backend is missing still takes its requests.
-            let mut conditions = row.status.subjects().flat_map(|(_, conditions)| conditions);
+            // Skip ResolvedRefs failures: a rule whose backend is missing still matches requests.
+            let mut conditions =
+                object_status.status.conditions_by_scope().flat_map(|(_, conditions)| conditions);
             if is_for_host && conditions.any(|it| it.is_failure() && it.kind != RESOLVED_REFS) {
                 self.failures(key)
                     .into_iter()
-                    .for_each(|failure| self.miss(Some(key.clone()), failure));
+                    .for_each(|failure| self.add_near_miss(Some(key.clone()), failure));
             }
         }
-        // What is broken is the likelier cause of a request that goes nowhere.
-        let at = if self.route.is_some() { 0 } else { self.out.near_misses.len() };
-        self.out.near_misses.splice(at..at, served);
+        // If no route matched, a broken object is the likelier cause, so list those first.
+        let at = if self.route.is_some() { 0 } else { self.explanation.near_misses.len() };
+        self.explanation.near_misses.splice(at..at, served);
     }
 }
 

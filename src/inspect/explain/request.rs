@@ -1,4 +1,6 @@
-//! A request as Envoy has it when it looks for a route, and which matches it meets.
+//! The [`Request`] that `explain` traces, normalised as Envoy does before route matching.
+//!
+//! [`Request::mismatches`] evaluates a rule's match against the request.
 
 use std::{collections::BTreeMap, net::IpAddr};
 
@@ -12,16 +14,17 @@ use crate::{
 
 pub(crate) struct Request {
     pub(super) is_secure: bool,
-    /// The URL's host, which a client connects to and names in its TLS handshake.
-    pub(super) address: String,
+    /// The URL's host, which a client connects to and sends as the TLS server name (SNI).
+    pub(super) url_host: String,
     pub(super) port: u16,
     pub(super) method: String,
     /// The Host header, with any port.
     pub(super) authority: String,
+    /// The normalised path.
     pub(super) path: String,
     /// The path as it was given.
     pub(super) raw_path: String,
-    /// With its question mark.
+    /// The query string, including its `?`, or empty.
     pub(super) query: String,
     headers: BTreeMap<String, Vec<String>>,
     pub(super) fleet: Option<String>,
@@ -64,7 +67,7 @@ impl Request {
         let (name, tail) = split_port(&authority);
         Ok(Self {
             is_secure,
-            address: address.trim_end_matches('.').to_ascii_lowercase(),
+            url_host: address.trim_end_matches('.').to_ascii_lowercase(),
             port,
             method: method.into(),
             authority: format!("{}{tail}", name.strip_suffix('.').unwrap_or(name)),
@@ -88,16 +91,17 @@ impl Request {
         Host::new(&self.hostname().to_ascii_lowercase().into())
     }
 
-    /// A client names no server that it knows by its address.
+    /// The TLS server name (SNI). A client sends none when the URL's host is an IP address.
     pub(super) fn server_name(&self) -> Host {
-        self.ip_address().map_or_else(|| Host::new(&self.address.as_str().into()), |_| Host::any())
+        self.ip_address().map_or_else(|| Host::new(&self.url_host.as_str().into()), |_| Host::any())
     }
 
     pub(super) fn ip_address(&self) -> Option<IpAddr> {
-        self.address.trim_matches(['[', ']']).parse().ok()
+        self.url_host.trim_matches(['[', ']']).parse().ok()
     }
 
-    pub(super) fn has_passed(&self, cdn_id: &str) -> bool {
+    /// Whether the CDN-Loop header shows that the request has already passed through `cdn_id`.
+    pub(super) fn has_cdn_loop(&self, cdn_id: &str) -> bool {
         self.headers.get(CDN_LOOP).into_iter().flatten().any(|it| it.contains(cdn_id))
     }
 
@@ -107,8 +111,9 @@ impl Request {
         rest.is_some_and(|it| it.is_empty() || it.starts_with('+'))
     }
 
-    /// The protocol that it asks to switch to, if Envoy would refuse that. It ignores `h2c`.
-    pub(super) fn refused_upgrade(&self) -> Option<&str> {
+    /// The protocol in the Upgrade header, if Envoy would reject that upgrade. Envoy allows
+    /// WebSocket and ignores `h2c`.
+    pub(super) fn rejected_upgrade(&self) -> Option<&str> {
         self.headers
             .get("connection")?
             .iter()
@@ -125,7 +130,8 @@ impl Request {
                 .all(|it| self.headers.contains_key(*it))
     }
 
-    /// A header that is repeated matches if one of its values does.
+    /// The values of a header as route matching sees them, after Envoy has set and removed headers.
+    /// A repeated header matches if any of its values does.
     fn header(&self, name: &str, trusts_hops: bool) -> Vec<&str> {
         let given = self.headers.get(name).into_iter().flatten().map(String::as_str);
         match name {
@@ -142,15 +148,15 @@ impl Request {
         }
     }
 
-    /// The first value, as it was sent.
+    /// The first value of a query parameter, without percent-decoding.
     fn parameter(&self, name: &str) -> Option<&str> {
         let pairs =
             self.query.get(1..)?.split('&').map(|it| it.split_once('=').unwrap_or((it, "")));
         pairs.into_iter().find(|(it, _)| *it == name).map(|(_, value)| value)
     }
 
-    pub(super) fn has_path(&self, wanted: &PathMatch) -> bool {
-        match wanted {
+    pub(super) fn matches_path(&self, matcher: &PathMatch) -> bool {
+        match matcher {
             PathMatch::Exact(path) => self.path == **path,
             PathMatch::Prefix(prefix) => self
                 .path
@@ -160,43 +166,45 @@ impl Request {
         }
     }
 
-    /// What keeps it from meeting `wanted`. Empty if it does.
-    pub(super) fn mismatches(&self, wanted: &Match, trusts_hops: bool) -> Vec<String> {
+    /// Describes each condition of a match that the request fails. Empty if the request matches.
+    pub(super) fn mismatches(&self, matcher: &Match, trusts_hops: bool) -> Vec<String> {
         let mut all = Vec::new();
-        if !self.has_path(&wanted.path) {
-            all.push(format!("wants a path that {}", describe::path(&wanted.path)));
+        if !self.matches_path(&matcher.path) {
+            all.push(format!("requires a path that {}", describe::path(&matcher.path)));
         }
-        all.extend((wanted.grpc.is_some() && !self.is_grpc()).then(|| "takes only gRPC".into()));
         all.extend(
-            wanted
+            (matcher.grpc.is_some() && !self.is_grpc()).then(|| "requires a gRPC request".into()),
+        );
+        all.extend(
+            matcher
                 .method
                 .filter(|it| *it != self.method)
-                .map(|it| format!("wants the method {it}")),
+                .map(|it| format!("requires the method {it}")),
         );
-        let headers = wanted
+        let headers = matcher
             .headers
             .iter()
             .map(|(name, it)| ("header", name, it, self.header(name, trusts_hops)));
-        let query = wanted
+        let query = matcher
             .query
             .iter()
-            .map(|(name, it)| ("parameter", name, it, Vec::from_iter(self.parameter(name))));
-        for (what, name, wanted, given) in headers.chain(query) {
-            let is_met = given.iter().any(|&given| match wanted {
+            .map(|(name, it)| ("query parameter", name, it, Vec::from_iter(self.parameter(name))));
+        for (what, name, matcher, given) in headers.chain(query) {
+            let is_met = given.iter().any(|&given| match matcher {
                 ValueMatch::Exact(text) => given == &**text,
                 ValueMatch::Regex(it) => regex::is_match(it.as_str(), given),
             });
             if !is_met {
                 let given = match given[..] {
-                    [] => "there is none".into(),
+                    [] => "the request has none".into(),
                     _ => format!(
-                        "it is {}",
+                        "the request has {}",
                         describe::list(given.iter().map(|it| format!("{it:?}")))
                     ),
                 };
                 all.push(format!(
-                    "wants a {what} {name} that {}, and {given}",
-                    describe::value(wanted)
+                    "requires a {what} {name} that {}, but {given}",
+                    describe::value_match(matcher)
                 ));
             }
         }
@@ -209,9 +217,10 @@ fn split_port(authority: &str) -> (&str, &str) {
     authority.split_at(colon.unwrap_or(authority.len()))
 }
 
-/// Resolves dot segments and decodes unreserved characters, as each listener is set to.
+/// Resolves dot segments and decodes unreserved characters, as Chancery configures every listener
+/// to do.
 fn normalise(raw: &str) -> String {
-    // A dot segment loses its parameters first, but only if it is spelt plainly.
+    // First strip the `;` parameters from each dot segment, unless its dots are percent-encoded.
     let bare = raw.split('/').map(|it| {
         it.split_once(';').map(|it| it.0).filter(|it| matches!(*it, "." | "..")).unwrap_or(it)
     });
@@ -225,7 +234,9 @@ fn normalise(raw: &str) -> String {
         match decoded.unwrap_or(next) {
             '\\' => path.push('/'),
             plain if plain.is_ascii_graphic() && !"\"<>^`{|}".contains(plain) => path.push(plain),
-            other => path.extend(other.to_string().bytes().map(|byte| format!("%{byte:02X}"))),
+            other => {
+                path.extend(other.to_string().bytes().map(percent_encoding::percent_encode_byte))
+            }
         }
     }
     let mut segments = Vec::new();

@@ -1,11 +1,11 @@
-//! Who may pass, by the client's address.
+//! Allow and deny lists of client IP addresses.
 
 use ipnet::IpNet;
 
-use super::{FeatureType, Guards, Stage};
-use crate::ir::{Name, phrases};
+use super::{FeatureType, GuardScope, Properties, Stage};
+use crate::ir::phrases;
 
-/// The client must be in none of `deny`, and in one of `allow` if that is set.
+/// The client's address must be in no range of `deny`, and in a range of `allow` if that is set.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Addresses {
     pub allow: Option<Vec<IpNet>>,
@@ -13,10 +13,10 @@ pub(crate) struct Addresses {
 }
 
 impl Addresses {
-    /// All that it keeps out.
-    pub fn barred(&self) -> Vec<IpNet> {
-        let mut barred = self.deny.clone();
-        let Some(allowed) = &self.allow else { return barred };
+    /// All denied ranges: `deny`, plus everything outside `allow`.
+    pub fn denied_ranges(&self) -> Vec<IpNet> {
+        let mut denied = self.deny.clone();
+        let Some(allowed) = &self.allow else { return denied };
         let mut undecided = vec![IpNet::V4(Default::default()), IpNet::V6(Default::default())];
         while let Some(network) = undecided.pop() {
             if allowed.iter().any(|it| it.contains(&network)) {
@@ -25,24 +25,20 @@ impl Addresses {
             match allowed.iter().any(|it| network.contains(it)) {
                 true => undecided
                     .extend(network.subnets(network.prefix_len() + 1).into_iter().flatten()),
-                false => barred.push(network),
+                false => denied.push(network),
             }
         }
-        barred
+        denied
     }
 }
 
 impl FeatureType for Addresses {
-    fn stage(&self) -> Stage {
-        Stage::Addresses
-    }
-
-    fn guards(&self) -> Guards {
-        Guards::Connections
-    }
-
-    fn backends(&self) -> Vec<&Name> {
-        Vec::new()
+    fn properties(&self) -> Properties<'_> {
+        Properties {
+            stage: Stage::Addresses,
+            guard_scope: GuardScope::Connections,
+            backends: Vec::new(),
+        }
     }
 
     fn describe(&self) -> String {

@@ -1,35 +1,28 @@
-//! API keys.
+//! API key authentication.
 
-use super::{FeatureType, Guards, Stage};
-use crate::ir::Name;
+use super::{FeatureType, GuardScope, Properties, Stage};
+use crate::ir::{Name, phrases};
 
-/// The header must be one of the keys, with or without `Bearer` before it.
+/// The value of `header` must be one of `keys`, with or without a `Bearer` prefix.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct ApiKey {
     pub header: Name,
-    pub keys: Vec<KeyValue>,
+    pub keys: Vec<ApiKeyValue>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub(crate) struct KeyValue {
+pub(crate) struct ApiKeyValue {
     pub value: Name,
     pub expires: Option<jiff::Timestamp>,
 }
 
 impl FeatureType for ApiKey {
-    fn stage(&self) -> Stage {
-        Stage::Step
-    }
-
-    fn guards(&self) -> Guards {
-        Guards::Requests
-    }
-
-    fn backends(&self) -> Vec<&Name> {
-        Vec::new()
+    fn properties(&self) -> Properties<'_> {
+        Properties { stage: Stage::Step, guard_scope: GuardScope::Requests, backends: Vec::new() }
     }
 
     fn describe(&self) -> String {
-        format!("{} must have an API key (of {})", self.header, self.keys.len())
+        let keys = phrases::count(self.keys.len(), "key");
+        format!("requires an API key in the {} header ({keys} configured)", self.header)
     }
 }

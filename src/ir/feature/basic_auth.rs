@@ -1,29 +1,21 @@
-//! Basic authentication.
+//! HTTP basic authentication.
 
-use super::{FeatureType, Guards, Stage};
+use super::{FeatureType, GuardScope, Properties, Stage};
 use crate::ir::Name;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct BasicAuth {
-    /// In the form of an htpasswd file.
+    /// The users and their password hashes, in htpasswd format.
     pub users: Name,
     pub realm: Name,
 }
 
 impl FeatureType for BasicAuth {
-    fn stage(&self) -> Stage {
-        Stage::Step
-    }
-
-    fn guards(&self) -> Guards {
-        Guards::Requests
-    }
-
-    fn backends(&self) -> Vec<&Name> {
-        Vec::new()
+    fn properties(&self) -> Properties<'_> {
+        Properties { stage: Stage::Step, guard_scope: GuardScope::Requests, backends: Vec::new() }
     }
 
     fn describe(&self) -> String {
-        format!("basic authentication, in the realm {:?}", self.realm)
+        format!("requires basic authentication (realm {:?})", self.realm)
     }
 }

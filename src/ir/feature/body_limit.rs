@@ -1,26 +1,21 @@
 //! A limit on the size of a request's body.
 
-use super::{FeatureType, Guards, Stage};
-use crate::ir::Name;
+use super::{FeatureType, GuardScope, Properties, Stage};
 
-/// In bytes.
+/// The maximum size of a request body, in bytes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct BodyLimit(pub u64);
 
 impl FeatureType for BodyLimit {
-    fn stage(&self) -> Stage {
-        Stage::BodyLimit
-    }
-
-    fn guards(&self) -> Guards {
-        Guards::Requests
-    }
-
-    fn backends(&self) -> Vec<&Name> {
-        Vec::new()
+    fn properties(&self) -> Properties<'_> {
+        Properties {
+            stage: Stage::BodyLimit,
+            guard_scope: GuardScope::Requests,
+            backends: Vec::new(),
+        }
     }
 
     fn describe(&self) -> String {
-        format!("a body of at most {} bytes", self.0)
+        format!("the request body must be at most {} bytes", self.0)
     }
 }

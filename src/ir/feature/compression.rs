@@ -1,9 +1,8 @@
 //! Compression of responses.
 
-use super::{FeatureType, Guards, Stage};
-use crate::ir::Name;
+use super::{FeatureType, GuardScope, Properties, Stage};
 
-/// One encoding that a client may ask for. A route has a feature for each that it offers.
+/// A content encoding that clients may ask for. A rule has one feature for each encoding it offers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Compression {
     Gzip,
@@ -12,16 +11,12 @@ pub(crate) enum Compression {
 }
 
 impl FeatureType for Compression {
-    fn stage(&self) -> Stage {
-        Stage::Compression
-    }
-
-    fn guards(&self) -> Guards {
-        Guards::Nothing
-    }
-
-    fn backends(&self) -> Vec<&Name> {
-        Vec::new()
+    fn properties(&self) -> Properties<'_> {
+        Properties {
+            stage: Stage::Compression,
+            guard_scope: GuardScope::Nothing,
+            backends: Vec::new(),
+        }
     }
 
     fn describe(&self) -> String {
@@ -30,6 +25,6 @@ impl FeatureType for Compression {
             Self::Brotli => "br",
             Self::Zstd => "zstd",
         };
-        format!("with {encoding}, if the client accepts that")
+        format!("compresses responses with {encoding}, if the client accepts it")
     }
 }

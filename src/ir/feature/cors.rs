@@ -1,6 +1,6 @@
-//! Cross-origin resource sharing.
+//! Cross-origin resource sharing (CORS).
 
-use super::{FeatureType, Guards, Stage};
+use super::{FeatureType, GuardScope, Properties, Stage};
 use crate::ir::{Name, ValueMatch, phrases};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -14,20 +14,12 @@ pub(crate) struct Cors {
 }
 
 impl FeatureType for Cors {
-    fn stage(&self) -> Stage {
-        Stage::Cors
-    }
-
-    fn guards(&self) -> Guards {
-        Guards::Nothing
-    }
-
-    fn backends(&self) -> Vec<&Name> {
-        Vec::new()
+    fn properties(&self) -> Properties<'_> {
+        Properties { stage: Stage::Cors, guard_scope: GuardScope::Nothing, backends: Vec::new() }
     }
 
     fn describe(&self) -> String {
-        let origins = Vec::from_iter(self.origins.iter().map(phrases::value));
-        format!("allows an origin that {}", origins.join(", or "))
+        let origins = Vec::from_iter(self.origins.iter().map(phrases::value_match));
+        format!("allows cross-origin requests if the origin {}", origins.join(", or "))
     }
 }

@@ -1,47 +1,45 @@
-//! A server that decides who may pass.
+//! External authorization (`ext_authz`): a server decides whether each request is allowed.
 
-use super::{FeatureType, Guards, Stage};
+use super::{FeatureType, GuardScope, Properties, Stage};
 use crate::ir::{Name, phrases};
 
-/// The most [`ExternalAuth`] checks of a listener, and of a rule together with one backend.
-pub(crate) const MAX_CHECKS: usize = 4;
+/// The maximum number of [`ExternalAuth`] checks on a listener, and on a rule together with any one
+/// of its backends.
+pub(crate) const MAX_EXTERNAL_AUTH_CHECKS: usize = 4;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct ExternalAuth {
     pub backend: Name,
     pub protocol: AuthProtocol,
-    /// The request headers that the server sees. If empty, the protocol's default.
+    /// The request headers that are sent to the server. If empty, the protocol's default applies.
     pub headers: Vec<Name>,
-    /// If it is not zero, the server sees the body, and one with more bytes is refused.
+    /// If not zero, the body is sent to the server, and a body of more bytes than this is rejected.
     pub body_limit: u32,
-    /// Whether the server may be asked about a path that backends read in several ways.
+    /// Whether to allow paths that the server and the backend might interpret differently, such as
+    /// those with `;`, `//` or `%2F`.
     pub allows_ambiguous_paths: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum AuthProtocol {
     Grpc,
-    /// `passed_on` are the headers of its answer that the backend sees; all if empty.
     Http {
         path_prefix: Name,
-        passed_on: Vec<Name>,
+        /// The headers of the server's response that are passed to the backend. If empty, all are.
+        upstream_headers: Vec<Name>,
     },
 }
 
 impl FeatureType for ExternalAuth {
-    fn stage(&self) -> Stage {
-        Stage::Step
-    }
-
-    fn guards(&self) -> Guards {
-        Guards::Requests
-    }
-
-    fn backends(&self) -> Vec<&Name> {
-        vec![&self.backend]
+    fn properties(&self) -> Properties<'_> {
+        Properties {
+            stage: Stage::Step,
+            guard_scope: GuardScope::Requests,
+            backends: vec![&self.backend],
+        }
     }
 
     fn describe(&self) -> String {
-        format!("{} must allow it", phrases::backend(&self.backend))
+        format!("requires external authorization by {}", phrases::backend_name(&self.backend))
     }
 }

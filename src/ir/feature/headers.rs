@@ -1,6 +1,6 @@
-//! Changes to headers.
+//! Changes to request and response headers, including headers that carry credentials.
 
-use super::{FeatureType, Guards, Stage};
+use super::{FeatureType, GuardScope, Properties, Stage};
 use crate::ir::{Name, phrases};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
@@ -24,16 +24,8 @@ impl HeaderChanges {
 pub(crate) struct RequestHeaders(pub HeaderChanges);
 
 impl FeatureType for RequestHeaders {
-    fn stage(&self) -> Stage {
-        Stage::Rewrite
-    }
-
-    fn guards(&self) -> Guards {
-        Guards::Nothing
-    }
-
-    fn backends(&self) -> Vec<&Name> {
-        Vec::new()
+    fn properties(&self) -> Properties<'_> {
+        Properties { stage: Stage::Rewrite, guard_scope: GuardScope::Nothing, backends: Vec::new() }
     }
 
     fn describe(&self) -> String {
@@ -45,16 +37,8 @@ impl FeatureType for RequestHeaders {
 pub(crate) struct ResponseHeaders(pub HeaderChanges);
 
 impl FeatureType for ResponseHeaders {
-    fn stage(&self) -> Stage {
-        Stage::Rewrite
-    }
-
-    fn guards(&self) -> Guards {
-        Guards::Nothing
-    }
-
-    fn backends(&self) -> Vec<&Name> {
-        Vec::new()
+    fn properties(&self) -> Properties<'_> {
+        Properties { stage: Stage::Rewrite, guard_scope: GuardScope::Nothing, backends: Vec::new() }
     }
 
     fn describe(&self) -> String {
@@ -62,7 +46,8 @@ impl FeatureType for ResponseHeaders {
     }
 }
 
-/// Sets a header at once, so that the checks after it see it.
+/// Sets a credential header immediately, so that later checks see it. An LLM proxy uses this to
+/// present its key to the checks of its provider.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct PresentedCredential {
     pub header: Name,
@@ -70,16 +55,8 @@ pub(crate) struct PresentedCredential {
 }
 
 impl FeatureType for PresentedCredential {
-    fn stage(&self) -> Stage {
-        Stage::Step
-    }
-
-    fn guards(&self) -> Guards {
-        Guards::Nothing
-    }
-
-    fn backends(&self) -> Vec<&Name> {
-        Vec::new()
+    fn properties(&self) -> Properties<'_> {
+        Properties { stage: Stage::Step, guard_scope: GuardScope::Nothing, backends: Vec::new() }
     }
 
     fn describe(&self) -> String {
@@ -87,7 +64,7 @@ impl FeatureType for PresentedCredential {
     }
 }
 
-/// Sets a header for the backend alone, after all other changes to the request.
+/// Sets a credential header that only the backend sees, after all other changes to the request.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct UpstreamCredential {
     pub header: Name,
@@ -95,16 +72,12 @@ pub(crate) struct UpstreamCredential {
 }
 
 impl FeatureType for UpstreamCredential {
-    fn stage(&self) -> Stage {
-        Stage::Credential
-    }
-
-    fn guards(&self) -> Guards {
-        Guards::Nothing
-    }
-
-    fn backends(&self) -> Vec<&Name> {
-        Vec::new()
+    fn properties(&self) -> Properties<'_> {
+        Properties {
+            stage: Stage::Credential,
+            guard_scope: GuardScope::Nothing,
+            backends: Vec::new(),
+        }
     }
 
     fn describe(&self) -> String {

@@ -1,60 +1,56 @@
-//! JSON Web Tokens.
+//! JSON Web Token (JWT) authentication, and authorization by claims.
 
 use serde_json::json;
 
-use super::{FeatureType, Guards, Stage};
+use super::{FeatureType, GuardScope, Properties, Stage};
 use crate::ir::{Name, phrases};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Jwt {
-    pub verifier: Verifier,
-    /// Of each of these lists, a token must have one claim.
+    pub verifier: JwtVerifier,
+    /// A token must have at least one claim from each of these lists.
     pub required: Vec<Vec<Claim>>,
 }
 
 impl FeatureType for Jwt {
-    fn stage(&self) -> Stage {
-        Stage::Token
-    }
-
-    fn guards(&self) -> Guards {
-        Guards::Requests
-    }
-
-    fn backends(&self) -> Vec<&Name> {
+    fn properties(&self) -> Properties<'_> {
         let remote = self.verifier.providers.iter().filter_map(|provider| match &provider.keys {
             Jwks::Remote { backend, .. } => Some(backend),
             Jwks::Local(_) => None,
         });
-        remote.collect()
+        Properties {
+            stage: Stage::Jwt,
+            guard_scope: GuardScope::Requests,
+            backends: remote.collect(),
+        }
     }
 
     fn describe(&self) -> String {
         let issuers = phrases::list(self.verifier.providers.iter().map(|it| &it.issuer));
         let claims = self.required.iter().map(|any| {
             let choices = any.iter().map(|it| format!("{}={}", it.name, it.value));
-            format!(", with one of [{}]", phrases::list(choices))
+            format!(", with one of the claims [{}]", phrases::list(choices))
         });
         format!(
-            "{} must have a token from {issuers}{}",
+            "requires a JWT in the {} header, issued by {issuers}{}",
             self.verifier.header,
             String::from_iter(claims)
         )
     }
 }
 
-/// Takes the tokens of any of its providers.
+/// Accepts a token from any of its providers.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub(crate) struct Verifier {
+pub(crate) struct JwtVerifier {
     pub providers: Vec<JwtProvider>,
     pub header: Name,
     pub prefix: Name,
-    /// Claims, each with the header in which it is passed on.
+    /// Pairs of a claim and the request header into which it is copied.
     pub claim_headers: Vec<(Name, Name)>,
 }
 
-impl Verifier {
-    /// Follows from all of its fields.
+impl JwtVerifier {
+    /// A hash of all fields, so equal verifiers have the same name.
     pub fn name(&self) -> String {
         let Self { providers, header, prefix, claim_headers } = self;
         let providers =
@@ -80,7 +76,8 @@ pub(crate) enum Jwks {
     Remote { uri: Name, backend: Name },
 }
 
-/// A claim that is `value`, or a list with it. Each word of a scope counts as an item.
+/// Requires the claim `name` to equal `value`, or to be a list that contains it. A scope claim is
+/// treated as a list of its space-separated words.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Claim {
     pub name: Name,

@@ -1,6 +1,6 @@
-//! Copies of requests, whose answers are thrown away.
+//! Request mirroring: copies of requests go to another backend, whose responses are discarded.
 
-use super::{FeatureType, Guards, Stage};
+use super::{FeatureType, GuardScope, Properties, Stage};
 use crate::ir::{Name, phrases};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -10,23 +10,19 @@ pub(crate) struct Mirror {
 }
 
 impl FeatureType for Mirror {
-    fn stage(&self) -> Stage {
-        Stage::Mirror
-    }
-
-    fn guards(&self) -> Guards {
-        Guards::Nothing
-    }
-
-    fn backends(&self) -> Vec<&Name> {
-        vec![&self.backend]
+    fn properties(&self) -> Properties<'_> {
+        Properties {
+            stage: Stage::Mirror,
+            guard_scope: GuardScope::Nothing,
+            backends: vec![&self.backend],
+        }
     }
 
     fn describe(&self) -> String {
         format!(
-            "{}{}",
-            phrases::backend(&self.backend),
-            phrases::percent(self.per_million, 1_000_000)
+            "copies requests to {}{}",
+            phrases::backend_name(&self.backend),
+            phrases::percent_suffix(self.per_million, 1_000_000)
         )
     }
 }

@@ -1,7 +1,12 @@
-//! Features: what is done to a request on its way, whichever kind of object asked for it.
+//! Features: the checks and changes that a proxy applies to a request, such as a [`RateLimit`] or
+//! a header change. A [`Feature`] is the same whether a policy, a route filter or an API set it.
 //!
-//! Each is a type in a file of its own, which implements [`FeatureType`], and a word in
-//! [`for_all_features`]. The compiler then asks for its Envoy configuration, in `translate::http`.
+//! `transform::feature` builds features, `transform::policy` adds those of policies to route
+//! rules, and `translate::http` turns them into Envoy HTTP filters, in the order of their
+//! [`Stage`].
+//!
+//! To add a feature, define its type in a file here, implement [`FeatureType`], and list it in
+//! [`for_all_features`]. The compiler then requires its Envoy configuration in `translate::http`.
 
 mod addresses;
 mod api_key;
@@ -63,24 +68,29 @@ macro_rules! for_all_features {
 }
 pub(crate) use for_all_features;
 
-/// What the rest of Chancery has to know of a feature. No method has a default, so that none can
+/// What the rest of Chancery has to know about a feature. No method has a default, so that none can
 /// be forgotten.
 pub(crate) trait FeatureType: Any {
-    fn stage(&self) -> Stage;
+    fn properties(&self) -> Properties<'_>;
 
-    /// What a feature guards is closed whenever it cannot be served with that feature.
-    fn guards(&self) -> Guards;
-
-    /// The backends that a proxy calls for it.
-    fn backends(&self) -> Vec<&Name>;
-
-    /// What it does, for `explain`. It may name a header, and never a credential.
+    /// Describes the feature for `explain` and `diff`. The text may include the name of a header,
+    /// but never a credential.
     fn describe(&self) -> String;
+}
+
+/// The facts that every feature must state about itself.
+pub(crate) struct Properties<'f> {
+    /// When the feature runs, relative to other features.
+    pub stage: Stage,
+    /// Which traffic the feature guards. That traffic is closed if the feature cannot be applied.
+    pub guard_scope: GuardScope,
+    /// The backends that a proxy calls for this feature, such as an authorization server.
+    pub backends: Vec<&'f Name>,
 }
 
 macro_rules! declare {
     ($($name:ident),+) => {
-        /// A feature of any type. The rules that a policy applies to share its content.
+        /// A feature of any type. All rules that a policy applies to share one allocation.
         #[derive(Clone, Debug, PartialEq, Eq, Hash)]
         pub(crate) enum Feature {
             $($name(Arc<$name>)),+
@@ -106,55 +116,72 @@ macro_rules! declare {
 for_all_features!(declare);
 
 impl Feature {
-    pub fn is_guard(&self) -> bool {
-        self.guards() != Guards::Nothing
+    pub fn stage(&self) -> Stage {
+        self.properties().stage
     }
 
-    /// Its content, if it is a `T`.
+    pub fn guard_scope(&self) -> GuardScope {
+        self.properties().guard_scope
+    }
+
+    pub fn backends(&self) -> Vec<&Name> {
+        self.properties().backends
+    }
+
+    pub fn is_guard(&self) -> bool {
+        self.guard_scope() != GuardScope::Nothing
+    }
+
+    /// Returns the feature as a `T`, if it has that type.
     pub fn get<T: FeatureType>(&self) -> Option<&T> {
         (&**self as &dyn Any).downcast_ref()
     }
 }
 
-/// What a feature can turn away.
+/// The traffic that a guard can reject. Each variant includes those before it.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Guards {
+pub(crate) enum GuardScope {
+    /// Not a guard.
     Nothing,
+    /// HTTP requests.
     Requests,
-    /// Requests, and on TLS, TCP and UDP listeners also connections and datagrams.
+    /// HTTP requests, and also connections and datagrams on TLS, TCP and UDP listeners.
     Connections,
 }
 
-/// The order in which features act on a request. A response passes them backwards. Within a
-/// stage they keep the order in which they were given.
+/// The order in which features act on a request. A response passes through them in reverse.
+/// Features of the same stage keep the order in which they were configured.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Stage {
-    /// First, so that it sees a response after all that may change its body.
+    /// First, so that it sees a response after every feature that may change the body.
     Compression,
     Addresses,
-    /// A preflight request brings no credentials, so this comes before all that ask for some.
+    /// Before authentication, because a preflight request carries no credentials.
     Cors,
-    EarlyLimit,
-    /// Before all that may read the body.
+    /// Rate limits that count requests before authentication.
+    EarlyRateLimit,
+    /// Before every feature that may read the body.
     BodyLimit,
-    /// OIDC. It comes before `Token`, which can then check the token that a session has yielded.
-    Login,
-    Token,
-    /// Checks and rewrites whose order among each other is the user's. See [`MAX_STEPS`].
+    /// Before `Jwt`, which can then verify the token that an OIDC session has yielded.
+    Oidc,
+    Jwt,
+    /// Checks and rewrites that run in the order that the user chose. See [`MAX_STEPS`].
     Step,
-    /// What parses a body. Only a client that has passed the checks can have one held in memory.
+    /// Features that parse the body. They follow the checks, so that only a client that has passed
+    /// them can make the proxy buffer a body.
     BodyReader,
-    LateLimit,
+    /// Rate limits that count only the requests that have passed the checks.
+    LateRateLimit,
     /// Users' own code: Lua, Wasm and external processors.
     Extension,
     Session,
-    /// Changes to headers, host and path, which the router makes.
+    /// Changes to the headers, host and path, which Envoy's router makes.
     Rewrite,
-    /// Last among those, so that no other change undoes it.
+    /// Sets the upstream credential. It follows the rewrites, so that none of them can undo it.
     Credential,
-    /// Only a request that is forwarded gets here.
+    /// Only forwarded requests are mirrored.
     Mirror,
 }
 
-/// The most features of [`Stage::Step`] for one request.
+/// The maximum number of [`Stage::Step`] features for one request.
 pub(crate) const MAX_STEPS: usize = 8;

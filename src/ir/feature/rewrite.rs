@@ -1,22 +1,14 @@
 //! Changes to the host, path, query and method of a request.
 
-use super::{FeatureType, Guards, Stage};
+use super::{FeatureType, GuardScope, Properties, Stage};
 use crate::ir::{Name, PathMatch, Regex, phrases};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct HostRewrite(pub Name);
 
 impl FeatureType for HostRewrite {
-    fn stage(&self) -> Stage {
-        Stage::Rewrite
-    }
-
-    fn guards(&self) -> Guards {
-        Guards::Nothing
-    }
-
-    fn backends(&self) -> Vec<&Name> {
-        Vec::new()
+    fn properties(&self) -> Properties<'_> {
+        Properties { stage: Stage::Rewrite, guard_scope: GuardScope::Nothing, backends: Vec::new() }
     }
 
     fn describe(&self) -> String {
@@ -24,17 +16,19 @@ impl FeatureType for HostRewrite {
     }
 }
 
+/// A change to the path, in a rewrite or a redirect.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum PathChange {
     Full(Name),
-    /// Replaces the matched prefix. It has no trailing slash: the root is empty.
+    /// Replaces the matched prefix. It has no trailing slash, so `/` is the empty string.
     Prefix(Name),
-    /// Replaces `from` at the start. Neither has a trailing slash.
-    Rebase {
+    /// Replaces the prefix `from` with `to`, whatever the rule matched. Neither has a trailing
+    /// slash.
+    ExplicitPrefix {
         from: Name,
         to: Name,
     },
-    /// Replaces the first match. `\1` stands for its first group.
+    /// Replaces the first match of `pattern`. `\1` refers to the first capture group.
     Regex {
         pattern: Regex,
         substitution: Name,
@@ -42,18 +36,18 @@ pub(crate) enum PathChange {
 }
 
 impl PathChange {
-    /// The same as a pattern and what replaces it, for a request that `matched`.
+    /// Expresses this change as a regex and a substitution, for a rule whose path match is
+    /// `matched`.
     pub fn as_substitution(&self, matched: &PathMatch) -> (String, String) {
-        let rebase = |from: &str, to: &str| match to {
+        let replace_prefix = |from: &str, to: &str| match to {
             "" => (format!("^{}/?", Regex::escape(from)), "/".into()),
             _ => (format!("^{}", Regex::escape(from)), to.replace('\\', r"\\")),
         };
         match (self, matched) {
             (Self::Full(path), _) => ("^.*$".into(), path.replace('\\', r"\\")),
-            (Self::Prefix(to), PathMatch::Prefix(from)) | (Self::Rebase { from, to }, _) => {
-                rebase(from, to)
-            }
-            (Self::Prefix(to), _) => rebase("", to),
+            (Self::Prefix(to), PathMatch::Prefix(from))
+            | (Self::ExplicitPrefix { from, to }, _) => replace_prefix(from, to),
+            (Self::Prefix(to), _) => replace_prefix("", to),
             (Self::Regex { pattern, substitution }, _) => {
                 (pattern.as_str().into(), substitution.to_string())
             }
@@ -62,16 +56,8 @@ impl PathChange {
 }
 
 impl FeatureType for PathChange {
-    fn stage(&self) -> Stage {
-        Stage::Rewrite
-    }
-
-    fn guards(&self) -> Guards {
-        Guards::Nothing
-    }
-
-    fn backends(&self) -> Vec<&Name> {
-        Vec::new()
+    fn properties(&self) -> Properties<'_> {
+        Properties { stage: Stage::Rewrite, guard_scope: GuardScope::Nothing, backends: Vec::new() }
     }
 
     fn describe(&self) -> String {
@@ -79,7 +65,7 @@ impl FeatureType for PathChange {
         match self {
             Self::Full(path) => format!("the path becomes {path}"),
             Self::Prefix(to) => format!("the matched prefix becomes {}", rooted(to)),
-            Self::Rebase { from, to } => {
+            Self::ExplicitPrefix { from, to } => {
                 format!("the prefix {} becomes {}", rooted(from), rooted(to))
             }
             Self::Regex { pattern, substitution } => {
@@ -100,16 +86,8 @@ pub(crate) enum QueryChange {
 }
 
 impl FeatureType for QueryRewrite {
-    fn stage(&self) -> Stage {
-        Stage::Step
-    }
-
-    fn guards(&self) -> Guards {
-        Guards::Nothing
-    }
-
-    fn backends(&self) -> Vec<&Name> {
-        Vec::new()
+    fn properties(&self) -> Properties<'_> {
+        Properties { stage: Stage::Step, guard_scope: GuardScope::Nothing, backends: Vec::new() }
     }
 
     fn describe(&self) -> String {
@@ -118,25 +96,17 @@ impl FeatureType for QueryRewrite {
             QueryChange::Set(name, _) => format!("sets {name}"),
             QueryChange::Remove(name) => format!("removes {name}"),
         });
-        format!("query: {}", phrases::list(each))
+        format!("query parameters: {}", phrases::list(each))
     }
 }
 
-/// One of a few words of ours, never a user's text.
+/// The new HTTP method. It is always one of Chancery's constants, never text from a user.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct MethodRewrite(pub &'static str);
 
 impl FeatureType for MethodRewrite {
-    fn stage(&self) -> Stage {
-        Stage::Step
-    }
-
-    fn guards(&self) -> Guards {
-        Guards::Nothing
-    }
-
-    fn backends(&self) -> Vec<&Name> {
-        Vec::new()
+    fn properties(&self) -> Properties<'_> {
+        Properties { stage: Stage::Step, guard_scope: GuardScope::Nothing, backends: Vec::new() }
     }
 
     fn describe(&self) -> String {

@@ -2,10 +2,10 @@
 
 use std::time::Duration;
 
-use super::{FeatureType, Guards, Stage};
+use super::{FeatureType, GuardScope, Properties, Stage};
 use crate::ir::Name;
 
-/// How a client is tied to one endpoint.
+/// The cookie or header that keeps a client on the same endpoint.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Session {
     Cookie { name: Name, path: Name, lifetime: Option<Duration> },
@@ -13,22 +13,14 @@ pub(crate) enum Session {
 }
 
 impl FeatureType for Session {
-    fn stage(&self) -> Stage {
-        Stage::Session
-    }
-
-    fn guards(&self) -> Guards {
-        Guards::Nothing
-    }
-
-    fn backends(&self) -> Vec<&Name> {
-        Vec::new()
+    fn properties(&self) -> Properties<'_> {
+        Properties { stage: Stage::Session, guard_scope: GuardScope::Nothing, backends: Vec::new() }
     }
 
     fn describe(&self) -> String {
         match self {
-            Self::Cookie { name, .. } => format!("by the cookie {name}"),
-            Self::Header(name) => format!("by the header {name}"),
+            Self::Cookie { name, .. } => format!("sticky sessions by the cookie {name}"),
+            Self::Header(name) => format!("sticky sessions by the header {name}"),
         }
     }
 }

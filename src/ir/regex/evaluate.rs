@@ -1,6 +1,7 @@
-//! Runs an RE2 pattern as Envoy does: over bytes, each taken for a character of Latin-1.
+//! Evaluates an RE2 pattern as Envoy does: over bytes, each read as a Latin-1 character.
 //!
-//! The pattern is valid, so it is enough to respell what Rust's `regex` would read differently.
+//! [`is_match`] and [`replace`] use Rust's `regex` crate. The pattern is already known to be valid
+//! RE2, so it is enough to rewrite the syntax that the crate would read differently.
 
 use std::sync::LazyLock;
 
@@ -14,35 +15,36 @@ static TOKEN: LazyLock<Regex> = LazyLock::new(|| {
     let quotation = r"\\Q(?<quoted>.*?)(?:\\E|$)";
     let class = r"\[(?<negation>\^?)(?<members>\]?(?:\[:\^?[a-z]+:\]|\\.|[^\]])*)\]";
     let repeat = r"\{(?:0|[1-9][0-9]*)(?:,(?:0|[1-9][0-9]*)?)?\}";
-    constant(&format!(
+    compile_constant(&format!(
         r"{quotation}|{class}|(?<named>{NAMED_CLASS})|{ESCAPE}|{repeat}|[{{}}]|\(\?P?<\w+>"
     ))
 });
 
 static MEMBER: LazyLock<Regex> = LazyLock::new(|| {
-    constant(&format!(
+    compile_constant(&format!(
         r"\[:\^?[a-z]+:\]|(?<named>{NAMED_CLASS})|(?<low>{ESCAPE}|.)(?:-(?<high>{ESCAPE}|.))?"
     ))
 });
 
-fn constant(pattern: &str) -> Regex {
+fn compile_constant(pattern: &str) -> Regex {
     Regex::new(&format!("(?s){pattern}")).expect("the pattern is a constant")
 }
 
-/// Unset for a pattern that the `regex` crate cannot express.
+/// Parses an RE2 pattern. Returns `None` if the `regex` crate cannot express it.
 pub(crate) fn syntax_tree(pattern: &str) -> Option<Hir> {
-    ParserBuilder::new().nest_limit(1000).build().parse(&respell(pattern)).ok()
+    ParserBuilder::new().nest_limit(1000).build().parse(&to_rust_syntax(pattern)).ok()
 }
 
+/// Whether `pattern` matches the whole of `subject`.
 pub(crate) fn is_match(pattern: &str, subject: &str) -> bool {
-    let whole = format!(r"\A(?:{})\z", respell(pattern));
+    let whole = format!(r"\A(?:{})\z", to_rust_syntax(pattern));
     compile(&whole).is_some_and(|it| it.is_match(&latin1(subject)))
 }
 
-/// Replaces each match. In `substitution`, `\1` stands for the first group.
+/// Replaces every match of `pattern`. In `substitution`, `\1` refers to the first capture group.
 pub(crate) fn replace(pattern: &str, substitution: &str, subject: &str) -> String {
-    static REFERENCE: LazyLock<Regex> = LazyLock::new(|| constant(r"\\(.)"));
-    let Some(regex) = compile(&respell(pattern)) else { return subject.into() };
+    static REFERENCE: LazyLock<Regex> = LazyLock::new(|| compile_constant(r"\\(.)"));
+    let Some(regex) = compile(&to_rust_syntax(pattern)) else { return subject.into() };
     let (subject, substitution) = (latin1(subject), latin1(substitution));
     let replaced = regex.replace_all(&subject, |groups: &Captures<'_>| {
         let group = |it: &Captures<'_>| match it[1].parse() {
@@ -62,8 +64,9 @@ fn latin1(text: &str) -> String {
     text.bytes().map(char::from).collect()
 }
 
-fn respell(pattern: &str) -> String {
-    let respelt = |token: &Captures<'_>| {
+/// Rewrites an RE2 pattern in the syntax of the `regex` crate.
+fn to_rust_syntax(pattern: &str) -> String {
+    let rewrite = |token: &Captures<'_>| {
         if let Some(quoted) = token.name("quoted") {
             return regex::escape(quoted.as_str());
         }
@@ -84,9 +87,10 @@ fn respell(pattern: &str) -> String {
             other => character(other),
         }
     };
-    TOKEN.replace_all(&latin1(pattern), respelt).into()
+    TOKEN.replace_all(&latin1(pattern), rewrite).into()
 }
 
+/// Rewrites one member of a character class.
 fn member(member: &Captures<'_>) -> String {
     match (member.name("low"), member.name("high")) {
         (Some(low), Some(high)) => {
@@ -125,7 +129,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn what_differs_from_rust_is_read_as_re2_does() {
+    fn syntax_that_differs_from_rust_is_read_as_in_re2() {
         for (pattern, matched, unmatched) in [
             ("/{id}", "/{id}", "/7"),
             ("a{,2}b{2}", "a{,2}bb", "abb"),

@@ -1,8 +1,10 @@
-//! Regular expressions that RE2 will compile.
+//! Validates regular expressions for RE2, the engine that Envoy uses: see [`Regex::parse`].
 //!
-//! One that it refuses would spoil a whole route table. Rust's `regex` accepts another language
-//! (it takes `(?x)` and `a**`, and refuses `{id}` and `\Q`), so this follows RE2's own grammar:
-//! <https://github.com/google/re2/wiki/Syntax>.
+//! One invalid pattern would make Envoy reject a whole route table. Rust's `regex` crate accepts a
+//! different syntax (it allows `(?x)` and `a**`, but not `{id}` or `\Q`), so the parser here
+//! follows RE2's own grammar: <https://github.com/google/re2/wiki/Syntax>.
+//!
+//! The `evaluate` module runs patterns that this parser has accepted.
 
 mod evaluate;
 
@@ -14,32 +16,38 @@ use super::Name;
 const MAX_REPEAT: u64 = 1000;
 /// Our limit on the estimated number of instructions, well within RE2's memory budget.
 const MAX_SIZE: u64 = 50_000;
-/// Deeper groups would only be a way to exhaust the stack.
+/// The limit on nested groups, which protects the parser's stack.
 const MAX_DEPTH: usize = 100;
-/// A literal of this length is within even Envoy's default limit on the size of a pattern.
-const MAX_KEPT: usize = 64;
+/// The most literal bytes in a widened pattern. This fits even Envoy's default limit on program
+/// size.
+const MAX_PREFIX_BYTES: usize = 64;
 
 const POSIX_CLASSES: &str =
     "alnum alpha ascii blank cntrl digit graph lower print punct space upper word xdigit";
-/// The general categories, and the scripts that reach into Latin-1.
+/// The Unicode general categories, and the scripts that have characters in Latin-1.
 const UNICODE_CLASSES: &str = "Any Latin Common C Cc Cf Co Cs L Ll Lm Lo Lt Lu M Mc Me Mn N Nd Nl No \
     P Pc Pd Pe Pf Pi Po Ps S Sc Sk Sm So Z Zl Zp Zs";
 
-/// A pattern that must match the whole of its subject.
+/// A valid RE2 pattern. In a match, it must match the whole string.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Regex(Name);
 
-/// The literal texts with one of which every match of `pattern` begins. It may be invalid.
-fn beginnings(pattern: &str, depth: usize) -> Vec<String> {
+/// Returns literal prefixes such that every match of `pattern` starts with one of them. `pattern`
+/// may be invalid.
+fn literal_prefixes(pattern: &str, depth: usize) -> Vec<String> {
     let is_optional = |rest: &str| rest.starts_with(['*', '?', '{']);
-    let each = outside_groups(pattern, '|').into_iter().flat_map(|alternative| {
+    let each = split_top_level(pattern, '|').into_iter().flat_map(|alternative| {
         let rest = alternative.trim_start_matches('^');
         let group =
             rest.strip_prefix("(?:").or(rest.strip_prefix('(')).filter(|_| depth < MAX_DEPTH);
         if let Some(group) = group {
-            let inside = outside_groups(group, ')')[0];
+            let inside = split_top_level(group, ')')[0];
             let is_needed = !is_optional(group.get(inside.len() + 1..).unwrap_or_default());
-            return if is_needed { beginnings(inside, depth + 1) } else { vec![String::new()] };
+            return if is_needed {
+                literal_prefixes(inside, depth + 1)
+            } else {
+                vec![String::new()]
+            };
         }
         let is_plain = |c: &char| c.is_ascii_alphanumeric() || "/-_".contains(*c);
         let mut start = String::from_iter(rest.chars().take_while(is_plain));
@@ -51,8 +59,8 @@ fn beginnings(pattern: &str, depth: usize) -> Vec<String> {
     each.collect()
 }
 
-/// Cuts `pattern` at each `separator` that is not escaped, nor in a group or a class.
-fn outside_groups(pattern: &str, separator: char) -> Vec<&str> {
+/// Splits `pattern` at each `separator` that is not escaped and not inside a group or a class.
+fn split_top_level(pattern: &str, separator: char) -> Vec<&str> {
     let (mut depth, mut is_escaped, mut is_in_class) = (0_usize, false, false);
     let parts = pattern.split(|c| {
         match c {
@@ -68,7 +76,7 @@ fn outside_groups(pattern: &str, separator: char) -> Vec<&str> {
         false
     });
     let parts = Vec::from_iter(parts);
-    // Nobody knows where a group that is never closed was to end.
+    // It is unknown where an unclosed group or class was meant to end, so split at every `|`.
     let is_unclosed = (depth > 0 || is_in_class) && separator == '|';
     if is_unclosed { pattern.split(separator).collect() } else { parts }
 }
@@ -87,12 +95,13 @@ impl Regex {
             .map_err(|cause| format!("{pattern:?} is not a valid RE2 expression: {cause}"))
     }
 
-    /// A small pattern that matches whatever `pattern`, valid or not, can have been meant to.
-    pub fn at_least(pattern: &str) -> Self {
+    /// Returns a small, valid pattern that matches at least everything that `pattern` can have been
+    /// meant to match. `pattern` may be invalid.
+    pub fn widen(pattern: &str) -> Self {
         let (flags, rest) = pattern.strip_prefix("(?i)").map_or(("", pattern), |it| ("(?i)", it));
-        let mut starts = beginnings(&rest.replace(r"\/", "/"), 0);
+        let mut starts = literal_prefixes(&rest.replace(r"\/", "/"), 0);
         // Ignoring case doubles the size.
-        let most = MAX_KEPT / starts.len() / if flags.is_empty() { 1 } else { 2 };
+        let most = MAX_PREFIX_BYTES / starts.len() / if flags.is_empty() { 1 } else { 2 };
         starts.iter_mut().for_each(|it| it.truncate(most));
         starts.dedup();
         Self(match &starts[..] {
@@ -113,12 +122,12 @@ impl Regex {
         pattern
     }
 
-    /// An estimate of the instructions that RE2 compiles `pattern` to. Unset if it is invalid.
+    /// Estimates RE2's program size for `pattern`. Returns `None` if the pattern is invalid.
     pub fn size(pattern: &str) -> Option<u64> {
         Parser { rest: pattern.as_bytes(), groups: 0 }.alternatives(0).ok().map(|it| it.size)
     }
 
-    /// How many of its groups capture.
+    /// The number of capture groups.
     pub fn groups(&self) -> usize {
         let mut parser = Parser { rest: self.0.as_bytes(), groups: 0 };
         parser.alternatives(0).map_or(0, |_| parser.groups)
@@ -131,6 +140,7 @@ impl Regex {
 
 type Parsed<T> = Result<T, &'static str>;
 
+/// The estimated program size of a part of a pattern.
 #[derive(Clone, Copy)]
 struct Cost {
     size: u64,
@@ -151,7 +161,8 @@ impl Cost {
     }
 }
 
-/// Works on bytes, because Envoy compiles patterns as Latin-1.
+/// A recursive descent parser for RE2. It works on bytes, because Envoy compiles patterns as
+/// Latin-1.
 struct Parser<'a> {
     rest: &'a [u8],
     groups: usize,
@@ -173,10 +184,10 @@ impl<'a> Parser<'a> {
         str::from_utf8(taken).unwrap_or("?")
     }
 
-    /// Reads up to the end, or to a closing parenthesis, which it leaves.
+    /// Reads to the end of the pattern, or up to but not including a closing parenthesis.
     fn alternatives(&mut self, depth: usize) -> Parsed<Cost> {
         let mut before = Cost::flat(0);
-        // What a repeat operator would apply to.
+        // The atom that a following repeat operator would apply to.
         let mut last: Option<Cost> = None;
         let mut just_repeated = false;
         while !matches!(self.rest, [] | [b')', ..]) {
@@ -237,7 +248,7 @@ impl<'a> Parser<'a> {
         digits.parse().ok().filter(|_| digits == "0" || !digits.starts_with('0'))
     }
 
-    /// Reads one item. Flags and an empty quotation yield nothing.
+    /// Reads one atom. Returns `None` for a group of flags or an empty `\Q\E`.
     fn atom(&mut self, depth: usize) -> Parsed<Option<Cost>> {
         if self.eat(r"\Q") {
             let mut length = 0;
@@ -318,7 +329,7 @@ impl<'a> Parser<'a> {
         let name = inside[..end].strip_prefix(b"^").unwrap_or(&inside[..end]);
         self.rest = &inside[end + 2..];
         let is_known = POSIX_CLASSES.split(' ').any(|known| known.as_bytes() == name);
-        if is_known { Ok(Some(8)) } else { Err("it names an unknown POSIX class") }
+        if is_known { Ok(Some(8)) } else { Err("it uses an unknown POSIX class") }
     }
 
     fn named_class(&mut self) -> Parsed<Option<u64>> {
@@ -334,7 +345,7 @@ impl<'a> Parser<'a> {
         if is_known && (!is_braced || self.eat("}")) {
             Ok(Some(20))
         } else {
-            Err("it names an unsupported Unicode class")
+            Err("it uses an unsupported Unicode class")
         }
     }
 
@@ -370,7 +381,7 @@ impl<'a> Parser<'a> {
 #[cfg(test)]
 mod tests {
     #[test]
-    fn an_unusable_pattern_stands_for_its_literal_beginnings() {
+    fn an_invalid_pattern_is_widened_to_its_literal_prefixes() {
         for (pattern, expected) in [
             ("^/team/(a|b)/(?!pub).*", "/team/.*"),
             (r"(?i)\/team\/(?!pub)", "(?i)/team/.*"),
@@ -379,7 +390,7 @@ mod tests {
             ("(/a)?/b(?!x)", ".*"),
             ("/a(x|/b", "(?:/a|/b).*"),
         ] {
-            assert_eq!(super::Regex::at_least(pattern).as_str(), expected);
+            assert_eq!(super::Regex::widen(pattern).as_str(), expected);
         }
     }
 }

@@ -1,7 +1,8 @@
-//! Golden tests at both seams: manifests to IR and status, and manifests to Envoy's resources.
+//! Golden tests for both stages: manifests to IR and status, and manifests to Envoy's resources.
 //!
 //! Each case is a small file under `tests/golden/`, in a folder for its family, with the result
-//! beside it. `INSTA_UPDATE=always cargo test` rewrites the results.
+//! beside it. `INSTA_UPDATE=always cargo test` rewrites the results. [`describe`] formats the IR
+//! and status, and [`names`] pins the generated names that must never change.
 
 mod describe;
 mod names;
@@ -21,7 +22,7 @@ use crate::{
     translate,
 };
 
-/// What every case has, unless it defines the same object itself.
+/// The objects that every case gets, unless it defines an object with the same key.
 const DEFAULTS: &str = "
 Gateway gw: {listeners: [{name: http, protocol: HTTP, port: 80}]}
 Service a: {ports: [{name: web, port: 80}]}
@@ -31,7 +32,8 @@ Secret cert: {stringData: {tls.crt: $certificate, tls.key: $key}}
 ConfigMap ca: {data: {ca.crt: $certificate}}
 ";
 
-/// Takes manifests in the short form all the way. One with a `uid` counts as from a cluster.
+/// Transforms and translates manifests written in the tests' short form. An object with a `uid` is
+/// treated as coming from Kubernetes.
 fn build(case: &str) -> (Model, Vec<Item>) {
     let settings = Settings {
         controller: "chancery.dev/gateway".into(),
@@ -56,17 +58,17 @@ fn entry(model: &Model, object: Value) -> Entry {
     let origin = Origin { file: "case".into(), line: 0 };
     let entry = match model.catalog.decode(object, origin.clone()) {
         Decoded::Valid(entry) => entry,
-        Decoded::Refused(entry, why) => {
-            Entry { fault: Some(Arc::new(Problem::error(origin, why.to_string()))), ..entry }
+        Decoded::Invalid(entry, why) => {
+            Entry { error: Some(Arc::new(Problem::error(origin, why.to_string()))), ..entry }
         }
-        Decoded::Unknown(why, stand_in) => stand_in.unwrap_or_else(|| panic!("{why}")),
-        Decoded::PassedOver(kind) => panic!("{kind} is passed over"),
+        Decoded::Unknown(why, placeholder) => placeholder.unwrap_or_else(|| panic!("{why}")),
+        Decoded::Ignored(kind) => panic!("Chancery ignores the kind {kind}"),
     };
     Entry { uid, ..entry }
 }
 
-fn assert_cases(seam: &str, result: impl Fn(&str) -> String) {
-    let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/golden").join(seam);
+fn assert_cases(stage: &str, result: impl Fn(&str) -> String) {
+    let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/golden").join(stage);
     let files = walkdir::WalkDir::new(root).sort_by_file_name().into_iter();
     let files = files.map(|it| it.unwrap().into_path());
     let cases = Vec::from_iter(files.filter(|it| it.extension().is_some_and(|it| it == "yaml")));
@@ -97,7 +99,8 @@ fn manifests_give_envoys_resources() {
     assert_cases("translate", |case| {
         let (model, _) = build(case);
         let snapshot = model.translator.fleets().get("default/gw").unwrap();
-        let mut all = translate::json::snapshot(&snapshot, &model.translator.confidential());
+        let mut all =
+            translate::json::snapshot(&snapshot, &model.translator.confidential_strings());
         let shown = case.lines().next().unwrap();
         all.as_object_mut().unwrap().retain(|kind, _| shown.contains(kind.as_str()));
         let options = serde_saphyr::ser_options! { prefer_block_scalars: false };

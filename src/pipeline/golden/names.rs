@@ -1,6 +1,6 @@
-//! The names that users' load balancers, DNS records and sessions hang on.
+//! Pins the generated names that users' load balancers, DNS records and sessions depend on.
 //!
-//! These values are released. If a test here fails, mend the code and leave the value alone.
+//! These values have been released. If a test here fails, fix the code and leave the value alone.
 
 use std::collections::BTreeSet;
 
@@ -30,9 +30,9 @@ Gateway {long}: {{metadata: {{uid: u2}}, {listeners}, addresses: [value: 10.96.0
   infrastructure: {{parametersRef: {{group: chancery.dev, kind: GatewayParameters, name: nodes}}}}}}"
     );
     let found = names(&case, |item| {
-        let Item::Proxies(proxies) = item else { return Vec::new() };
+        let Item::ProxyInfrastructure(proxies) = item else { return Vec::new() };
         let plan = proxies.plan.as_ref().unwrap();
-        let services = plan.workload.iter().flat_map(|it| &it.entrances).map(|it| &it.name);
+        let services = plan.workload.iter().flat_map(|it| &it.services).map(|it| &it.name);
         services
             .chain([&proxies.name])
             .chain(plan.labels.values())
@@ -82,7 +82,7 @@ Domain team/file: {{domainName: file.com}}"
          shop-v2-45b031f4d8565375f3b2.edge.test"
     );
     let found = names(&case("verifyDomains: false"), |item| match item {
-        Item::Certificate(it) => vec![it.name.to_string(), it.label.to_string()],
+        Item::Certificate(it) => vec![it.name.to_string(), it.class_label.to_string()],
         _ => Vec::new(),
     });
     assert_eq!(found, "6c184a4fde4d, tls-99a7899c7fe0219570749fef");
@@ -100,7 +100,7 @@ fn session_cookies_keep_their_names() {
         rules.iter().flat_map(|rule| &rule.features).map(|it| it.describe()).collect()
     });
     assert_eq!(
-        found.replace("by the cookie ", ""),
+        found.replace("sticky sessions by the cookie ", ""),
         "session-032782758155, session-57099e2f54ef, session-e17b5f2b2fab"
     );
 }

@@ -1,12 +1,13 @@
-//! Random manifests, hostile ones among them. Names, ports and hosts come from small sets, so
-//! that objects meet and clash. The end-to-end tests load a sample into Envoy.
+//! Generates random manifests, including hostile ones: one with [`object`], or a set with
+//! [`object_set`]. Names, ports and hosts come from small sets, so that objects reference and
+//! conflict with each other. The end-to-end tests load a sample into Envoy.
 
 use std::sync::LazyLock;
 
 use proptest::{collection::vec, prelude::*};
 use serde_json::{Value, json};
 
-/// Stand-ins that a test may replace with free ports.
+/// Placeholder ports that a test may replace with free ones.
 pub const PORTS: [u16; 3] = [61_001, 61_002, 61_003];
 
 const HOSTS: [Option<&str>; 5] =
@@ -21,10 +22,11 @@ static PAIRS: LazyLock<[(String, String); 2]> = LazyLock::new(|| {
     })
 });
 
-/// A list of choices, which shrinks towards the first of each.
-pub struct Dice(std::vec::IntoIter<u8>);
+/// Makes choices from a list of random bytes. As proptest shrinks the bytes, each choice tends
+/// towards its first option.
+pub struct Chooser(std::vec::IntoIter<u8>);
 
-impl Dice {
+impl Chooser {
     pub fn new(choices: Vec<u8>) -> Self {
         Self(choices.into_iter())
     }
@@ -37,7 +39,7 @@ impl Dice {
         options.into_iter().nth(self.below(N)).unwrap()
     }
 
-    fn some(
+    fn array_of(
         &mut self,
         counts: [usize; 4],
         mut make: impl FnMut(&mut Self, usize) -> Value,
@@ -53,8 +55,8 @@ impl Dice {
 /// One object. Several may have the same key.
 pub fn object() -> impl Strategy<Value = Value> {
     vec(any::<u8>(), 96).prop_map(|choices| {
-        let dice = &mut Dice::new(choices);
-        let kinds: [fn(&mut Dice) -> Value; 13] = [
+        let chooser = &mut Chooser::new(choices);
+        let kinds: [fn(&mut Chooser) -> Value; 13] = [
             gateway,
             gateway,
             listener_set,
@@ -69,12 +71,12 @@ pub fn object() -> impl Strategy<Value = Value> {
             policy,
             api,
         ];
-        dice.pick(kinds)(dice)
+        chooser.pick(kinds)(chooser)
     })
 }
 
-/// Objects with distinct keys, on top of a few that most others need.
-pub fn world() -> impl Strategy<Value = Vec<Value>> {
+/// Objects with distinct keys, including a few basic ones that most others need.
+pub fn object_set() -> impl Strategy<Value = Vec<Value>> {
     (any::<bool>(), vec(object(), 4..40)).prop_map(|(merges, objects)| {
         let first = [
             class(),
@@ -95,13 +97,19 @@ pub fn manifest(api_version: &str, kind: &str, namespace: &str, name: &str, spec
     json!({ "apiVersion": api_version, "kind": kind, "metadata": { "namespace": namespace, "name": name }, "spec": spec })
 }
 
-fn aged(dice: &mut Dice, kind: &str, names: [&str; 3], spec: Value) -> Value {
-    let mut object = manifest(GATEWAY_API, kind, dice.namespace(), dice.pick(names), spec);
+fn manifest_with_creation_time(
+    chooser: &mut Chooser,
+    kind: &str,
+    names: [&str; 3],
+    spec: Value,
+) -> Value {
+    let mut object = manifest(GATEWAY_API, kind, chooser.namespace(), chooser.pick(names), spec);
     object["metadata"]["creationTimestamp"] =
-        json!(dice.pick([None, Some("2020-01-01T00:00:00Z"), Some("2021-01-01T00:00:00Z")]));
+        json!(chooser.pick([None, Some("2020-01-01T00:00:00Z"), Some("2021-01-01T00:00:00Z")]));
     object
 }
 
+/// Builds a manifest whose `fields` are at the top level rather than under `spec`, as in a Secret.
 pub fn top_level(
     api_version: &str,
     kind: &str,
@@ -114,31 +122,31 @@ pub fn top_level(
     fields
 }
 
-fn listeners(dice: &mut Dice) -> Value {
-    let mut all = dice.some([1, 2, 3, 5], |dice, index| {
-        let protocol = dice.pick(["HTTP", "HTTP", "HTTPS", "HTTPS", "TLS", "TLS", "TCP", "UDP", "example.com/odd"]);
-        let certificate = json!({ "name": dice.pick(["cert", "cert", "spare", "none"]), "namespace": "default" });
-        let mode = if protocol == "TLS" { dice.pick(["Passthrough", "Terminate"]) } else { "Terminate" };
+fn listeners(chooser: &mut Chooser) -> Value {
+    let mut all = chooser.array_of([1, 2, 3, 5], |chooser, index| {
+        let protocol = chooser.pick(["HTTP", "HTTP", "HTTPS", "HTTPS", "TLS", "TLS", "TCP", "UDP", "example.com/odd"]);
+        let certificate = json!({ "name": chooser.pick(["cert", "cert", "spare", "none"]), "namespace": "default" });
+        let mode = if protocol == "TLS" { chooser.pick(["Passthrough", "Terminate"]) } else { "Terminate" };
         let selector = json!({ "matchLabels": { "team": "red" } });
-        let is_guarded = protocol.starts_with("HTTP") && dice.pick([false, false, false, true]);
+        let is_guarded = protocol.starts_with("HTTP") && chooser.pick([false, false, false, true]);
         json!({
             "name": format!("l{index}"),
             "protocol": protocol,
-            "port": dice.pick(PORTS),
-            "hostname": dice.pick(HOSTS).filter(|_| !matches!(protocol, "TCP" | "UDP")),
+            "port": chooser.pick(PORTS),
+            "hostname": chooser.pick(HOSTS).filter(|_| !matches!(protocol, "TCP" | "UDP")),
             "tls": matches!(protocol, "HTTPS" | "TLS").then(|| json!({ "mode": mode, "certificateRefs": [certificate] })),
-            "allowedRoutes": { "namespaces": { "from": dice.pick(["All", "All", "Same", "Selector"]), "selector": selector } },
-            "filters": is_guarded.then(|| json!({ "requests": [auth(dice)] })),
+            "allowedRoutes": { "namespaces": { "from": chooser.pick(["All", "All", "Same", "Selector"]), "selector": selector } },
+            "filters": is_guarded.then(|| json!({ "requests": [auth(chooser)] })),
         })
     });
-    // An exact repeat is invalid as a whole, which would hide what the others do.
+    // An exact duplicate makes the whole object invalid, which would hide its other listeners.
     let mut seen = std::collections::HashSet::new();
     let identity = |it: &Value| format!("{} {} {}", it["port"], it["protocol"], it["hostname"]);
     all.as_array_mut().unwrap().retain(|it| seen.insert(identity(it)));
     all
 }
 
-fn gateway(dice: &mut Dice) -> Value {
+fn gateway(chooser: &mut Chooser) -> Value {
     let validation =
         json!({ "caCertificateRefs": [{ "group": "", "kind": "ConfigMap", "name": "ca" }] });
     let tls = [
@@ -146,44 +154,44 @@ fn gateway(dice: &mut Dice) -> Value {
         json!({ "backend": { "clientCertificateRef": { "name": "spare" } } }),
     ];
     let spec = json!({
-        "gatewayClassName": dice.pick(["ours", "ours", "ours", "undefined"]),
-        "allowedListeners": { "namespaces": { "from": dice.pick(["All", "Same", "None"]) } },
-        "defaultScope": dice.pick(["None", "All"]),
-        "tls": dice.pick([None, None, None, Some(&tls[0]), Some(&tls[1])]),
-        "listeners": listeners(dice),
+        "gatewayClassName": chooser.pick(["ours", "ours", "ours", "undefined"]),
+        "allowedListeners": { "namespaces": { "from": chooser.pick(["All", "Same", "None"]) } },
+        "defaultScope": chooser.pick(["None", "All"]),
+        "tls": chooser.pick([None, None, None, Some(&tls[0]), Some(&tls[1])]),
+        "listeners": listeners(chooser),
     });
-    aged(dice, "Gateway", ["g0", "g1", "g2"], spec)
+    manifest_with_creation_time(chooser, "Gateway", ["g0", "g1", "g2"], spec)
 }
 
-fn listener_set(dice: &mut Dice) -> Value {
-    let spec = json!({ "parentRef": { "name": dice.pick(["g0", "g1"]), "namespace": "default" }, "listeners": listeners(dice) });
-    aged(dice, "ListenerSet", ["set0", "set1", "set2"], spec)
+fn listener_set(chooser: &mut Chooser) -> Value {
+    let spec = json!({ "parentRef": { "name": chooser.pick(["g0", "g1"]), "namespace": "default" }, "listeners": listeners(chooser) });
+    manifest_with_creation_time(chooser, "ListenerSet", ["set0", "set1", "set2"], spec)
 }
 
-fn backend_ref(dice: &mut Dice) -> Value {
+fn backend_ref(chooser: &mut Chooser) -> Value {
     let list = json!({ "group": "chancery.dev", "kind": "Backend", "name": "list" });
-    let service = json!({ "name": dice.pick(["s0", "s0", "s1", "none"]), "namespace": dice.namespace(), "port": 80 });
-    dice.pick([service.clone(), service, list])
+    let service = json!({ "name": chooser.pick(["s0", "s0", "s1", "none"]), "namespace": chooser.namespace(), "port": 80 });
+    chooser.pick([service.clone(), service, list])
 }
 
-fn backend_refs(dice: &mut Dice, counts: [usize; 4]) -> Value {
-    dice.some(counts, |dice, _| {
-        let mut backend = backend_ref(dice);
-        backend["weight"] = dice.pick([1, 0, 1_000_000]).into();
+fn backend_refs(chooser: &mut Chooser, counts: [usize; 4]) -> Value {
+    chooser.array_of(counts, |chooser, _| {
+        let mut backend = backend_ref(chooser);
+        backend["weight"] = chooser.pick([1, 0, 1_000_000]).into();
         backend
     })
 }
 
-fn auth(dice: &mut Dice) -> Value {
-    let http = json!({ "protocol": "HTTP", "http": {}, "backendRef": backend_ref(dice) });
-    let grpc = json!({ "protocol": "GRPC", "grpc": { "allowedHeaders": [dice.pick(["x-a", ""])] }, "backendRef": backend_ref(dice) });
-    json!({ "type": "ExternalAuth", "externalAuth": dice.pick([http, grpc]) })
+fn auth(chooser: &mut Chooser) -> Value {
+    let http = json!({ "protocol": "HTTP", "http": {}, "backendRef": backend_ref(chooser) });
+    let grpc = json!({ "protocol": "GRPC", "grpc": { "allowedHeaders": [chooser.pick(["x-a", ""])] }, "backendRef": backend_ref(chooser) });
+    json!({ "type": "ExternalAuth", "externalAuth": chooser.pick([http, grpc]) })
 }
 
-fn filter(dice: &mut Dice, index: usize) -> Value {
-    let header = json!({ "name": dice.pick(["x-a", "Host"]), "value": dice.pick(["v", "100%", "%FOO%", "a\nb"]) });
-    let headers = json!({ "set": [header], "remove": [dice.pick(["x-b", "x-b", ":path", ""])] });
-    let path = json!({ "type": "ReplaceFullPath", "replaceFullPath": dice.pick(["/new", "", r"/\9", "/a\nb"]) });
+fn filter(chooser: &mut Chooser, index: usize) -> Value {
+    let header = json!({ "name": chooser.pick(["x-a", "Host"]), "value": chooser.pick(["v", "100%", "%FOO%", "a\nb"]) });
+    let headers = json!({ "set": [header], "remove": [chooser.pick(["x-b", "x-b", ":path", ""])] });
+    let path = json!({ "type": "ReplaceFullPath", "replaceFullPath": chooser.pick(["/new", "", r"/\9", "/a\nb"]) });
     let options = match index {
         0 => [
             ("RequestHeaderModifier", "requestHeaderModifier", headers),
@@ -194,64 +202,64 @@ fn filter(dice: &mut Dice, index: usize) -> Value {
             (
                 "RequestMirror",
                 "requestMirror",
-                json!({ "backendRef": backend_ref(dice), "percent": 0 }),
+                json!({ "backendRef": backend_ref(chooser), "percent": 0 }),
             ),
         ],
-        _ => return auth(dice),
+        _ => return auth(chooser),
     };
-    let (kind, field, settings) = dice.pick(options);
+    let (kind, field, settings) = chooser.pick(options);
     json!({ "type": kind, field: settings })
 }
 
-fn route(dice: &mut Dice, kind: &str, hostnames: [usize; 4], rules: Value) -> Value {
-    let parents = dice.some([1, 2, 3, 3], |dice, index| {
+fn route(chooser: &mut Chooser, kind: &str, hostnames: [usize; 4], rules: Value) -> Value {
+    let parents = chooser.array_of([1, 2, 3, 3], |chooser, index| {
         let (kind, name) = [("Gateway", "g0"), ("Gateway", "g1"), ("ListenerSet", "set0")][index];
-        json!({ "kind": kind, "name": name, "namespace": "default", "sectionName": dice.pick([None, None, Some("l0")]) })
+        json!({ "kind": kind, "name": name, "namespace": "default", "sectionName": chooser.pick([None, None, Some("l0")]) })
     });
     let spec = json!({
         "parentRefs": parents,
-        "useDefaultGateways": dice.pick(["None", "All"]),
-        "hostnames": dice.some(hostnames, |dice, _| dice.pick(HOSTS).unwrap_or("*.a.test").into()),
+        "useDefaultGateways": chooser.pick(["None", "All"]),
+        "hostnames": chooser.array_of(hostnames, |chooser, _| chooser.pick(HOSTS).unwrap_or("*.a.test").into()),
         "rules": rules,
     });
-    aged(dice, kind, ["r0", "r1", "r2"], spec)
+    manifest_with_creation_time(chooser, kind, ["r0", "r1", "r2"], spec)
 }
 
-fn http_route(dice: &mut Dice) -> Value {
-    let rules = dice.some([1, 1, 2, 3], |dice, _| {
-        let pattern = dice.pick(["/[a-z0-9-]{1,63}", "/{id}", "(?=a)", "a**", ""]);
+fn http_route(chooser: &mut Chooser) -> Value {
+    let rules = chooser.array_of([1, 1, 2, 3], |chooser, _| {
+        let pattern = chooser.pick(["/[a-z0-9-]{1,63}", "/{id}", "(?=a)", "a**", ""]);
         let paths = [
             ("PathPrefix", "/"),
             ("PathPrefix", "/a/"),
             ("Exact", "/a"),
             ("RegularExpression", pattern),
         ];
-        let (kind, value) = dice.pick(paths);
+        let (kind, value) = chooser.pick(paths);
         json!({
             "matches": [{ "path": { "type": kind, "value": value } }],
-            "filters": dice.some([0, 1, 2, 3], filter),
-            "backendRefs": backend_refs(dice, [1, 1, 2, 0]),
-            "retry": dice.pick([None, Some(json!({ "backoff": "0s" }))]),
-            "timeouts": { "request": dice.pick(["0s", "99999h99999h99999h99999h"]) },
-            "sessionPersistence": dice.pick([None, None, Some(json!({ "cookie": {} }))]),
+            "filters": chooser.array_of([0, 1, 2, 3], filter),
+            "backendRefs": backend_refs(chooser, [1, 1, 2, 0]),
+            "retry": chooser.pick([None, Some(json!({ "backoff": "0s" }))]),
+            "timeouts": { "request": chooser.pick(["0s", "99999h99999h99999h99999h"]) },
+            "sessionPersistence": chooser.pick([None, None, Some(json!({ "cookie": {} }))]),
         })
     });
-    route(dice, "HTTPRoute", [0, 1, 1, 3], rules)
+    route(chooser, "HTTPRoute", [0, 1, 1, 3], rules)
 }
 
-fn other_route(dice: &mut Dice) -> Value {
-    let rules = json!([{ "backendRefs": backend_refs(dice, [1, 1, 2, 3]) }]);
-    let (kind, hostnames) = dice.pick([
+fn other_route(chooser: &mut Chooser) -> Value {
+    let rules = json!([{ "backendRefs": backend_refs(chooser, [1, 1, 2, 3]) }]);
+    let (kind, hostnames) = chooser.pick([
         ("TLSRoute", [1, 1, 2, 3]),
         ("GRPCRoute", [0, 1, 1, 2]),
         ("TCPRoute", [0; 4]),
         ("UDPRoute", [0; 4]),
     ]);
-    route(dice, kind, hostnames, rules)
+    route(chooser, kind, hostnames, rules)
 }
 
-fn policy(dice: &mut Dice) -> Value {
-    let kind = dice.pick([
+fn policy(chooser: &mut Chooser) -> Value {
+    let kind = chooser.pick([
         "Gateway",
         "Gateway",
         "HTTPRoute",
@@ -267,10 +275,10 @@ fn policy(dice: &mut Dice) -> Value {
         "ListenerSet" => ["set0", "set1"],
         _ => ["r0", "r1"],
     };
-    let (group, section) = ("gateway.networking.k8s.io", dice.pick([None, None, None, Some("l0")]));
-    let reference =
-        json!({ "group": group, "kind": kind, "name": dice.pick(names), "sectionName": section });
-    let (field, target) = dice.pick([
+    let (group, section) =
+        ("gateway.networking.k8s.io", chooser.pick([None, None, None, Some("l0")]));
+    let reference = json!({ "group": group, "kind": kind, "name": chooser.pick(names), "sectionName": section });
+    let (field, target) = chooser.pick([
         ("targetRefs", reference.clone()),
         ("targetRefs", reference),
         ("targetSelectors", json!({ "kind": kind })),
@@ -281,30 +289,30 @@ fn policy(dice: &mut Dice) -> Value {
         ours(json!({ "rateLimits": [{ "requests": 3, "period": "1h" }], "bodyLimit": 1 })),
         ours(json!({ "basicAuth": { "secretRef": { "name": "spare" } } })),
         ours(
-            json!({ "externalAuth": auth(dice)["externalAuth"], "compression": [{ "type": "Zstd" }] }),
+            json!({ "externalAuth": auth(chooser)["externalAuth"], "compression": [{ "type": "Zstd" }] }),
         ),
         ("gateway.envoyproxy.io/v1alpha1", "SecurityPolicy", json!({ "authorization": {} })),
     ];
-    let (api_version, kind, mut spec) = dice.pick(options);
+    let (api_version, kind, mut spec) = chooser.pick(options);
     spec[field] = json!([target]);
-    manifest(api_version, kind, dice.namespace(), dice.pick(["p0", "p1", "p2"]), spec)
+    manifest(api_version, kind, chooser.namespace(), chooser.pick(["p0", "p1", "p2"]), spec)
 }
 
-fn api(dice: &mut Dice) -> Value {
+fn api(chooser: &mut Chooser) -> Value {
     let spec = json!({
-        "parentRefs": [{ "name": dice.pick(["g0", "g1"]), "namespace": "default" }],
-        "displayName": dice.pick(["one", "two"]),
+        "parentRefs": [{ "name": chooser.pick(["g0", "g1"]), "namespace": "default" }],
+        "displayName": chooser.pick(["one", "two"]),
         "version": "v1.0",
-        "context": dice.pick(["/a", "/b"]),
+        "context": chooser.pick(["/a", "/b"]),
         "upstream": { "main": { "url": "http://127.0.0.1:9" } },
-        "operations": [{ "method": "GET", "path": dice.pick(["/*", "/{id}"]) }],
-        "policies": dice.some([0, 1, 1, 2], |dice, _| json!({ "name": dice.pick(["api-key-auth", "novel"]) })),
+        "operations": [{ "method": "GET", "path": chooser.pick(["/*", "/{id}"]) }],
+        "policies": chooser.array_of([0, 1, 1, 2], |chooser, _| json!({ "name": chooser.pick(["api-key-auth", "novel"]) })),
     });
     manifest(
         "chancery.dev/v1alpha1",
         "RestApi",
-        dice.namespace(),
-        dice.pick(["api0", "api1"]),
+        chooser.namespace(),
+        chooser.pick(["api0", "api1"]),
         spec,
     )
 }
@@ -315,18 +323,17 @@ fn service(namespace: &str, name: &str) -> Value {
     manifest("v1", "Service", namespace, name, json!({ "ports": ports }))
 }
 
-fn backend(dice: &mut Dice) -> Value {
-    let (namespace, name) = (dice.namespace(), dice.pick(["s0", "s1"]));
-    let endpoint = |dice: &mut Dice, _| {
-        let conditions =
-            json!({ "ready": dice.pick([true, false]), "terminating": dice.pick([false, true]) });
-        json!({ "addresses": [dice.pick(["127.0.0.1", "127.0.0.2"])], "conditions": conditions })
+fn backend(chooser: &mut Chooser) -> Value {
+    let (namespace, name) = (chooser.namespace(), chooser.pick(["s0", "s1"]));
+    let endpoint = |chooser: &mut Chooser, _| {
+        let conditions = json!({ "ready": chooser.pick([true, false]), "terminating": chooser.pick([false, true]) });
+        json!({ "addresses": [chooser.pick(["127.0.0.1", "127.0.0.2"])], "conditions": conditions })
     };
     let slice = json!({
         "metadata": { "labels": { "kubernetes.io/service-name": name } },
         "addressType": "IPv4",
         "ports": [{ "name": "web", "port": 9 }],
-        "endpoints": dice.some([0, 1, 2, 3], endpoint),
+        "endpoints": chooser.array_of([0, 1, 2, 3], endpoint),
     });
     let listed = [
         json!({ "ip": { "address": "127.0.0.1", "port": 9 } }),
@@ -345,7 +352,7 @@ fn backend(dice: &mut Dice) -> Value {
             "discovery.k8s.io/v1",
             "EndpointSlice",
             namespace,
-            dice.pick(["e0", "e1"]),
+            chooser.pick(["e0", "e1"]),
             slice,
         ),
         manifest(
@@ -353,10 +360,10 @@ fn backend(dice: &mut Dice) -> Value {
             "Backend",
             namespace,
             "list",
-            json!({ "endpoints": [dice.pick(listed)] }),
+            json!({ "endpoints": [chooser.pick(listed)] }),
         ),
     ];
-    dice.pick(options)
+    chooser.pick(options)
 }
 
 pub fn secret(namespace: &str, name: &str, certificate: usize, key: usize) -> Value {
@@ -365,19 +372,19 @@ pub fn secret(namespace: &str, name: &str, certificate: usize, key: usize) -> Va
     top_level("v1", "Secret", namespace, name, data)
 }
 
-fn credential(dice: &mut Dice) -> Value {
-    let (certificate, key) = dice.pick([(0, 0), (1, 1), (0, 1)]);
-    let authority = json!({ "data": { "ca.crt": dice.pick([&*PAIRS[0].0, &PAIRS[1].0, "junk"]) } });
+fn credential(chooser: &mut Chooser) -> Value {
+    let (certificate, key) = chooser.pick([(0, 0), (1, 1), (0, 1)]);
+    let ca = json!({ "data": { "ca.crt": chooser.pick([&*PAIRS[0].0, &PAIRS[1].0, "junk"]) } });
     let policy = json!({
-        "targetRefs": [{ "group": "", "kind": "Service", "name": "s0", "sectionName": dice.pick([None, Some("web")]) }],
+        "targetRefs": [{ "group": "", "kind": "Service", "name": "s0", "sectionName": chooser.pick([None, Some("web")]) }],
         "validation": { "hostname": "a.test", "caCertificateRefs": [{ "group": "", "kind": "ConfigMap", "name": "ca" }] },
     });
     let options = [
-        secret("default", dice.pick(["spare", "spare", "cert"]), certificate, key),
-        top_level("v1", "ConfigMap", "default", "ca", authority),
-        aged(dice, "BackendTLSPolicy", ["p0", "p1", "p2"], policy),
+        secret("default", chooser.pick(["spare", "spare", "cert"]), certificate, key),
+        top_level("v1", "ConfigMap", "default", "ca", ca),
+        manifest_with_creation_time(chooser, "BackendTLSPolicy", ["p0", "p1", "p2"], policy),
     ];
-    dice.pick(options)
+    chooser.pick(options)
 }
 
 fn class() -> Value {
@@ -401,18 +408,18 @@ fn parameters(merges: bool, scopes: u32) -> Value {
     )
 }
 
-fn setting(dice: &mut Dice) -> Value {
+fn setting(chooser: &mut Chooser) -> Value {
     let from =
         |kind| json!({ "group": "gateway.networking.k8s.io", "kind": kind, "namespace": "other" });
     let grant = json!({
-        "from": [from("Gateway"), from(dice.pick(["HTTPRoute", "ListenerSet"]))],
+        "from": [from("Gateway"), from(chooser.pick(["HTTPRoute", "ListenerSet"]))],
         "to": [{ "group": "", "kind": "Secret" }, { "group": "", "kind": "Service" }],
     });
-    let labels = json!({ "metadata": { "labels": { "team": dice.pick(["red", "blue"]) } } });
+    let labels = json!({ "metadata": { "labels": { "team": chooser.pick(["red", "blue"]) } } });
     let options = [
-        parameters(dice.pick([true, false]), dice.pick([0, 2, 3])),
+        parameters(chooser.pick([true, false]), chooser.pick([0, 2, 3])),
         manifest(GATEWAY_API, "ReferenceGrant", "default", "grant", grant),
-        top_level("v1", "Namespace", "", dice.namespace(), labels),
+        top_level("v1", "Namespace", "", chooser.namespace(), labels),
     ];
-    dice.pick(options)
+    chooser.pick(options)
 }

@@ -1,17 +1,17 @@
-//! Whichever object breaks, no guard gives way and no neighbour notices.
+//! Tests that breaking any one object neither bypasses a guard nor affects another tenant.
 //!
-//! These follow requests with `explain`, which allows many more cases than an Envoy would.
+//! Requests are traced with `explain`, which allows many more cases than a real Envoy would.
 
 use proptest::prelude::*;
 use serde_json::Value;
 
 use super::{
-    Subject, config,
+    TestModel, config,
     tenants::{Tenant, platform, tenants},
 };
 use crate::inspect::{Request, explain, pb};
 
-fn follow(subject: &Subject, tenant: &Tenant, path: &str) -> pb::Explanation {
+fn explain_request(subject: &TestModel, tenant: &Tenant, path: &str) -> pb::Explanation {
     let url = format!("http://{}:{}/{}/{path}", tenant.host, tenant.port, tenant.name);
     explain(
         &subject.model,
@@ -19,18 +19,19 @@ fn follow(subject: &Subject, tenant: &Tenant, path: &str) -> pb::Explanation {
     )
 }
 
-fn is_open(subject: &Subject, tenant: &Tenant) -> bool {
-    let way = follow(subject, tenant, "admin");
-    !way.backends.is_empty() && way.steps.iter().all(|it| it.stage != "check")
+/// Whether a request for the tenant's guarded path reaches a backend without any check.
+fn is_unguarded(subject: &TestModel, tenant: &Tenant) -> bool {
+    let explanation = explain_request(subject, tenant, "admin");
+    !explanation.backends.is_empty() && explanation.steps.iter().all(|it| it.stage != "check")
 }
 
-fn with(neighbours: &[Tenant], own: &[Value]) -> Subject {
-    let others = neighbours.iter().flat_map(|it| it.sound.clone());
-    Subject::of(&Vec::from_iter(platform().into_iter().chain(others).chain(own.iter().cloned())))
+fn model_with(neighbours: &[Tenant], own: &[Value]) -> TestModel {
+    let others = neighbours.iter().flat_map(|it| it.valid.clone());
+    TestModel::of(&Vec::from_iter(platform().into_iter().chain(others).chain(own.iter().cloned())))
 }
 
-/// Puts `after` in the place of `before`, as a file's new version does.
-fn replace(subject: &mut Subject, before: &[Value], after: &[Value]) {
+/// Replaces the objects `before` with `after` in one batch, as editing a file does.
+fn replace(subject: &mut TestModel, before: &[Value], after: &[Value]) {
     subject.apply(before.iter().map(|it| (it, false)).chain(after.iter().map(|it| (it, true))));
 }
 
@@ -38,29 +39,29 @@ proptest! {
     #![proptest_config(config())]
 
     #[test]
-    fn a_broken_object_opens_nothing_and_leaves_the_neighbours_alone(all in tenants(4)) {
+    fn a_broken_object_bypasses_no_guard_and_does_not_affect_other_tenants(all in tenants(4)) {
         for (index, tenant) in all.iter().enumerate() {
             let mut neighbours = all.clone();
             neighbours.remove(index);
-            let ways = |subject: &Subject| {
-                Vec::from_iter(neighbours.iter().flat_map(|it| ["admin", "public"].map(|path| follow(subject, it, path).steps)))
+            let neighbour_steps = |subject: &TestModel| {
+                Vec::from_iter(neighbours.iter().flat_map(|it| ["admin", "public"].map(|path| explain_request(subject, it, path).steps)))
             };
-            let (sound, fresh) = (with(&neighbours, &tenant.sound), with(&neighbours, &tenant.broken));
-            prop_assert!(sound.model.store.entries().all(|it| it.fault.is_none()) && !is_open(&sound, tenant));
-            prop_assert!(follow(&sound, tenant, "admin").route.is_some_and(|it| it.starts_with(&tenant.name)));
+            let (valid, fresh) = (model_with(&neighbours, &tenant.valid), model_with(&neighbours, &tenant.broken));
+            prop_assert!(valid.model.store.entries().all(|it| it.error.is_none()) && !is_unguarded(&valid, tenant));
+            prop_assert!(explain_request(&valid, tenant, "admin").route.is_some_and(|it| it.starts_with(&tenant.name)));
 
-            let mut running = with(&neighbours, &tenant.sound);
-            replace(&mut running, &tenant.sound, &tenant.broken);
+            let mut running = model_with(&neighbours, &tenant.valid);
+            replace(&mut running, &tenant.valid, &tenant.broken);
             for subject in [&running, &fresh] {
-                prop_assert!(!is_open(subject, tenant), "{}", tenant.slip);
-                prop_assert!(ways(subject) == ways(&sound), "{}", tenant.slip);
+                prop_assert!(!is_unguarded(subject, tenant), "{}", tenant.mistake);
+                prop_assert!(neighbour_steps(subject) == neighbour_steps(&valid), "{}", tenant.mistake);
             }
 
             // With no last good version to keep, the incremental result is the fresh one.
             replace(&mut running, &tenant.broken, &[]);
-            for (before, after, expected) in [(&[][..], &tenant.broken, &fresh), (&tenant.broken, &tenant.sound, &sound)] {
+            for (before, after, expected) in [(&[][..], &tenant.broken, &fresh), (&tenant.broken, &tenant.valid, &valid)] {
                 replace(&mut running, before, after);
-                prop_assert!(running.fleets == expected.fleets, "{}", tenant.slip);
+                prop_assert!(running.fleets == expected.fleets, "{}", tenant.mistake);
                 prop_assert_eq!(running.statuses(), expected.statuses());
             }
         }

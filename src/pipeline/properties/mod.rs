@@ -1,4 +1,7 @@
-//! What must hold for any input.
+//! Property tests: invariants of the [`Model`] that must hold for any input.
+//!
+//! [`generate`] makes random manifests for the tests in this file. [`tenants`](mod@tenants) makes
+//! guarded objects with random mistakes for the tests in [`guards`].
 
 mod generate;
 mod guards;
@@ -6,7 +9,7 @@ mod tenants;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use generate::{PORTS, key, object, world};
+use generate::{PORTS, key, object, object_set};
 use jiff::Timestamp;
 use proptest::{collection::vec, prelude::*, sample::Index, test_runner::RngSeed};
 use prost::Message;
@@ -14,22 +17,23 @@ use serde_json::Value;
 
 use super::Model;
 use crate::{
-    ir::{Slot, Transport},
+    ir::{ListenerSlot, Transport},
     resource::{Catalog, Decoded, Entry, Key, Origin, Problem},
-    snapshot::{Fleets, Id, Type},
-    status::{ACCEPTED, CONFLICTED, Status, Truth},
+    snapshot::{FleetSnapshots, ResourceId, ResourceType},
+    status::{ACCEPTED, CONFLICTED, ConditionStatus, Status},
     store::Batch,
     transform::{Registry, Settings},
     translate,
 };
 
-struct Subject {
+/// The model under test, with the snapshots that it last produced.
+struct TestModel {
     catalog: Catalog,
     model: Model,
-    fleets: Fleets,
+    fleets: FleetSnapshots,
 }
 
-impl Subject {
+impl TestModel {
     fn of(objects: &[Value]) -> Self {
         let registry = Registry::standard();
         let catalog = registry.catalog();
@@ -39,23 +43,23 @@ impl Subject {
                 registry,
                 Settings { controller: "chancery.dev/gateway".into(), ..Settings::default() },
             ),
-            fleets: Fleets::default(),
+            fleets: FleetSnapshots::default(),
         };
         subject.apply(objects.iter().map(|object| (object, true)));
         subject
     }
 
-    /// Writes each object, or deletes it.
+    /// Writes each object that is paired with `true`, and deletes each one paired with `false`.
     fn apply<'o>(&mut self, edits: impl IntoIterator<Item = (&'o Value, bool)>) {
         let entries = edits.into_iter().filter_map(|(object, stays)| {
             let entry = match self.catalog.decode(object.clone(), Origin::default()) {
                 Decoded::Valid(entry) => entry,
-                Decoded::Refused(entry, why) => {
-                    let fault = Problem::error(Origin::default(), why.to_string());
-                    Entry { fault: Some(fault.into()), ..entry }
+                Decoded::Invalid(entry, why) => {
+                    let error = Problem::error(Origin::default(), why.to_string());
+                    Entry { error: Some(error.into()), ..entry }
                 }
-                Decoded::Unknown(_, stand_in) => stand_in?,
-                Decoded::PassedOver(_) => return None,
+                Decoded::Unknown(_, placeholder) => placeholder?,
+                Decoded::Ignored(_) => return None,
             };
             Some((entry.key.clone(), stays.then(|| entry.into())))
         });
@@ -65,15 +69,15 @@ impl Subject {
 
     fn statuses(&self) -> BTreeMap<Key, Status> {
         self.model
-            .board
-            .rows()
+            .status_store
+            .statuses()
             .iter()
             .map(|(key, row)| (key.clone(), Status::clone(&row.status)))
             .collect()
     }
 
-    /// The slot of each listener that is served, and `None` for each that is refused.
-    fn outcomes(&self) -> BTreeMap<(Key, String), Option<Slot>> {
+    /// The slot of each listener that is served, and `None` for each that is rejected.
+    fn listener_slots(&self) -> BTreeMap<(Key, String), Option<ListenerSlot>> {
         let listeners = self.statuses().into_iter().flat_map(|(key, status)| {
             status
                 .listeners
@@ -83,31 +87,35 @@ impl Subject {
         listeners.collect()
     }
 
-    /// Each hostname that the encoded resources of a fleet's port give a chain or a virtual host.
-    fn hosts_on(&self, slot: &Slot) -> Vec<String> {
+    /// The hostnames that have a filter chain or virtual host on the slot's port, read from the
+    /// encoded resources.
+    fn hosts_on(&self, slot: &ListenerSlot) -> Vec<String> {
         use envoy_types::pb::envoy::config::{
             listener::v3::Listener, route::v3::RouteConfiguration,
         };
 
         let snapshot = self.fleets.get(&slot.fleet).unwrap();
-        let Some(listener) = snapshot.of(Type::Listener).values().find(|it| {
-            translate::is_listener_of(&Id::new(Type::Listener, it.name.clone()), slot.port)
+        let Some(listener) = snapshot.of(ResourceType::Listener).values().find(|it| {
+            translate::is_listener_of(
+                &ResourceId::new(ResourceType::Listener, it.name.clone()),
+                slot.port,
+            )
         }) else {
             return Vec::new();
         };
         match slot.port.transport {
             Transport::Udp => vec!["*".into()],
             Transport::Http => {
-                let tables = snapshot.of(Type::Routes).values();
+                let tables = snapshot.of(ResourceType::Routes).values();
                 let tables = tables.filter(|it| {
                     translate::is_shared_by_routes(
-                        &Id::new(Type::Routes, it.name.clone()),
+                        &ResourceId::new(ResourceType::Routes, it.name.clone()),
                         slot.port,
                     )
                 });
                 let tables = tables.map(|it| RouteConfiguration::decode(it.bytes.clone()).unwrap());
                 let domains = tables.enumerate().flat_map(|(index, table)| {
-                    // Each scope has the wildcards again.
+                    // Every route scope repeats the wildcard hosts, so count them only once.
                     let domains = table.virtual_hosts.into_iter().flat_map(|host| host.domains);
                     domains.filter(move |it| index == 0 || !it.starts_with('*'))
                 });
@@ -137,9 +145,9 @@ proptest! {
 
     #[test]
     fn shuffled_input_gives_the_same_bytes(
-        (objects, shuffled) in world().prop_flat_map(|it| (Just(it.clone()), Just(it).prop_shuffle())),
+        (objects, shuffled) in object_set().prop_flat_map(|it| (Just(it.clone()), Just(it).prop_shuffle())),
     ) {
-        let (whole, mut piecemeal) = (Subject::of(&objects), Subject::of(&[]));
+        let (whole, mut piecemeal) = (TestModel::of(&objects), TestModel::of(&[]));
         shuffled.iter().for_each(|object| piecemeal.apply([(object, true)]));
         prop_assert_eq!(&piecemeal.fleets, &whole.fleets);
         prop_assert_eq!(piecemeal.statuses(), whole.statuses());
@@ -147,10 +155,10 @@ proptest! {
 
     #[test]
     fn incremental_equals_fresh(
-        start in world(),
+        start in object_set(),
         steps in vec(vec((object(), any::<Option<Index>>()), 1..4), 1..8),
     ) {
-        let mut subject = Subject::of(&start);
+        let mut subject = TestModel::of(&start);
         let mut objects: BTreeMap<_, _> = start.into_iter().map(|it| (key(&it), it)).collect();
         for step in steps {
             let mut edits = Vec::new();
@@ -162,7 +170,7 @@ proptest! {
             }
             subject.apply(edits.iter().map(|(object, stays)| (object, *stays)));
 
-            let fresh = Subject::of(&objects.values().cloned().collect::<Vec<_>>());
+            let fresh = TestModel::of(&objects.values().cloned().collect::<Vec<_>>());
             prop_assert_eq!(subject.statuses(), fresh.statuses());
             // A fleet on hold keeps the snapshot that it had, which a fresh start cannot know.
             let mut expected = fresh.fleets.0.clone();
@@ -177,22 +185,22 @@ proptest! {
         prop_assert_eq!(subject.model.retained(), 0);
     }
 
-    /// The names are read from the encoded resources, not from what those claim to need.
+    /// The references are read from the encoded resources, not from the dependencies they declare.
     #[test]
-    fn a_snapshot_holds_exactly_the_names_that_it_refers_to(objects in world()) {
-        for snapshot in Subject::of(&objects).fleets.0.values().flatten() {
+    fn a_snapshot_holds_exactly_the_names_that_it_refers_to(objects in object_set()) {
+        for snapshot in TestModel::of(&objects).fleets.0.values().flatten() {
             let mut named = BTreeSet::new();
-            collect_names(&translate::json::snapshot(snapshot, &[]), "", &mut named);
-            let kinds = Type::ALL.into_iter().filter(|kind| !matches!(kind, Type::Listener | Type::Scope));
-            let held = kinds.flat_map(|kind| snapshot.of(kind).keys().map(move |name| Id::new(kind, name.clone())));
+            collect_references(&translate::json::snapshot(snapshot, &[]), "", &mut named);
+            let kinds = ResourceType::ALL.into_iter().filter(|kind| !matches!(kind, ResourceType::Listener | ResourceType::RouteScope));
+            let held = kinds.flat_map(|kind| snapshot.of(kind).keys().map(move |name| ResourceId::new(kind, name.clone())));
             prop_assert_eq!(named, held.collect::<BTreeSet<_>>());
         }
     }
 
     #[test]
-    fn a_listener_is_served_or_refused_and_a_hostname_has_one_owner(objects in world()) {
-        let subject = Subject::of(&objects);
-        prop_assert_eq!(subject.model.store.entries().find_map(|it| it.fault.clone()), None);
+    fn a_listener_is_served_or_rejected_and_a_hostname_has_one_owner(objects in object_set()) {
+        let subject = TestModel::of(&objects);
+        prop_assert_eq!(subject.model.store.entries().find_map(|it| it.error.clone()), None);
         let mut owned = BTreeSet::new();
         for (key, status) in subject.statuses() {
             let object = objects.iter().find(|it| is_object(it, &key)).unwrap();
@@ -202,7 +210,7 @@ proptest! {
             }
             for listener in &status.listeners {
                 let accepted = listener.conditions.iter().find(|it| it.kind == ACCEPTED).unwrap();
-                prop_assert_eq!(accepted.status == Truth::True, listener.outcome.is_ok());
+                prop_assert_eq!(accepted.status == ConditionStatus::True, listener.outcome.is_ok());
                 match &listener.outcome {
                     Err(refusal) => prop_assert!(!refusal.message.is_empty()),
                     Ok(slot) => {
@@ -223,17 +231,18 @@ proptest! {
             let ports: BTreeSet<_> = owned.iter().filter(|it| it.0.fleet == *fleet).map(|it| it.0.port).collect();
             let sockets: BTreeSet<_> = ports.iter().map(|it| (it.number, it.transport == Transport::Udp)).collect();
             prop_assert!(ports.iter().all(|port| PORTS.contains(&port.number)));
-            prop_assert_eq!(sockets.len(), snapshot.as_ref().unwrap().of(Type::Listener).len());
+            prop_assert_eq!(sockets.len(), snapshot.as_ref().unwrap().of(ResourceType::Listener).len());
         }
     }
 
     #[test]
-    fn a_refused_listener_holds_nothing(objects in world()) {
-        let subject = Subject::of(&objects);
+    fn removing_a_rejected_listener_does_not_affect_other_listeners(objects in object_set()) {
+        let subject = TestModel::of(&objects);
         for (key, status) in subject.statuses().into_iter().filter(|(_, it)| it.listeners.len() > 1) {
             for (index, listener) in status.listeners.iter().enumerate().filter(|(_, it)| it.outcome.is_err()) {
                 let conflict = listener.conditions.iter().find(|it| it.kind == CONFLICTED).unwrap();
-                // Its siblings are the listeners of its own object, and of its Gateway's sets.
+                // Skip a listener that conflicts with a sibling: another listener of its own
+                // object, or one of its Gateway's ListenerSets.
                 let as_winner = format!("listener {} of {key} ", listener.name);
                 let sets = subject.statuses().into_iter().filter(|(it, _)| it.kind.name == "ListenerSet");
                 let mut of_sets = sets.flat_map(|(_, set)| set.listeners).filter_map(|it| it.outcome.err());
@@ -243,9 +252,9 @@ proptest! {
                 let mut fewer = objects.clone();
                 let owner = fewer.iter_mut().find(|it| is_object(it, &key)).unwrap();
                 owner["spec"]["listeners"].as_array_mut().unwrap().remove(index);
-                let mut expected = subject.outcomes();
+                let mut expected = subject.listener_slots();
                 expected.remove(&(key.clone(), listener.name.to_string()));
-                prop_assert_eq!(Subject::of(&fewer).outcomes(), expected);
+                prop_assert_eq!(TestModel::of(&fewer).listener_slots(), expected);
             }
         }
     }
@@ -258,17 +267,18 @@ fn is_object(object: &Value, key: &Key) -> bool {
         && metadata["namespace"] == *key.namespace
 }
 
-/// `field` is the name under which `value` stands in its parent.
-fn collect_names(value: &Value, field: &str, named: &mut BTreeSet<Id>) {
-    let mut note = |kind, name: &Value| named.extend(name.as_str().map(|name| Id::new(kind, name)));
-    note(Type::Routes, &value["route_config_name"]);
-    note(Type::Routes, &value["route_configuration_name"]);
-    note(Type::Cluster, &value["cluster"]);
-    note(Type::Cluster, &value["envoy_grpc"]["cluster_name"]);
+/// Collects the xDS resources that `value` references. `field` is the key of `value` in its parent.
+fn collect_references(value: &Value, field: &str, named: &mut BTreeSet<ResourceId>) {
+    let mut note =
+        |kind, name: &Value| named.extend(name.as_str().map(|name| ResourceId::new(kind, name)));
+    note(ResourceType::Routes, &value["route_config_name"]);
+    note(ResourceType::Routes, &value["route_configuration_name"]);
+    note(ResourceType::Cluster, &value["cluster"]);
+    note(ResourceType::Cluster, &value["envoy_grpc"]["cluster_name"]);
     let by_name = [
-        ("sds_config", Type::Secret),
-        ("config_discovery", Type::Extension),
-        ("eds_cluster_config", Type::Endpoints),
+        ("sds_config", ResourceType::Secret),
+        ("config_discovery", ResourceType::ExtensionConfig),
+        ("eds_cluster_config", ResourceType::Endpoints),
     ];
     for (_, kind) in by_name.into_iter().filter(|(marker, _)| value.get(marker).is_some()) {
         note(kind, &value["name"]);
@@ -278,12 +288,12 @@ fn collect_names(value: &Value, field: &str, named: &mut BTreeSet<Id>) {
             .as_array()
             .into_iter()
             .flatten()
-            .for_each(|it| note(Type::Cluster, &it["name"]));
+            .for_each(|it| note(ResourceType::Cluster, &it["name"]));
     }
     match value {
-        Value::Array(items) => items.iter().for_each(|item| collect_names(item, field, named)),
+        Value::Array(items) => items.iter().for_each(|item| collect_references(item, field, named)),
         Value::Object(fields) => {
-            fields.iter().for_each(|(field, value)| collect_names(value, field, named))
+            fields.iter().for_each(|(field, value)| collect_references(value, field, named))
         }
         _ => {}
     }

@@ -1,5 +1,8 @@
-//! Records the last good parameters and key pairs of the objects in files. Without them, a restart
-//! would close a listener, or put a fleet on hold, where a key that is revoked here goes on working.
+//! Saves the last good parameters and key pairs of objects from files in the store.
+//!
+//! Without them, a restart while a Secret is broken would close its listener. A restart while
+//! parameters are broken would stop updates to their fleet, so an API key that is revoked through
+//! the management API would keep working there.
 
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
@@ -8,50 +11,52 @@ use serde_json::{Value, json};
 use tokio::sync::watch::Receiver;
 
 use crate::{
-    reconcile::Outcome,
+    reconcile::DesiredState,
     resource::Key,
     source::database::{
-        Error, Ledger,
-        records::{KEY_PAIR, PARAMETERS, last_good_records},
-        sql::{Id, Record},
+        Error, RecordCache,
+        records::{KEY_PAIR_KIND, PARAMETERS_KIND, last_good_records},
+        sql::{Record, RecordId},
     },
 };
 
-const RETRY: Duration = Duration::from_secs(1);
+const RETRY_DELAY: Duration = Duration::from_secs(1);
 
-/// It writes only when what it wants changes, so replicas whose files differ do not take turns.
-pub(crate) async fn keep(ledger: Arc<Ledger>, mut outcome: Receiver<Option<Outcome>>) {
+/// Keeps the last good records up to date. This writes when the desired values change, and not when
+/// another replica writes, so replicas with different files do not keep overwriting each other.
+pub(crate) async fn run(cache: Arc<RecordCache>, mut desired: Receiver<Option<DesiredState>>) {
     let mut written = None;
     loop {
-        let wanted = (outcome.borrow_and_update().as_ref())
-            .map(|it| (it.wanted.parameters.clone(), it.wanted.key_pairs.clone()));
+        let wanted = (desired.borrow_and_update().as_ref())
+            .map(|it| (it.resources.parameters.clone(), it.resources.key_pairs.clone()));
         if let Some(wanted) = wanted.filter(|it| Some(it) != written.as_ref()) {
             let id =
                 |kind: &str, key: &Key| (kind.into(), format!("{}/{}", key.namespace, key.name));
-            // Those of a cluster are kept there.
+            // The values of Kubernetes objects are saved in the cluster instead.
             let parameters = (wanted.0.iter())
                 .filter(|(_, it)| it.owner_uid.is_none() && it.source.is_some())
-                .map(|(key, it)| (id(PARAMETERS, key), json!(it)));
+                .map(|(key, it)| (id(PARAMETERS_KIND, key), json!(it)));
             let pairs = (wanted.1.iter().filter(|(_, it)| !it.is_in_cluster))
-                .map(|(key, it)| (id(KEY_PAIR, key), json!(it)));
-            if let Err(error) = write(&ledger, parameters.chain(pairs).collect()).await {
+                .map(|(key, it)| (id(KEY_PAIR_KIND, key), json!(it)));
+            if let Err(error) = write(&cache, parameters.chain(pairs).collect()).await {
                 tracing::warn!(
-                    error = error.in_full(),
+                    error = error.with_cause(),
                     "cannot record the last good parameters and key pairs"
                 );
-                tokio::time::sleep(RETRY).await;
+                tokio::time::sleep(RETRY_DELAY).await;
                 continue;
             }
             written = Some(wanted);
         }
-        if outcome.changed().await.is_err() {
+        if desired.changed().await.is_err() {
             return;
         }
     }
 }
 
-async fn write(ledger: &Ledger, mut bodies: BTreeMap<Id, Value>) -> Result<(), Error> {
-    let (write, now) = (ledger.begin().await?, Timestamp::now());
+/// Makes the store's last good records equal to `bodies`, and deletes all others.
+async fn write(cache: &RecordCache, mut bodies: BTreeMap<RecordId, Value>) -> Result<(), Error> {
+    let (write, now) = (cache.begin().await?, Timestamp::now());
     let gone = last_good_records(&write.records).filter(|(id, _)| !bodies.contains_key(id));
     let mut changes = Vec::from_iter(gone.map(|(id, _)| (id.clone(), None)));
     bodies.retain(|id, body| write.records.get(id).is_none_or(|it| it.body != *body));

@@ -1,4 +1,8 @@
-//! Checks Domains until they are proven or no longer contested, less often the longer that takes.
+//! Verifies the ownership of Domains, by looking for their token in DNS and over HTTP.
+//!
+//! [`run`] keeps one task for each [`DomainCheck`] that the pipeline asks for. The task repeats
+//! [`probe`]'s lookup at growing intervals, and sends each new [`DomainCheckResult`] to the
+//! pipeline. It stops once ownership is proven, unless another tenant contests the domain.
 
 mod probe;
 
@@ -20,24 +24,25 @@ use tokio::{
 
 use crate::{
     ir::DomainCheck,
-    resource::{Entry, Key, Resource, observed::Findings},
-    source::Inbox,
+    resource::{Entry, Key, Resource, observed::DomainCheckResult},
+    source::UpdateQueue,
 };
 
-const SHORTEST_PAUSE: Duration = Duration::from_secs(1);
-const LONGEST_PAUSE: Duration = Duration::from_secs(300);
-const MOST_AT_ONCE: usize = 64;
+const MIN_RETRY_DELAY: Duration = Duration::from_secs(1);
+const MAX_RETRY_DELAY: Duration = Duration::from_secs(300);
+const MAX_CONCURRENT_CHECKS: usize = 64;
 
-pub(crate) type Checks = OrdMap<Key, Arc<DomainCheck>>;
+pub(crate) type DomainChecks = OrdMap<Key, Arc<DomainCheck>>;
 
-struct Running {
+struct RunningCheck {
     task: JoinHandle<()>,
     is_proven: Arc<AtomicBool>,
 }
 
-pub(crate) async fn run(inbox: Arc<Inbox>, mut wanted: Receiver<Checks>) {
-    let (mut checks, mut running) = (Checks::new(), HashMap::<Key, Running>::new());
-    let permits = Arc::new(Semaphore::new(MOST_AT_ONCE));
+/// Starts, restarts and stops verification tasks as the `wanted` checks change.
+pub(crate) async fn run(queue: Arc<UpdateQueue>, mut wanted: Receiver<DomainChecks>) {
+    let (mut checks, mut running) = (DomainChecks::new(), HashMap::<Key, RunningCheck>::new());
+    let permits = Arc::new(Semaphore::new(MAX_CONCURRENT_CHECKS));
     while wanted.changed().await.is_ok() {
         let latest = wanted.borrow_and_update().clone();
         for difference in checks.diff(&latest).collect::<Vec<_>>() {
@@ -52,21 +57,21 @@ pub(crate) async fn run(inbox: Arc<Inbox>, mut wanted: Receiver<Checks>) {
                 }
                 DiffItem::Remove(key, _) => (key, None),
             };
-            if let Some(Running { task, .. }) = running.remove(key) {
+            if let Some(RunningCheck { task, .. }) = running.remove(key) {
                 task.abort();
                 let _cancelled = task.await;
             }
             match check {
-                None => inbox.observe(key.with_kind(Findings::KIND), None),
+                None => queue.send_observed(key.with_kind(DomainCheckResult::KIND), None),
                 Some(check) => {
                     let is_proven = Arc::<AtomicBool>::default();
                     let task = tokio::spawn(verify(
                         check.clone(),
-                        inbox.clone(),
+                        queue.clone(),
                         permits.clone(),
                         is_proven.clone(),
                     ));
-                    running.insert(key.clone(), Running { task, is_proven });
+                    running.insert(key.clone(), RunningCheck { task, is_proven });
                 }
             }
         }
@@ -74,36 +79,38 @@ pub(crate) async fn run(inbox: Arc<Inbox>, mut wanted: Receiver<Checks>) {
     }
 }
 
+/// Repeats one check until it proves ownership. A continuous check runs until it is cancelled.
 async fn verify(
     check: Arc<DomainCheck>,
-    inbox: Arc<Inbox>,
+    queue: Arc<UpdateQueue>,
     permits: Arc<Semaphore>,
     is_proven: Arc<AtomicBool>,
 ) {
     let (started, mut last) = (Instant::now(), None);
     loop {
         let permit = permits.acquire().await;
-        let Some(findings) = probe::look(&check).await else { return };
+        let Some(result) = probe::verify(&check).await else { return };
         drop(permit);
-        let is_done = findings.is_proof() && !check.is_continuous;
+        let is_done = result.is_verified() && !check.is_continuous;
         is_proven.store(is_done, Ordering::Relaxed);
-        if last.as_ref() != Some(&findings) {
+        if last.as_ref() != Some(&result) {
             let entry =
-                Entry::observed(&check.source.namespace, &check.source.name, findings.clone());
-            inbox.observe(entry.key.clone(), Some(entry));
+                Entry::observed(&check.source.namespace, &check.source.name, result.clone());
+            queue.send_observed(entry.key.clone(), Some(entry));
         }
-        last = Some(findings);
+        last = Some(result);
         if is_done {
             return;
         }
-        sleep(pause(started.elapsed(), &check.token)).await;
+        sleep(retry_delay(started.elapsed(), &check.token)).await;
     }
 }
 
-/// A tenth of the time so far. Up to a quarter more, by the token, keeps Domains out of step.
-fn pause(so_far: Duration, token: &str) -> Duration {
-    let spread = (xxhash_rust::xxh3::xxh3_64(token.as_bytes()) % 26) as u32;
-    (so_far / 10).clamp(SHORTEST_PAUSE, LONGEST_PAUSE) * (100 + spread) / 100
+/// The delay before the next attempt: a tenth of the time since the first attempt, within limits.
+/// Up to 25% of jitter, derived from the token, keeps Domains from being checked at the same time.
+fn retry_delay(elapsed: Duration, token: &str) -> Duration {
+    let jitter_percent = (xxhash_rust::xxh3::xxh3_64(token.as_bytes()) % 26) as u32;
+    (elapsed / 10).clamp(MIN_RETRY_DELAY, MAX_RETRY_DELAY) * (100 + jitter_percent) / 100
 }
 
 #[cfg(test)]
@@ -111,10 +118,10 @@ mod tests {
     use super::*;
 
     #[test]
-    fn pauses_grow_from_a_second_to_five_minutes() {
-        for (so_far, least) in [(0, 1.0), (60, 6.0), (900, 90.0), (86_400, 300.0)] {
-            let pause = pause(Duration::from_secs(so_far), "token").as_secs_f64();
-            assert!((least..=least * 1.25).contains(&pause), "{pause} after {so_far}");
+    fn the_retry_delay_grows_from_a_second_to_five_minutes() {
+        for (elapsed, least) in [(0, 1.0), (60, 6.0), (900, 90.0), (86_400, 300.0)] {
+            let delay = retry_delay(Duration::from_secs(elapsed), "token").as_secs_f64();
+            assert!((least..=least * 1.25).contains(&delay), "{delay} after {elapsed}");
         }
     }
 }

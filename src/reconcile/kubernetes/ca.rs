@@ -1,4 +1,8 @@
-//! The certificate authority by which proxies prove their fleet, and replicas know each other.
+//! The certificate authority (CA) for mutual TLS on the xDS service.
+//!
+//! The [`CertificateAuthority`] issues the [`Credentials`] with which a proxy proves which fleet it
+//! belongs to, and with which replicas authenticate each other. Its key is in a Secret that all
+//! replicas share, and [`run`] keeps it loaded.
 
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
@@ -11,24 +15,24 @@ use rcgen::*;
 use time::OffsetDateTime;
 use tokio::{sync::watch::Sender, time::sleep};
 
-use super::{Kubernetes, Tls};
+use super::{KubernetesController, XdsTls};
 
 const SECRET: &str = "chancery-authority";
-/// How often to look whether the authority has been replaced.
-const POLL: Duration = Duration::from_secs(10);
-const RETRY: Duration = Duration::from_secs(1);
-/// Allows for a clock that is behind ours.
+/// How often to check whether the CA's Secret has been replaced.
+const POLL_INTERVAL: Duration = Duration::from_secs(10);
+const RETRY_DELAY: Duration = Duration::from_secs(1);
+/// How far in the past a certificate's validity starts, to allow for clocks that are behind ours.
 const BACKDATING: Duration = Duration::from_secs(3600);
 
-/// PEM.
+/// A certificate, its private key, and the certificate of the CA that issued it, all as PEM.
 #[derive(Clone)]
 pub(crate) struct Credentials {
     pub certificate: String,
     pub key: String,
-    pub authority: String,
+    pub ca_certificate: String,
 }
 
-pub(super) struct Authority {
+pub(super) struct CertificateAuthority {
     issuer: Issuer<'static, KeyPair>,
     certificate: String,
     lifetime: Duration,
@@ -39,40 +43,46 @@ pub(super) enum Error {
     #[error(transparent)]
     Api(#[from] Box<kube::Error>),
     #[error(
-        "the Secret {SECRET} needs ca.crt and ca.key as Chancery made them; delete it to get new ones"
+        "the Secret {SECRET} has no valid ca.crt and ca.key; delete it, and Chancery will generate a new CA"
     )]
-    Damaged,
+    InvalidSecret,
     #[error(transparent)]
     Signing(#[from] rcgen::Error),
 }
 
-/// Keeps `shared` at the cluster's authority, and this replica's own credentials fresh.
-pub(super) async fn keep(cluster: &Kubernetes, shared: &Sender<Option<Arc<Authority>>>) {
+/// Publishes the cluster's current CA to `shared`, and renews this replica's own credentials.
+/// Returns immediately if xDS is served without TLS.
+pub(super) async fn run(
+    cluster: &KubernetesController,
+    shared: &Sender<Option<Arc<CertificateAuthority>>>,
+) {
     let Some(tls) = &cluster.tls else { return };
     let api = Api::namespaced(cluster.client.clone(), &cluster.namespace);
-    let (mut own, mut complaint) = (None, None);
+    let (mut own, mut last_error) = (None, None);
     loop {
-        let fetched = Authority::fetch(&api, tls.lifetime).await.map(|latest| {
-            let is_new =
-                shared.borrow().as_ref().is_none_or(|it| it.certificate != latest.certificate);
-            is_new.then(|| shared.send_replace(Some(Arc::new(latest))));
-        });
-        // Even while the API server is away.
+        let fetched =
+            CertificateAuthority::load_or_create(&api, tls.lifetime).await.map(|latest| {
+                let is_new =
+                    shared.borrow().as_ref().is_none_or(|it| it.certificate != latest.certificate);
+                is_new.then(|| shared.send_replace(Some(Arc::new(latest))));
+            });
+        // Renew with the last known CA, even if the API server is unreachable.
         let current = shared.borrow().clone();
-        let renewed = current.map_or(Ok(()), |it| it.renew_own(&mut own, tls));
+        let renewed = current.map_or(Ok(()), |it| it.renew_replica_credentials(&mut own, tls));
         let failure =
-            fetched.and(renewed).err().map(|error| crate::source::kubernetes::words(&error));
-        if let Some(error) = failure.as_ref().filter(|it| complaint.as_ref() != Some(*it)) {
-            tracing::error!(error, "cannot get the authority for xDS");
+            fetched.and(renewed).err().map(|error| crate::source::kubernetes::error_detail(&error));
+        if let Some(error) = failure.as_ref().filter(|it| last_error.as_ref() != Some(*it)) {
+            tracing::error!(error, "cannot load the xDS CA or renew this replica's certificate");
         }
-        complaint = failure;
-        sleep(if own.is_some() { POLL.min(tls.lifetime / 4) } else { RETRY }).await;
+        last_error = failure;
+        sleep(if own.is_some() { POLL_INTERVAL.min(tls.lifetime / 4) } else { RETRY_DELAY }).await;
     }
 }
 
-impl Authority {
-    /// It does not expire: its key is replaced by deleting its Secret.
-    fn identity() -> CertificateParams {
+impl CertificateAuthority {
+    /// The parameters of the CA's own certificate. It does not expire: to rotate the CA, delete its
+    /// Secret.
+    fn ca_params() -> CertificateParams {
         let mut params = CertificateParams::default();
         params.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
         params.key_usages = vec![KeyUsagePurpose::KeyCertSign];
@@ -80,24 +90,25 @@ impl Authority {
         params
     }
 
-    async fn fetch(api: &Api<Secret>, lifetime: Duration) -> Result<Self, Error> {
+    /// Reads the CA from its Secret, and creates that Secret first if it does not exist.
+    async fn load_or_create(api: &Api<Secret>, lifetime: Duration) -> Result<Self, Error> {
         let secret = match api.get_opt(SECRET).await.map_err(Box::new)? {
             Some(secret) => secret,
             None => {
                 let key = KeyPair::generate()?;
                 let data = [
-                    ("ca.crt", Self::identity().self_signed(&key)?.pem()),
+                    ("ca.crt", Self::ca_params().self_signed(&key)?.pem()),
                     ("ca.key", key.serialize_pem()),
                 ];
                 let secret = Secret {
                     metadata: ObjectMeta { name: Some(SECRET.into()), ..Default::default() },
-                    // A type that no listener or policy can use.
+                    // A custom Secret type, so that no listener or policy can use this Secret.
                     type_: Some("chancery.dev/authority".into()),
                     string_data: Some(BTreeMap::from(data.map(|(name, text)| (name.into(), text)))),
                     ..Default::default()
                 };
                 match api.create(&PostParams::default(), &secret).await {
-                    // Another replica was first.
+                    // Another replica created the Secret first.
                     Err(kube::Error::Api(status)) if status.code == 409 => api.get(SECRET).await,
                     created => created,
                 }
@@ -106,18 +117,24 @@ impl Authority {
         };
         let text = |name: &str| String::from_utf8(secret.data.as_ref()?.get(name)?.0.clone()).ok();
         let key = text("ca.key").and_then(|it| KeyPair::from_pem(&it).ok());
-        let (key, certificate) = key.zip(text("ca.crt")).ok_or(Error::Damaged)?;
-        Ok(Self { issuer: Issuer::new(Self::identity(), key), certificate, lifetime })
+        let (key, certificate) = key.zip(text("ca.crt")).ok_or(Error::InvalidSecret)?;
+        Ok(Self { issuer: Issuer::new(Self::ca_params(), key), certificate, lifetime })
     }
 
-    fn renew_own(&self, own: &mut Option<Credentials>, tls: &Tls) -> Result<(), Error> {
+    /// Issues and installs this replica's credentials, if it has none or they are due for renewal.
+    fn renew_replica_credentials(
+        &self,
+        own: &mut Option<Credentials>,
+        tls: &XdsTls,
+    ) -> Result<(), Error> {
         if own.as_ref().and_then(|it| self.time_to_renewal(it, &["replica"])).is_none() {
             (tls.install)(own.insert(self.issue(&["replica"], Some(&tls.server_name))?).clone());
         }
         Ok(())
     }
 
-    /// Credentials for `roles`, each of which is `replica`, `fleet/FLEET` or `owner/UID`.
+    /// Issues credentials with a SPIFFE URI for each of `roles`: `replica`, `fleet/FLEET` or
+    /// `owner/UID`. With a `server_name`, the certificate is also valid for a server.
     pub fn issue(
         &self,
         roles: &[impl AsRef<str>],
@@ -125,7 +142,7 @@ impl Authority {
     ) -> Result<Credentials, rcgen::Error> {
         let mut params = CertificateParams::new(Vec::from_iter(server_name.map(String::from)))?;
         for role in roles {
-            params.subject_alt_names.push(SanType::URI(uri(role).try_into()?));
+            params.subject_alt_names.push(SanType::URI(spiffe_uri(role).try_into()?));
         }
         params.distinguished_name.push(DnType::CommonName, "Chancery xDS");
         params.extended_key_usages = vec![ExtendedKeyUsagePurpose::ClientAuth];
@@ -137,11 +154,12 @@ impl Authority {
         Ok(Credentials {
             certificate,
             key: key.serialize_pem(),
-            authority: self.certificate.clone(),
+            ca_certificate: self.certificate.clone(),
         })
     }
 
-    /// How long until half their life is over. `None` if it is, or they are not good for `roles`.
+    /// The time until `credentials` reach half of their lifetime. Returns `None` if they need to be
+    /// replaced already: they are past that point, or do not match this CA or `roles`.
     pub fn time_to_renewal(
         &self,
         credentials: &Credentials,
@@ -155,16 +173,16 @@ impl Authority {
         let names = certificate.subject_alternative_name().ok()??;
         let validity = certificate.validity();
         let [start, end] = [validity.not_before, validity.not_after].map(|it| it.to_datetime());
-        let is_good = credentials.authority == self.certificate
+        let is_good = credentials.ca_certificate == self.certificate
             && certificate.public_key().raw == key.subject_public_key_info()
-            && roles.iter().all(|it| names.value.general_names.contains(&GeneralName::URI(&uri(it))))
-            // The lifetime may have been shortened.
+            && roles.iter().all(|it| names.value.general_names.contains(&GeneralName::URI(&spiffe_uri(it))))
+            // The configured lifetime may have been shortened since the certificate was issued.
             && end - start <= self.lifetime + BACKDATING + Duration::from_secs(1);
         let left = end - OffsetDateTime::now_utc();
         Duration::try_from(left - self.lifetime / 2).ok().filter(|_| is_good)
     }
 }
 
-fn uri(role: &impl AsRef<str>) -> String {
+fn spiffe_uri(role: &impl AsRef<str>) -> String {
     format!("spiffe://chancery/{}", role.as_ref())
 }

@@ -1,58 +1,64 @@
-//! Makes and deletes cert-manager's Certificates. An order stands until the watch shows it done.
+//! Applies and deletes cert-manager Certificates for the custom hostnames of edge tenants.
+//!
+//! The transformers emit a [`CertificateOrder`] for each Certificate that differs from what it
+//! should be, and keep emitting it until the watch shows the change.
 
 use std::{sync::Arc, time::Duration};
 
-use kube::api::{DeleteParams, Patch, PatchParams};
+use kube::api::{DeleteParams, DynamicObject, Patch, PatchParams};
 use serde_json::json;
 use tokio::{sync::watch::Receiver, time::Instant};
 
 use super::{
-    Kubernetes, MANAGER,
-    work_queue::{Next, Work},
+    FIELD_MANAGER, KubernetesController,
+    work_queue::{Requeue, WorkQueue},
 };
 use crate::{
-    ir::CertificateOrder,
-    reconcile::{Outcome, Wanted, changed},
+    ir::DesiredCertificate,
+    reconcile::{DesiredResources, DesiredState, changed_keys},
     resource::{
         Resource,
         edge::{CERT_MANAGER, Certificate},
     },
-    source::kubernetes::{watch, words},
+    source::kubernetes::{error_detail, watch},
 };
 
-/// How soon an order that still stands is carried out again.
+/// An order that is still pending after this time is applied again.
 const RECHECK: Duration = Duration::from_secs(10);
 
-pub(super) async fn run(cluster: Arc<Kubernetes>, mut outcome: Receiver<Option<Outcome>>) {
-    let (mut work, mut orders) = (Work::new(), Wanted::default().certificates);
-    outcome.mark_changed();
+pub(super) async fn run(
+    cluster: Arc<KubernetesController>,
+    mut desired: Receiver<Option<DesiredState>>,
+) {
+    let (mut queue, mut orders) = (WorkQueue::new(), DesiredResources::default().certificates);
+    desired.mark_changed();
     loop {
         tokio::select! {
             biased;
-            Ok(()) = outcome.changed() => {
-                let latest = outcome.borrow_and_update().as_ref().map(|it| it.wanted.certificates.clone()).unwrap_or_default();
-                work.add(changed(&orders, &latest).cloned());
+            Ok(()) = desired.changed() => {
+                let latest = desired.borrow_and_update().as_ref().map(|it| it.resources.certificates.clone()).unwrap_or_default();
+                queue.add(changed_keys(&orders, &latest).cloned());
                 orders = latest;
             }
-            () = work.advance(|key| settle(cluster.clone(), orders.get(&key).cloned())) => {}
+            () = queue.run_due(|key| reconcile(cluster.clone(), orders.get(&key).cloned())) => {}
         }
     }
 }
 
-async fn settle(cluster: Arc<Kubernetes>, order: Option<Arc<CertificateOrder>>) -> Next {
-    let Some(order) = order else { return Next::Never };
-    let CertificateOrder { namespace, name, label, .. } = &*order;
+async fn reconcile(
+    cluster: Arc<KubernetesController>,
+    order: Option<Arc<DesiredCertificate>>,
+) -> Requeue {
+    let Some(order) = order else { return Requeue::Never };
+    let DesiredCertificate { namespace, name, class_label, .. } = &*order;
     let resource = watch::resource(CERT_MANAGER, "v1", Certificate::KIND.name, "certificates");
     let api = watch::api(&cluster.client, &resource, namespace);
     let done = match order.spec() {
         Some(spec) => {
-            let object = json!({
-                "apiVersion": resource.api_version,
-                "kind": resource.kind,
-                "metadata": { "name": name, "labels": { Certificate::CLASS_LABEL: label } },
-                "spec": spec,
-            });
-            api.patch(name, &PatchParams::apply(MANAGER).force(), &Patch::Apply(object))
+            let mut object = DynamicObject::new(name, &resource).data(json!({ "spec": spec }));
+            object.metadata.labels =
+                Some([(Certificate::CLASS_LABEL.into(), class_label.to_string())].into());
+            api.patch(name, &PatchParams::apply(FIELD_MANAGER).force(), &Patch::Apply(object))
                 .await
                 .map(|_| "applied")
         }
@@ -66,15 +72,15 @@ async fn settle(cluster: Arc<Kubernetes>, order: Option<Arc<CertificateOrder>>) 
     match done {
         Ok(what) => {
             tracing::info!(object, "{what}");
-            Next::At(Instant::now() + RECHECK)
+            Requeue::At(Instant::now() + RECHECK)
         }
         Err(error) => {
             tracing::warn!(
                 object,
-                error = words(&error),
-                "cannot write it; is cert-manager installed?"
+                error = error_detail(&error),
+                "cannot write the Certificate; is cert-manager installed?"
             );
-            Next::Retry
+            Requeue::Retry
         }
     }
 }

@@ -1,14 +1,19 @@
-//! Reads objects from a cluster, writes their status, and runs their proxies.
+//! The Kubernetes controller: [`KubernetesController::run`] starts the watches of
+//! [`crate::source::kubernetes`], and the reconcilers that write to the cluster.
 //!
 //! ```text
-//! discovery ─► a watch for each kind ─► roll (has all listed?) ─► inbox
-//!                   │ stored status                                 │
-//!                   ▼                                               ▼
-//! lease ─────► status writer, proxies ◄───────────────────────── outcome
+//! discovery ─► a watch for each kind ─► SyncTracker ─► UpdateQueue ─► pipeline
+//!                          │ stored status                               │
+//!                          ▼                                             ▼
+//! leader election ─► status writer, provisioner ◄───────────────── DesiredState
 //! ```
 //!
-//! Whatever writes compares what is wanted with what is stored, whenever either changes. So no
-//! lost event and no stale read can leave the two apart.
+//! Every replica watches, and gets its xDS credentials from the [`ca`]. Only the leader
+//! ([`leader_election`]) writes [`status`], runs the [`provisioner`], applies cert-manager
+//! [`certificates`] and saves the [`last_good`] values.
+//!
+//! The reconcilers are level-triggered: they compare the desired state with the cluster's state
+//! whenever either changes. A lost event or a stale read therefore cannot leave the two different.
 
 mod ca;
 mod certificates;
@@ -22,110 +27,117 @@ use std::{net::SocketAddr, sync::Arc, time::Duration};
 
 pub(crate) use ca::Credentials;
 use kube::Client;
-use last_good::Kept;
-use leader_election::Candidate;
+use last_good::LastGoodValue;
+use leader_election::LeaderElector;
 use provisioner::Provisioner;
 use tokio::sync::watch::{Receiver, Sender};
 use tokio_util::sync::CancellationToken;
 
-use super::Outcome;
+use super::DesiredState;
 use crate::{
     resource::{
         Catalog, Name,
         observed::{LastGoodKeyPair, LastGoodParameters},
     },
     source::{
-        Feed,
-        kubernetes::{cache::Objects, discovery, sync::Roll},
+        UpdateSender,
+        kubernetes::{cache::ObjectCache, discovery, sync::SyncTracker},
     },
 };
 
-/// The name under which we write, and that of our Lease.
-const MANAGER: &str = "chancery";
-/// Where a proxy finds the files of its Secret.
-pub(crate) const MOUNT: &str = "/etc/chancery";
+/// The field manager of Chancery's writes, and the name of its leader election Lease.
+const FIELD_MANAGER: &str = "chancery";
+/// The path at which a proxy's Secret is mounted in its pod.
+pub(crate) const SECRET_MOUNT_PATH: &str = "/etc/chancery";
 
-/// The files that start an Envoy, by name, given its fleet and the word that tells it to drain.
-pub(crate) type Bootstrap = Box<dyn Fn(&str, &str) -> Vec<(&'static str, String)> + Send + Sync>;
+/// Generates Envoy's bootstrap files, as pairs of file name and content. The arguments are the
+/// fleet's name, and the token in the URL that makes a proxy drain.
+pub(crate) type BootstrapGenerator =
+    Box<dyn Fn(&str, &str) -> Vec<(&'static str, String)> + Send + Sync>;
 
-pub(crate) struct Kubernetes {
+/// The client and the settings that all Kubernetes reconcilers share.
+pub(crate) struct KubernetesController {
     pub client: Client,
+    /// The `controllerName` of the GatewayClasses that this installation serves.
     pub controller: Name,
-    /// Holds the Lease and the authority.
+    /// The namespace that holds the Lease and the CA's Secret.
     pub namespace: Name,
-    /// Where the other replicas reach this one.
+    /// The address at which other replicas reach this replica.
     pub address: SocketAddr,
     pub envoy_image: String,
-    pub bootstrap: Bootstrap,
-    /// Unset if xDS is served without TLS.
-    pub tls: Option<Tls>,
-    /// The address of the leader, while that is another replica.
+    pub bootstrap: BootstrapGenerator,
+    /// `None` if xDS is served without TLS.
+    pub tls: Option<XdsTls>,
+    /// Publishes the leader's address while another replica is the leader.
     pub leader: Sender<Option<SocketAddr>>,
 }
 
-pub(crate) struct Tls {
-    /// The name by which proxies and replicas know the xDS service.
+/// The settings for mutual TLS on the xDS service.
+pub(crate) struct XdsTls {
+    /// The server name that proxies and replicas expect in the xDS service's certificate.
     pub server_name: String,
+    /// The lifetime of the certificates that the CA issues.
     pub lifetime: Duration,
-    /// Takes this replica's credentials, whenever they are renewed.
+    /// Called with this replica's credentials each time they are issued or renewed.
     pub install: Box<dyn Fn(Credentials) + Send + Sync>,
 }
 
-impl Kubernetes {
-    /// Runs until `stop`, and then hands the Lease back.
+impl KubernetesController {
+    /// Runs the watches and the reconcilers until `stop` is cancelled, and then releases the Lease.
     pub async fn run(
         self,
         catalog: Catalog,
-        feed: Feed,
-        outcome: Receiver<Option<Outcome>>,
+        updates: UpdateSender,
+        desired: Receiver<Option<DesiredState>>,
         stop: CancellationToken,
     ) {
         let this = Arc::new(self);
-        let roll = Arc::new(Roll::new(
-            feed,
-            [discovery::NAME, LastGoodParameters::SECRET, LastGoodKeyPair::SECRET]
+        let sync = Arc::new(SyncTracker::new(
+            updates,
+            [discovery::CRD_RESOURCE, LastGoodParameters::SECRET, LastGoodKeyPair::SECRET]
                 .into_iter()
-                .chain(provisioner::WATCHES),
+                .chain(provisioner::WATCH_NAMES),
         ));
-        let objects = Arc::new(Objects::new(catalog, roll.clone()));
-        let (authority, is_leader) = (Sender::new(None), Sender::new(false));
+        let objects = Arc::new(ObjectCache::new(catalog, sync.clone()));
+        let (shared_ca, is_leader) = (Sender::new(None), Sender::new(false));
         let provisioner =
-            Arc::new(Provisioner::new(this.clone(), roll.clone(), authority.subscribe()));
+            Arc::new(Provisioner::new(this.clone(), sync.clone(), shared_ca.subscribe()));
 
         let mut tasks = tokio::task::JoinSet::new();
-        tasks.spawn(last_good::load::<LastGoodParameters>(this.clone(), roll.clone()));
-        tasks.spawn(last_good::load::<LastGoodKeyPair>(this.clone(), roll.clone()));
-        tasks.spawn(async move { roll.time_out_relists().await });
+        tasks.spawn(last_good::load::<LastGoodParameters>(this.clone(), sync.clone()));
+        tasks.spawn(last_good::load::<LastGoodKeyPair>(this.clone(), sync.clone()));
+        tasks.spawn(async move { sync.time_out_relists().await });
         tasks.spawn(discovery::run(this.client.clone(), objects.clone()));
-        tasks.spawn(provisioner.clone().observe());
-        let (writer, ticket) = (status::Writer { cluster: this.clone(), objects }, outcome.clone());
+        tasks.spawn(provisioner.clone().watch_all());
+        let (writer, receiver) =
+            (status::StatusWriter { cluster: this.clone(), objects }, desired.clone());
         tasks.spawn(leader_election::while_leading(is_leader.subscribe(), move || {
-            writer.clone().run(ticket.clone())
+            writer.clone().run(receiver.clone())
         }));
-        let ticket = outcome.clone();
+        let receiver = desired.clone();
         tasks.spawn(leader_election::while_leading(is_leader.subscribe(), move || {
-            provisioner.clone().run(ticket.clone())
-        }));
-
-        let (cluster, ticket) = (this.clone(), outcome.clone());
-        tasks.spawn(leader_election::while_leading(is_leader.subscribe(), move || {
-            certificates::run(cluster.clone(), ticket.clone())
+            provisioner.clone().run(receiver.clone())
         }));
 
-        let (cluster, ticket) = (this.clone(), outcome.clone());
+        let (cluster, receiver) = (this.clone(), desired.clone());
         tasks.spawn(leader_election::while_leading(is_leader.subscribe(), move || {
-            last_good::keep::<LastGoodParameters>(cluster.clone(), ticket.clone())
-        }));
-        let (cluster, ticket) = (this.clone(), outcome.clone());
-        tasks.spawn(leader_election::while_leading(is_leader.subscribe(), move || {
-            last_good::keep::<LastGoodKeyPair>(cluster.clone(), ticket.clone())
+            certificates::run(cluster.clone(), receiver.clone())
         }));
 
-        let mut candidate = Candidate::new(&this);
+        let (cluster, receiver) = (this.clone(), desired.clone());
+        tasks.spawn(leader_election::while_leading(is_leader.subscribe(), move || {
+            last_good::save_on_change::<LastGoodParameters>(cluster.clone(), receiver.clone())
+        }));
+        let (cluster, receiver) = (this.clone(), desired.clone());
+        tasks.spawn(leader_election::while_leading(is_leader.subscribe(), move || {
+            last_good::save_on_change::<LastGoodKeyPair>(cluster.clone(), receiver.clone())
+        }));
+
+        let mut elector = LeaderElector::new(&this);
         let lead = async {
             // Nothing is written before every watch has listed.
-            if outcome.clone().wait_for(Option::is_some).await.is_ok() {
-                tokio::join!(ca::keep(&this, &authority), candidate.run(&is_leader, &this.leader));
+            if desired.clone().wait_for(Option::is_some).await.is_ok() {
+                tokio::join!(ca::run(&this, &shared_ca), elector.run(&is_leader, &this.leader));
             }
         };
         tokio::select! {
@@ -134,6 +146,6 @@ impl Kubernetes {
             Some(Err(ended)) = tasks.join_next() => std::panic::resume_unwind(ended.into_panic()),
         }
         tasks.shutdown().await;
-        candidate.resign().await;
+        elector.release_lease().await;
     }
 }

@@ -1,4 +1,7 @@
-//! What has to be looked at: each key once, by one task at a time, and again after a failure.
+//! A queue of keys to reconcile, like client-go's rate-limited work queue.
+//!
+//! [`WorkQueue`] holds each key once, never reconciles one key in two tasks at a time, and retries
+//! failures with backoff. Each reconciliation returns a [`Requeue`].
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -7,37 +10,40 @@ use std::{
 
 use tokio::{task::JoinSet, time::Instant};
 
-const FIRST_RETRY: Duration = Duration::from_millis(50);
-const LONGEST_RETRY: Duration = Duration::from_secs(10);
-const MOST_AT_ONCE: usize = 8;
+use crate::backoff::Backoff;
 
-pub(super) struct Work<K> {
+const FIRST_RETRY_DELAY: Duration = Duration::from_millis(50);
+const MAX_RETRY_DELAY: Duration = Duration::from_secs(10);
+const MAX_CONCURRENT: usize = 8;
+
+pub(super) struct WorkQueue<K> {
     due: BTreeSet<K>,
-    later: BTreeMap<K, Instant>,
-    busy: BTreeSet<K>,
-    /// Those of `later` that nothing brings forward.
-    resting: BTreeSet<K>,
-    failures: BTreeMap<K, u32>,
-    tasks: JoinSet<(K, Next)>,
+    scheduled: BTreeMap<K, Instant>,
+    running: BTreeSet<K>,
+    /// The scheduled keys that must not run before their time, even if they are added again.
+    throttled: BTreeSet<K>,
+    backoffs: BTreeMap<K, Backoff>,
+    tasks: JoinSet<(K, Requeue)>,
 }
 
-/// When to look at a key again, if nothing changes.
-pub(super) enum Next {
+/// When to reconcile a key again, if nothing adds it to the queue before.
+pub(super) enum Requeue {
     Never,
     At(Instant),
-    /// Then, and no sooner even if something does.
-    RestUntil(Instant),
+    /// At this time, and no sooner even if the key is added again.
+    NotBefore(Instant),
+    /// After a delay that grows with each failure in a row.
     Retry,
 }
 
-impl<K: Ord + Clone + Send + 'static> Work<K> {
+impl<K: Ord + Clone + Send + 'static> WorkQueue<K> {
     pub fn new() -> Self {
         Self {
             due: BTreeSet::new(),
-            later: BTreeMap::new(),
-            busy: BTreeSet::new(),
-            resting: BTreeSet::new(),
-            failures: BTreeMap::new(),
+            scheduled: BTreeMap::new(),
+            running: BTreeSet::new(),
+            throttled: BTreeSet::new(),
+            backoffs: BTreeMap::new(),
             tasks: JoinSet::new(),
         }
     }
@@ -46,52 +52,54 @@ impl<K: Ord + Clone + Send + 'static> Work<K> {
         self.due.extend(keys);
     }
 
-    /// Starts `look` for the least keys that are due, and waits until there may be more to start.
-    /// It is safe to cancel.
-    pub async fn advance<F>(&mut self, look: impl Fn(K) -> F)
+    /// Spawns `reconcile` for the keys that are due, in key order, and waits until a task ends or
+    /// another key is due. This method is cancel safe.
+    pub async fn run_due<F>(&mut self, reconcile: impl Fn(K) -> F)
     where
-        F: Future<Output = Next> + Send + 'static,
+        F: Future<Output = Requeue> + Send + 'static,
     {
         let now = Instant::now();
-        for (key, _) in self.later.extract_if(.., |_, at| *at <= now) {
-            self.resting.remove(&key);
+        for (key, _) in self.scheduled.extract_if(.., |_, at| *at <= now) {
+            self.throttled.remove(&key);
             self.due.insert(key);
         }
-        while self.busy.len() < MOST_AT_ONCE
+        while self.running.len() < MAX_CONCURRENT
             && let Some(key) = self
                 .due
-                .extract_if(.., |it| !self.busy.contains(it) && !self.resting.contains(it))
+                .extract_if(.., |it| !self.running.contains(it) && !self.throttled.contains(it))
                 .next()
         {
-            self.busy.insert(key.clone());
-            self.later.remove(&key);
-            let looking = look(key.clone());
-            self.tasks.spawn(async move { (key, looking.await) });
+            self.running.insert(key.clone());
+            self.scheduled.remove(&key);
+            let task = reconcile(key.clone());
+            self.tasks.spawn(async move { (key, task.await) });
         }
-        let soonest = self.later.values().min().copied();
+        let soonest = self.scheduled.values().min().copied();
         tokio::select! {
-            Some(done) = self.tasks.join_next() => self.finish(done.expect("a look does not panic")),
+            Some(done) = self.tasks.join_next() => self.finish(done.expect("reconciling does not panic")),
             () = tokio::time::sleep_until(soonest.unwrap_or(now)), if soonest.is_some() => {}
             else => std::future::pending().await,
         }
     }
 
-    fn finish(&mut self, (key, next): (K, Next)) {
-        self.busy.remove(&key);
-        let failures = self.failures.remove(&key).unwrap_or(0);
+    fn finish(&mut self, (key, next): (K, Requeue)) {
+        self.running.remove(&key);
+        let backoff = self.backoffs.remove(&key);
         let at = match next {
-            Next::Never => return,
-            Next::At(at) => at,
-            Next::RestUntil(at) => {
-                self.resting.insert(key.clone());
+            Requeue::Never => return,
+            Requeue::At(at) => at,
+            Requeue::NotBefore(at) => {
+                self.throttled.insert(key.clone());
                 at
             }
-            Next::Retry => {
-                self.failures.insert(key.clone(), failures + 1);
-                Instant::now()
-                    + FIRST_RETRY.saturating_mul(1 << failures.min(10)).min(LONGEST_RETRY)
+            Requeue::Retry => {
+                let mut backoff =
+                    backoff.unwrap_or_else(|| Backoff::new(FIRST_RETRY_DELAY, MAX_RETRY_DELAY));
+                let at = Instant::now() + backoff.next_delay();
+                self.backoffs.insert(key.clone(), backoff);
+                at
             }
         };
-        self.later.insert(key, at);
+        self.scheduled.insert(key, at);
     }
 }

@@ -1,4 +1,4 @@
-//! The fields that the API kinds share.
+//! Field types that the API kinds share, such as [`ApiContext`], [`Policy`] and [`Upstream`].
 
 use std::{str::FromStr, time::Duration};
 
@@ -7,7 +7,8 @@ use serde_json::{Map, Value};
 
 use crate::resource::{Name, address::Url, field::*};
 
-/// Declares a string with a rule. Its schema has none, since it may be a template.
+/// Declares a string type with a validation rule. The CRD schema omits the rule, because the
+/// string may be a template.
 macro_rules! ruled {
     ($(#[$doc:meta])* $name:ident, |$text:ident| $holds:expr, $wanted:literal) => {
         $(#[$doc])*
@@ -54,7 +55,7 @@ fn is_version(text: &str) -> bool {
         && parts.all(|it| !it.is_empty() && it.bytes().all(|c| c.is_ascii_digit()))
 }
 
-/// Whether a request can have this path after normalisation.
+/// Whether a request can have this path after Envoy's path normalisation.
 fn is_path(text: &str) -> bool {
     let mut segments = text.trim_end_matches('/').split('/').skip(1);
     let is_plain = text.chars().all(|c| c.is_ascii_graphic() && !"?#".contains(c))
@@ -73,6 +74,7 @@ fn is_prefix(text: &str) -> bool {
         && !text.contains(['{', '}', '*'])
 }
 
+/// Whether the braces in each path segment are paired, not nested and not empty.
 fn is_balanced(text: &str) -> bool {
     text.split('/').all(|segment| {
         let braces: String = segment.chars().filter(|c| "{}".contains(*c)).collect();
@@ -82,12 +84,12 @@ fn is_balanced(text: &str) -> bool {
 
 ruled!(ApiVersion, |text| is_version(&text), "be a version, such as v1.0");
 ruled! {
-    /// The start of an API's paths. `$version` in it stands for the API's.
+    /// The base path of an API. `$version` in it is replaced with the API's version.
     ApiContext, |text| is_prefix(&text),
     "be a plain path of at most 200 characters that starts with '/' and does not end with one"
 }
 ruled! {
-    /// `{name}` stands for a segment or a part of one, and a last `*` for any rest.
+    /// A path template. `{name}` matches all or part of a segment. A final `*` matches the rest.
     ApiPath, |text| is_path(&text) && is_balanced(&text),
     "be a plain path that starts with '/', and whose braces are balanced"
 }
@@ -106,12 +108,12 @@ pub(crate) enum DeploymentState {
     Undeployed,
 }
 
-/// A duration in one unit, such as `1.5s`.
+/// A duration with a single unit, such as `1.5s`.
 #[derive(Clone, Copy, Debug, Deserialize)]
 #[serde(try_from = "String")]
-pub(crate) struct Span(pub Duration);
+pub(crate) struct ApiDuration(pub Duration);
 
-impl TryFrom<String> for Span {
+impl TryFrom<String> for ApiDuration {
     type Error = String;
 
     fn try_from(text: String) -> Result<Self, String> {
@@ -130,11 +132,11 @@ impl TryFrom<String> for Span {
     }
 }
 
-/// A number or a boolean, or the text of one, as a template yields it.
+/// A number or a boolean that may also be written as a string, which is what a template expands to.
 #[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct Loose<T>(pub T);
+pub(crate) struct MaybeQuoted<T>(pub T);
 
-impl<'de, T: FromStr + Deserialize<'de>> Deserialize<'de> for Loose<T> {
+impl<'de, T: FromStr + Deserialize<'de>> Deserialize<'de> for MaybeQuoted<T> {
     fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
         let value = Value::deserialize(input)?;
         let parsed = value.as_str().and_then(|text| text.trim().parse().ok());
@@ -142,7 +144,8 @@ impl<'de, T: FromStr + Deserialize<'de>> Deserialize<'de> for Loose<T> {
     }
 }
 
-/// Text, or the `{value}` that WSO2's CRDs have for it. `{valueFrom}` is expanded to text.
+/// A secret value: a string, or `{value: ...}` as in WSO2's CRDs. A `{valueFrom: ...}` is expanded
+/// to a string before it is decoded as this type.
 #[derive(Clone, Deserialize)]
 #[serde(try_from = "Value")]
 pub(crate) struct Credential(pub Name);
@@ -152,7 +155,8 @@ impl TryFrom<Value> for Credential {
 
     fn try_from(value: Value) -> Result<Self, &'static str> {
         let text = value.as_str().or(value["value"].as_str()).filter(|it| !it.is_empty());
-        text.map(|it| Self(it.into())).ok_or("must be text, {value} or {valueFrom}, and not empty")
+        text.map(|it| Self(it.into()))
+            .ok_or("must be a non-empty string, or a mapping with value or valueFrom")
     }
 }
 
@@ -167,45 +171,46 @@ mod schemas {
     use super::*;
     use crate::resource::schema::described;
 
-    described!(Span, { "type": "string" });
-    described!(Loose<u8>, { "x-kubernetes-int-or-string": true });
-    described!(Credential, { "description": "Text, {value}, or {valueFrom: {name, key}} of a Secret." });
+    described!(ApiDuration, { "type": "string" });
+    described!(MaybeQuoted<u8>, { "x-kubernetes-int-or-string": true });
+    described!(Credential, { "description": "A string, {value: STRING}, or {valueFrom: {name, key}} to read a key of a Secret." });
 }
 
+/// A policy that is applied to requests, selected by its name.
 #[derive(Debug, PartialEq, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub(crate) struct Policy {
     pub name: String,
-    /// A major version, such as `v1`.
+    /// The policy's major version, such as `v1`.
     #[serde(default)]
     pub version: String,
     #[serde(default)]
     pub params: Map<String, Value>,
-    /// Not supported: what a policy with one guards answers 500.
+    /// Not supported. If it is set, the requests that the policy guards get a 500 response.
     #[serde(default)]
     pub execution_condition: String,
 }
 
-/// `0s` switches a timeout off.
+/// Request timeouts. `0s` disables a timeout.
 #[derive(Clone, Copy, Debug, Default, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub(crate) struct Resilience {
-    pub timeout: Option<Span>,
-    pub idle_timeout: Option<Span>,
+    pub timeout: Option<ApiDuration>,
+    pub idle_timeout: Option<ApiDuration>,
 }
 
-/// One of `url` and `ref`.
+/// The backend that requests are forwarded to. Set exactly one of `url` and `ref`.
 #[derive(Debug, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(remote = "Self", rename_all = "camelCase", deny_unknown_fields)]
 pub(crate) struct Upstream {
     pub url: Option<Url>,
-    /// The name of an upstream definition.
+    /// The name of an entry in `upstreamDefinitions`.
     #[serde(rename = "ref")]
     pub reference: Option<UpstreamName>,
-    /// With `auto`, the backend gets its own name as the Host.
+    /// With `auto`, the default, the Host header is rewritten to the upstream's hostname.
     #[serde(default)]
     pub host_rewrite: HostRewrite,
     pub auth: Option<UpstreamAuth>,
@@ -232,7 +237,7 @@ pub(crate) enum HostRewrite {
     Manual,
 }
 
-/// A header that the upstream gets, whatever the client sent.
+/// A credential header to send to the upstream. It replaces any value that the client sent.
 #[derive(Debug, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(remote = "Self", rename_all = "camelCase", deny_unknown_fields)]
@@ -252,7 +257,8 @@ impl UpstreamAuth {
         })
     }
 
-    /// An Mcp sets it for any type; the LLM kinds only for `api-key`.
+    /// The name and value of the header to set, if any. An Mcp sets the header for every type but
+    /// `none` (`for_any_type`); the LLM kinds set it only for the type `api-key`.
     pub fn header(&self, for_any_type: bool) -> Result<Option<(&HeaderName, &Name)>, String> {
         let header = self.header.as_ref().zip(self.value.as_ref().map(|it| &it.0));
         match &*self.kind {
@@ -302,7 +308,7 @@ impl UpstreamDefinition {
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default, rename_all = "camelCase", deny_unknown_fields)]
 pub(crate) struct UpstreamTimeout {
-    pub connect: Option<Span>,
+    pub connect: Option<ApiDuration>,
 }
 
 #[derive(Debug, Deserialize)]
@@ -310,5 +316,5 @@ pub(crate) struct UpstreamTimeout {
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub(crate) struct WeightedUrl {
     pub url: Url,
-    pub weight: Option<Loose<u8>>,
+    pub weight: Option<MaybeQuoted<u8>>,
 }

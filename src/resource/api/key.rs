@@ -1,27 +1,29 @@
-//! ApiKey and ManagedSecret.
+//! The credentials of the API kinds: [`ApiKey`], which clients present, and [`ManagedSecret`],
+//! which templates read.
 
 use jiff::Timestamp;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{Credential, SERVING};
+use super::{API_KINDS, Credential};
 use crate::resource::{
-    Descriptor, Invalid, Key, Kind, Object, Reading, Resource, chancery, field::*, with_crd,
+    Decoder, Descriptor, Invalid, Key, Kind, Object, Resource, chancery, field::*, with_crd,
 };
 
-/// A key that the `api-key-auth` of one API accepts.
+/// An API key that the `api-key-auth` policy of one API accepts.
 #[derive(Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub(crate) struct ApiKey {
     parent_ref: ApiRef,
-    /// Text, or `{valueFrom: {name, key}}` of a Secret.
+    /// The key as a string, or `{valueFrom: {name, key}}` to read it from a Secret.
     pub api_key: Value,
-    /// When it stops working. It goes before `expiresIn`.
+    /// The time at which the key expires. It takes precedence over `expiresIn`.
     #[cfg_attr(test, schemars(with = "Option<String>"))]
     pub expires_at: Option<Timestamp>,
-    /// How long after its creation it stops working.
+    /// How long after its creation the key expires.
     pub expires_in: Option<Lifetime>,
+    /// The paths of the unknown fields that were ignored in decoding.
     #[serde(skip)]
     pub ignored: Vec<String>,
 }
@@ -33,9 +35,10 @@ impl std::fmt::Debug for ApiKey {
 }
 
 impl ApiKey {
+    /// The API that the key's `parentRef` references, or `None` if that is not an API kind.
     pub fn api(key: Object<'_, Self>) -> Option<Key> {
         let parent = &key.spec.parent_ref;
-        let kind = SERVING.into_iter().find(|it| *it.name == *parent.kind)?;
+        let kind = API_KINDS.into_iter().find(|it| *it.name == *parent.kind)?;
         Some(Key::new(kind, key.namespace(), &parent.name.0))
     }
 }
@@ -45,12 +48,12 @@ impl Resource for ApiKey {
     const VERSIONS: &'static [&'static str] = chancery::VERSIONS;
     const DESCRIPTOR: Descriptor = with_crd!(Self, "apikeys", Other, Conditions);
 
-    fn read(body: &Value, reading: &mut Reading) -> Result<Self, Invalid> {
-        let key = reading.decode(&["spec"], &mut body.clone())?;
-        Ok(Self { ignored: reading.ignored.clone(), ..key })
+    fn read(body: &Value, decoder: &mut Decoder) -> Result<Self, Invalid> {
+        let key = decoder.decode(&["spec"], &mut body.clone())?;
+        Ok(Self { ignored: decoder.ignored.clone(), ..key })
     }
 
-    fn filed_under(key: Object<'_, Self>) -> Vec<Key> {
+    fn index_keys(key: Object<'_, Self>) -> Vec<Key> {
         Self::api(key).into_iter().collect()
     }
 }
@@ -91,7 +94,8 @@ impl Lifetime {
     }
 }
 
-/// What the template `secret "NAME"` yields. In WSO2's group its kind is `Secret`.
+/// A secret value that APIs read with the template `secret "NAME"`. In WSO2's API group, this kind
+/// is called `Secret`.
 #[derive(Debug, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
@@ -101,7 +105,8 @@ pub(crate) struct ManagedSecret {
     #[serde(rename = "description")]
     _description: Option<String>,
     pub value: Credential,
-    /// The developers of the management API whose APIs may use it. An admin's may use any.
+    /// The management API developers whose APIs may use this secret. An admin's APIs may use any
+    /// secret.
     #[serde(default)]
     pub granted_to: List<Text<1, 253>, 0, 256>,
 }
@@ -111,8 +116,8 @@ impl Resource for ManagedSecret {
     const VERSIONS: &'static [&'static str] = chancery::VERSIONS;
     const DESCRIPTOR: Descriptor = Descriptor::referenced("");
 
-    fn read(body: &Value, reading: &mut Reading) -> Result<Self, Invalid> {
-        let secret: Self = reading.decode(&["spec"], &mut body.clone())?;
+    fn read(body: &Value, decoder: &mut Decoder) -> Result<Self, Invalid> {
+        let secret: Self = decoder.decode(&["spec"], &mut body.clone())?;
         let fits = require(secret.value.0.len() <= 10_240, || "must have at most 10240 bytes");
         fits.map(|()| secret).map_err(|cause| Invalid::at(&["spec", "value"], cause))
     }

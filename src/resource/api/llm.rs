@@ -1,16 +1,17 @@
-//! LlmProviderTemplate, LlmProvider and LlmProxy.
+//! The kinds for proxying LLM APIs: [`LlmProviderTemplate`], [`LlmProvider`] and [`LlmProxy`].
 
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
 use super::{field::*, spec};
-use crate::resource::{Descriptor, Invalid, Kind, Reading, Resource, chancery, field::*, with_crd};
+use crate::resource::{Decoder, Descriptor, Invalid, Kind, Resource, chancery, field::*, with_crd};
 
-/// The templates that always exist.
+/// The templates that an LlmProvider can reference without an LlmProviderTemplate object.
 pub(crate) const BUILT_IN_TEMPLATES: [&str; 7] =
     ["anthropic", "awsbedrock", "azure-openai", "azureai-foundry", "gemini", "mistralai", "openai"];
 
-/// Where a vendor reports token counts and the model. No policy that is supported reads those.
+/// Describes where an LLM vendor's API reports token counts and the model. No supported policy
+/// reads these fields.
 #[derive(Debug, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
@@ -24,19 +25,20 @@ pub(crate) struct LlmProviderTemplate {
     #[serde(rename = "version")]
     _version: Option<ApiVersion>,
     #[serde(rename = "promptTokens")]
-    _prompt_tokens: Option<Locator>,
+    _prompt_tokens: Option<ValueLocation>,
     #[serde(rename = "completionTokens")]
-    _completion_tokens: Option<Locator>,
+    _completion_tokens: Option<ValueLocation>,
     #[serde(rename = "totalTokens")]
-    _total_tokens: Option<Locator>,
+    _total_tokens: Option<ValueLocation>,
     #[serde(rename = "remainingTokens")]
-    _remaining_tokens: Option<Locator>,
+    _remaining_tokens: Option<ValueLocation>,
     #[serde(rename = "requestModel")]
-    _request_model: Option<Locator>,
+    _request_model: Option<ValueLocation>,
     #[serde(rename = "responseModel")]
-    _response_model: Option<Locator>,
+    _response_model: Option<ValueLocation>,
     #[serde(rename = "resourceMappings")]
     _resource_mappings: Option<Map<String, Value>>,
+    /// The paths of the unknown fields that were ignored in decoding.
     #[serde(skip)]
     pub ignored: Vec<String>,
 }
@@ -46,16 +48,16 @@ impl Resource for LlmProviderTemplate {
     const VERSIONS: &'static [&'static str] = chancery::VERSIONS;
     const DESCRIPTOR: Descriptor = with_crd!(Self, "llmprovidertemplates", Other, Conditions);
 
-    fn read(body: &Value, reading: &mut Reading) -> Result<Self, Invalid> {
-        let template = reading.decode(&["spec"], &mut body.clone())?;
-        Ok(Self { ignored: reading.ignored.clone(), ..template })
+    fn read(body: &Value, decoder: &mut Decoder) -> Result<Self, Invalid> {
+        let template = decoder.decode(&["spec"], &mut body.clone())?;
+        Ok(Self { ignored: decoder.ignored.clone(), ..template })
     }
 }
 
 #[derive(Debug, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
-struct Locator {
+struct ValueLocation {
     #[serde(rename = "location")]
     _location: Location,
     #[serde(rename = "identifier")]
@@ -73,9 +75,9 @@ enum Location {
 }
 
 spec! {
-    /// A vendor's API, with the credential for it and the paths that may be used.
+    /// An LLM vendor's API, with the credential for it and the paths that clients may use.
     LlmProvider, "llmproviders", 253 {
-        /// A built-in template, or an LlmProviderTemplate in this namespace.
+        /// The name of a built-in template, or of an LlmProviderTemplate in this namespace.
         pub template: ObjectName,
         pub context: Option<ApiContext>,
         pub vhost: Option<String>,
@@ -87,7 +89,7 @@ spec! {
         pub global_policies: Vec<Policy>,
         #[serde(default)]
         pub operation_policies: Vec<PathPolicy>,
-        /// The earlier name of `operationPolicies`.
+        /// The older name of `operationPolicies`.
         #[serde(default)]
         pub policies: Vec<PathPolicy>,
         #[serde(default)]
@@ -117,22 +119,22 @@ pub(crate) enum AccessMode {
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub(crate) struct Exception {
     pub path: ApiPath,
-    pub methods: Verbs,
+    pub methods: ApiMethods,
 }
 
-/// Methods, or `*` alone for all but HEAD.
+/// A list of HTTP methods. `*` alone means all methods except HEAD.
 #[derive(Debug, Deserialize)]
 #[serde(try_from = "Vec<String>")]
-pub(crate) struct Verbs(pub Vec<Word>);
+pub(crate) struct ApiMethods(pub Vec<StaticStr>);
 
-/// An alias, so that serde does not try to borrow it from the input.
-type Word = &'static str;
+/// An alias that keeps serde's derive from trying to borrow the string from the input.
+type StaticStr = &'static str;
 
-impl Verbs {
+impl ApiMethods {
     pub const ALL: [&str; 6] = ["GET", "POST", "PUT", "PATCH", "DELETE", "OPTIONS"];
 }
 
-impl TryFrom<Vec<String>> for Verbs {
+impl TryFrom<Vec<String>> for ApiMethods {
     type Error = String;
 
     fn try_from(names: Vec<String>) -> Result<Self, String> {
@@ -141,7 +143,7 @@ impl TryFrom<Vec<String>> for Verbs {
             true => Ok(Self(Self::ALL.into())),
             false => names
                 .into_iter()
-                .map(|it| Ok(super::Verb::try_from(it)?.0))
+                .map(|it| Ok(super::ApiMethod::try_from(it)?.0))
                 .collect::<Result<_, _>>()
                 .map(Self),
         }
@@ -149,9 +151,10 @@ impl TryFrom<Vec<String>> for Verbs {
 }
 
 #[cfg(test)]
-crate::resource::schema::described!(Verbs, { "type": "array", "items": { "type": "string" } });
+crate::resource::schema::described!(ApiMethods, { "type": "array", "items": { "type": "string" } });
 
-/// A policy for some paths. Of those that fit a request, the most specific gives the parameters.
+/// A policy for specific paths. If several paths match a request, the parameters of the most
+/// specific one apply.
 #[derive(Debug, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
@@ -169,25 +172,26 @@ pub(crate) struct PathPolicy {
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub(crate) struct PolicyPath {
     pub path: ApiPath,
-    pub methods: Verbs,
+    pub methods: ApiMethods,
     #[serde(default)]
     pub params: Map<String, Value>,
 }
 
 spec! {
-    /// An application's own front for an LlmProvider, whose rules and policies stay in force.
+    /// An application's own endpoint in front of an LlmProvider. The provider's access rules and
+    /// policies still apply.
     LlmProxy, "llmproxies", 253 {
         pub context: Option<ApiContext>,
         pub vhost: Option<String>,
         pub provider: ProviderRef,
-        /// Not supported: no policy can choose one.
+        /// Not supported, because no supported policy can choose between providers.
         #[serde(default)]
         pub additional_providers: Vec<Value>,
         #[serde(default)]
         pub global_policies: Vec<Policy>,
         #[serde(default)]
         pub operation_policies: Vec<PathPolicy>,
-        /// The earlier name of `operationPolicies`.
+        /// The older name of `operationPolicies`.
         #[serde(default)]
         pub policies: Vec<PathPolicy>,
         #[serde(default)]
@@ -201,6 +205,6 @@ spec! {
 pub(crate) struct ProviderRef {
     /// The name of an LlmProvider in this namespace.
     pub id: ObjectName,
-    /// What the provider's own policies are shown.
+    /// The credential to present to the provider's own policies.
     pub auth: Option<UpstreamAuth>,
 }

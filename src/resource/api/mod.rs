@@ -1,7 +1,10 @@
-//! The API management kinds. Manifests for the WSO2 API Platform gateway load as these.
+//! The API management kinds. Manifests for the WSO2 API Platform gateway are decoded as these.
 //!
-//! Any string in their `spec` may be a template, which only a transformer can expand. So an
-//! [`Api`] keeps its `spec` as JSON, checked as far as that is possible without expanding it.
+//! [`rest`] and [`llm`] define the kinds that serve requests, [`field`] the types that they share,
+//! and [`policies`] the parameters of their inline policies. [`key`] has ApiKey and ManagedSecret.
+//!
+//! Any string in an API's `spec` may be a template, which only a transformer can expand. So an
+//! [`Api`] keeps its `spec` as JSON, validated as far as is possible without expanding templates.
 
 mod field;
 mod key;
@@ -19,16 +22,16 @@ use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::Value;
 
 use super::{
-    Descriptor, Invalid, Key, Kind, Name, Object, Reading, Resource, best_effort,
-    best_effort::is_near,
+    Decoder, Descriptor, Invalid, Key, Kind, Name, Object, Resource, best_effort,
+    best_effort::is_same_or_misspelt,
     chancery,
     gateway_api::{Gateway, ParentRef},
 };
 
 pub(crate) const WSO2_GROUP: &str = "gateway.api-platform.wso2.com";
 
-/// The kinds that serve requests.
-pub(crate) const SERVING: [Kind; 5] = [
+/// The API kinds that serve requests.
+pub(crate) const API_KINDS: [Kind; 5] = [
     Api::<RestApi>::KIND,
     Api::<LlmProvider>::KIND,
     Api::<LlmProxy>::KIND,
@@ -36,14 +39,14 @@ pub(crate) const SERVING: [Kind; 5] = [
     Api::<WebSubApi>::KIND,
 ];
 
-/// Our version and kind for one of WSO2's.
+/// Maps a version and a kind in WSO2's API group to Chancery's.
 pub(super) fn from_wso2<'k>(
     version: &str,
     kind: &'k str,
 ) -> Result<(&'static str, &'k str), Invalid> {
     let kind = if kind == "Secret" { ManagedSecret::KIND.name } else { kind };
     let mut known =
-        SERVING.into_iter().chain([LlmProviderTemplate::KIND, ApiKey::KIND, ManagedSecret::KIND]);
+        API_KINDS.into_iter().chain([LlmProviderTemplate::KIND, ApiKey::KIND, ManagedSecret::KIND]);
     if !known.any(|it| it.name == kind) {
         return Err(Invalid::at(&["kind"], format!("the kind {kind:?} is not supported")));
     }
@@ -56,7 +59,7 @@ pub(super) fn from_wso2<'k>(
     }
 }
 
-/// The Gateway of an API that names none.
+/// The Gateway that serves an API without `parentRefs`.
 pub(crate) fn default_gateway() -> Key {
     Key::new(Gateway::KIND, &"default".into(), &"default".into())
 }
@@ -73,7 +76,8 @@ pub(crate) trait Spec: DeserializeOwned + Debug + Send + Sync + 'static {
     fn parents(&self) -> &[ParentRef];
 }
 
-/// Declares a [`Spec`], with the fields that they all have.
+/// Declares a struct that implements [`Spec`], adding the fields that all API kinds have.
+/// `$longest` is the maximum length of `displayName`.
 macro_rules! spec {
     ($(#[$meta:meta])* $name:ident, $plural:literal, $longest:literal { $($fields:tt)* }) => {
         $(#[$meta])*
@@ -84,10 +88,10 @@ macro_rules! spec {
             #[serde(rename = "displayName")]
             _display_name: DisplayName<$longest>,
             version: ApiVersion,
-            /// `undeployed` keeps the object and its keys, and serves nothing.
+            /// With `undeployed`, the API is not served, but the object and its API keys are kept.
             #[serde(default)]
             deployment_state: DeploymentState,
-            /// The default is the Gateway `default/default`.
+            /// The Gateways that serve the API. The default is the Gateway `default/default`.
             #[serde(default)]
             parent_refs: List<$crate::resource::gateway_api::ParentRef, 0, 32>,
             $($fields)*
@@ -114,21 +118,24 @@ macro_rules! spec {
 }
 use spec;
 
+/// An API of the kind `S`, whose templates are not yet expanded.
 #[derive(Debug, Deserialize)]
 #[serde(bound = "", from = "Value")]
 pub(crate) struct Api<S> {
+    /// The `spec`, as JSON.
     pub raw: Value,
-    pub reading: Reading,
+    /// The decoder's state, so that the expanded `spec` is decoded with the same leniency.
+    pub decoder: Decoder,
     spec: PhantomData<S>,
 }
 
 impl<S> From<Value> for Api<S> {
     fn from(raw: Value) -> Self {
-        Self { raw, reading: Reading::default(), spec: PhantomData }
+        Self { raw, decoder: Decoder::default(), spec: PhantomData }
     }
 }
 
-/// Whether a part of a `spec` stands for something else.
+/// Whether `value` contains a `{{ }}` template or a `valueFrom` reference, at any depth.
 pub(crate) fn is_templated(value: &Value) -> bool {
     match value {
         Value::String(text) => text.contains("{{"),
@@ -140,14 +147,16 @@ pub(crate) fn is_templated(value: &Value) -> bool {
     }
 }
 
-/// The key under which the APIs with this context are filed; with `None`, those with a template.
+/// The key under which the APIs with this `context` (base path) are indexed. `None` gives the key
+/// of the APIs whose context is a template.
 pub(crate) fn context_key(context: Option<&str>) -> Key {
     Key::cluster_scoped(Kind::new(chancery::GROUP, "Context"), &Name::from(context.unwrap_or("?")))
 }
 
 impl<S: Spec> Api<S> {
-    /// Where it has policies and access rules, or fields that may be misspellings of those.
-    pub fn guards(&self) -> Vec<(String, &Value)> {
+    /// The fields that hold policies or access rules, or may be misspellings of such fields, each
+    /// with its path in the `spec`.
+    pub fn guard_fields(&self) -> Vec<(String, &Value)> {
         fn find<'v>(place: String, value: &'v Value, found: &mut Vec<(String, &'v Value)>) {
             for (name, value) in value.as_object().into_iter().flatten() {
                 let words = [
@@ -158,7 +167,7 @@ impl<S: Spec> Api<S> {
                     "accessControl",
                     "provider",
                 ];
-                match words.iter().any(|it| is_near(name, it))
+                match words.iter().any(|it| is_same_or_misspelt(name, it))
                     || name.to_lowercase().contains("polic")
                 {
                     true => found.push((format!("{place}/{name}"), value)),
@@ -178,20 +187,21 @@ impl<S: Spec> Api<S> {
         found
     }
 
-    /// With `$version` filled in, and no trailing slash.
+    /// The API's context (base path), with `$version` substituted and no trailing slash. `None` if
+    /// the context is a template.
     pub fn context(&self) -> Option<String> {
-        let mut written = best_effort::field(&self.raw, "context");
-        if written.is_null() {
-            // No other field of a valid API is a path.
+        let mut raw = best_effort::field(&self.raw, "context");
+        if raw.is_null() {
+            // `context` may be misnamed. In a valid API, no other top-level field is a path.
             let mut fields = self.raw.as_object().into_iter().flatten();
             let is_path = |(name, it): &(&String, &Value)| {
                 !["displayName", "version"].contains(&name.as_str())
                     && it.as_str().is_some_and(|it| it.starts_with('/'))
             };
-            written = fields.find(is_path).map_or(written, |(_, it)| it);
+            raw = fields.find(is_path).map_or(raw, |(_, it)| it);
         }
         let [context, version] =
-            [written, best_effort::field(&self.raw, "version")].map(best_effort::as_text);
+            [raw, best_effort::field(&self.raw, "version")].map(best_effort::as_text);
         let context = context.as_str().unwrap_or("/");
         let context = match version.as_str() {
             Some(version) => context.replace("$version", version),
@@ -199,7 +209,7 @@ impl<S: Spec> Api<S> {
                 context.split_inclusive('/').take_while(|it| !it.contains("$version")).collect()
             }
         };
-        (!is_templated(written) && !context.contains("{{"))
+        (!is_templated(raw) && !context.contains("{{"))
             .then(|| context.trim_end_matches('/').into())
     }
 }
@@ -209,22 +219,23 @@ impl<S: Spec> Resource for Api<S> {
     const VERSIONS: &'static [&'static str] = chancery::VERSIONS;
     const DESCRIPTOR: Descriptor = S::DESCRIPTOR;
 
-    fn read(body: &Value, reading: &mut Reading) -> Result<Self, Invalid> {
+    fn read(body: &Value, decoder: &mut Decoder) -> Result<Self, Invalid> {
         let mut raw = body.clone();
-        if let Err(invalid) = reading.decode::<S>(&["spec"], &mut raw) {
+        if let Err(invalid) = decoder.decode::<S>(&["spec"], &mut raw) {
             let is_unknown = invalid.cause.starts_with("unknown field")
                 || invalid.cause.starts_with("missing field");
-            // The rest is checked once it is expanded.
+            // An error in a templated value is tolerated: the `spec` is validated again after the
+            // templates are expanded.
             if is_unknown
                 || !Invalid::find(&invalid.path[1..], &mut raw).is_some_and(|it| is_templated(it))
             {
                 return Err(invalid);
             }
         }
-        Ok(Self { raw, reading: reading.clone(), spec: PhantomData })
+        Ok(Self { raw, decoder: decoder.clone(), spec: PhantomData })
     }
 
-    fn filed_under(api: Object<'_, Self>) -> Vec<Key> {
+    fn index_keys(api: Object<'_, Self>) -> Vec<Key> {
         let has_parents = super::best_effort::items(&api.spec.raw, "parentRefs").next().is_some();
         [context_key(api.spec.context().as_deref())]
             .into_iter()
@@ -232,7 +243,7 @@ impl<S: Spec> Resource for Api<S> {
             .collect()
     }
 
-    fn salvage(body: &Value) -> Option<Self> {
+    fn decode_best_effort(body: &Value) -> Option<Self> {
         Some(body.clone().into())
     }
 }

@@ -1,12 +1,13 @@
-//! The parameters of the policies that the API kinds name. An unknown one is always refused.
+//! The `params` of the policies that an API can list, with one type for each policy: for example,
+//! [`JwtAuth`] for `jwt-auth`. An unknown parameter is always an error.
 
 use std::collections::BTreeMap;
 
 use serde::Deserialize;
 
-use super::{Credential, Loose, Span, UpstreamName, Verb};
+use super::{ApiDuration, ApiMethod, Credential, MaybeQuoted, UpstreamName};
 use crate::resource::{
-    chancery::{Claim, Needed},
+    chancery::{Claim, TokenRequirements},
     field::*,
     gateway_api::{Header, Scheme},
 };
@@ -16,13 +17,13 @@ use crate::resource::{
 pub(crate) struct ApiKeyAuth {
     pub key: Option<HeaderName>,
     #[serde(rename = "in")]
-    _place: Option<KeyPlace>,
+    _place: Option<ApiKeyLocation>,
     pub value_prefix: String,
 }
 
 #[derive(Debug, Deserialize)]
 #[serde(rename_all = "lowercase")]
-enum KeyPlace {
+enum ApiKeyLocation {
     Header,
 }
 
@@ -31,14 +32,14 @@ enum KeyPlace {
 pub(crate) struct JwtAuth {
     pub issuers: Vec<String>,
     pub audiences: List<Text<1, 1024>, 0, 16>,
-    pub scopes: Option<Needed<Text<1, 256>>>,
-    pub claims: Option<Needed<Claim>>,
+    pub scopes: Option<TokenRequirements<Text<1, 256>>>,
+    pub claims: Option<TokenRequirements<Claim>>,
     pub required_scopes: List<Text<1, 256>, 0, 32>,
     pub required_claims: BTreeMap<String, Text<0, 1024>>,
     pub header_name: Option<HeaderName>,
     pub auth_header_prefix: Option<String>,
     pub claim_mappings: BTreeMap<String, HeaderName>,
-    pub forward_token: Option<Loose<bool>>,
+    pub forward_token: Option<MaybeQuoted<bool>>,
 }
 
 #[derive(Debug, Deserialize)]
@@ -48,7 +49,7 @@ pub(crate) struct BasicAuth {
     pub password: Credential,
     pub realm: Option<Text<1, 256>>,
     #[serde(default)]
-    pub allow_unauthenticated: Loose<bool>,
+    pub allow_unauthenticated: MaybeQuoted<bool>,
 }
 
 #[derive(Debug, Deserialize)]
@@ -60,8 +61,8 @@ pub(crate) struct BasicRatelimit {
 #[derive(Debug, Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub(crate) struct Limit {
-    pub requests: Loose<std::num::NonZeroU32>,
-    pub duration: Span,
+    pub requests: MaybeQuoted<std::num::NonZeroU32>,
+    pub duration: ApiDuration,
 }
 
 #[derive(Debug, Deserialize)]
@@ -74,13 +75,14 @@ pub(crate) struct Cors {
     #[serde(default)]
     pub exposed_headers: List<HeaderName, 0, 64>,
     #[serde(default)]
-    pub allow_credentials: Loose<bool>,
-    pub max_age: Option<Loose<u32>>,
+    pub allow_credentials: MaybeQuoted<bool>,
+    pub max_age: Option<MaybeQuoted<u32>>,
     #[serde(default)]
-    pub forward_preflight: Loose<bool>,
+    pub forward_preflight: MaybeQuoted<bool>,
 }
 
-/// The parameters of `set-headers` or `remove-headers`, as `H` says.
+/// The parameters of `set-headers` or `remove-headers`. `H` is a [`Header`] to set, or a
+/// [`NamedHeader`] to remove.
 #[derive(Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct HeaderPolicy<H> {
@@ -97,7 +99,7 @@ pub(crate) struct Headers<H> {
 
 #[derive(Debug, Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
-pub(crate) struct Named {
+pub(crate) struct NamedHeader {
     pub name: HeaderName,
 }
 
@@ -120,7 +122,7 @@ pub(crate) struct HostRewrite {
 pub(crate) struct RequestRewrite {
     pub path_rewrite: Option<PathRewrite>,
     pub query_rewrite: Option<QueryRewrite>,
-    pub method_rewrite: Option<Verb>,
+    pub method_rewrite: Option<ApiMethod>,
 }
 
 #[derive(Debug, Deserialize)]
@@ -165,7 +167,7 @@ pub(crate) enum QueryAction {
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase", deny_unknown_fields)]
 pub(crate) struct Respond {
-    pub status_code: Option<Loose<u16>>,
+    pub status_code: Option<MaybeQuoted<u16>>,
     pub body: String,
     pub headers: List<Header, 0, 16>,
 }
@@ -175,9 +177,9 @@ pub(crate) struct Respond {
 pub(crate) struct Redirect {
     pub scheme: Option<Scheme>,
     pub hostname: Option<Subdomain>,
-    pub port: Option<Loose<std::num::NonZeroU16>>,
+    pub port: Option<MaybeQuoted<std::num::NonZeroU16>>,
     pub path: Option<RedirectPath>,
-    pub status_code: Option<Loose<u16>>,
+    pub status_code: Option<MaybeQuoted<u16>>,
 }
 
 #[derive(Debug, Deserialize)]

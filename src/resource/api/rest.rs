@@ -1,4 +1,4 @@
-//! RestApi, Mcp and WebSubApi.
+//! The API kinds other than the LLM ones: [`RestApi`], [`Mcp`] and [`WebSubApi`].
 
 use std::collections::BTreeMap;
 
@@ -9,19 +9,19 @@ use super::{field::*, spec};
 use crate::resource::{field::*, gateway_api::MatchType};
 
 spec! {
-    /// An HTTP API, as operations and policies.
+    /// An HTTP API, defined by its operations and policies.
     RestApi, "restapis", 100 {
         pub context: ApiContext,
         pub upstream: Upstreams,
         #[serde(default)]
         pub upstream_definitions: Vec<UpstreamDefinition>,
         pub vhosts: Option<Vhosts>,
-        /// For every operation, before its own.
+        /// Policies that apply to every operation, before the operation's own policies.
         #[serde(default)]
         pub policies: Vec<Policy>,
         #[serde(default)]
         pub resilience: Resilience,
-        /// These have no effect.
+        /// Accepted for compatibility with WSO2. It has no effect.
         #[serde(default)]
         pub subscription_plans: Vec<String>,
         pub operations: List<Operation, 1, 2048>,
@@ -33,7 +33,7 @@ spec! {
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub(crate) struct Upstreams {
     pub main: Upstream,
-    /// For the requests to the sandbox host.
+    /// The upstream for requests to the sandbox hostname.
     pub sandbox: Option<Upstream>,
 }
 
@@ -41,21 +41,21 @@ pub(crate) struct Upstreams {
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub(crate) struct Vhosts {
-    /// Hostnames, joined by `;`. The default is any.
+    /// The API's hostnames, separated by `;`. The default is any hostname.
     pub main: String,
-    /// The default is any that starts with `sandbox-`.
+    /// The sandbox hostname. The default is any hostname that starts with `sandbox-`.
     pub sandbox: Option<String>,
 }
 
-/// Either `method` and `path`, or `match`.
+/// An operation of the API. Set either `method` and `path`, or `match`.
 #[derive(Debug, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(remote = "Self", rename_all = "camelCase", deny_unknown_fields)]
 pub(crate) struct Operation {
-    pub method: Option<Verb>,
+    pub method: Option<ApiMethod>,
     pub path: Option<ApiPath>,
     #[serde(rename = "match")]
-    pub wanted: Option<OperationMatch>,
+    pub request_match: Option<OperationMatch>,
     #[serde(default)]
     pub policies: Vec<Policy>,
     #[serde(default)]
@@ -67,20 +67,21 @@ checked!(Operation);
 impl Operation {
     fn check(&self) -> Result<(), String> {
         require(
-            self.wanted.is_some() || (self.method.is_some() && self.path.is_some()),
+            self.request_match.is_some() || (self.method.is_some() && self.path.is_some()),
             || "either method and path, or match, must be given",
         )
     }
 }
 
+/// An HTTP method, in upper case. It may be written in any case.
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
 #[serde(try_from = "String")]
-pub(crate) struct Verb(pub Word);
+pub(crate) struct ApiMethod(pub StaticStr);
 
-/// An alias, so that serde does not try to borrow it from the input.
-type Word = &'static str;
+/// An alias that keeps serde's derive from trying to borrow the string from the input.
+type StaticStr = &'static str;
 
-impl TryFrom<String> for Verb {
+impl TryFrom<String> for ApiMethod {
     type Error = String;
 
     fn try_from(text: String) -> Result<Self, String> {
@@ -91,13 +92,13 @@ impl TryFrom<String> for Verb {
 }
 
 #[cfg(test)]
-crate::resource::schema::described!(Verb, { "type": "string" });
+crate::resource::schema::described!(ApiMethod, { "type": "string" });
 
 #[derive(Debug, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub(crate) struct OperationMatch {
-    pub method: Verb,
+    pub method: ApiMethod,
     pub path: OperationPath,
     #[serde(default)]
     pub headers: List<OperationHeader, 0, 16>,
@@ -131,7 +132,7 @@ pub(crate) struct OperationHeader {
 }
 
 spec! {
-    /// A Model Context Protocol server, at `CONTEXT/mcp`.
+    /// A Model Context Protocol server, served at the path `CONTEXT/mcp`.
     Mcp, "mcps", 253 {
         pub context: Option<ApiContext>,
         pub vhost: Option<String>,
@@ -144,7 +145,8 @@ spec! {
         pub policies: Vec<Policy>,
         #[serde(default)]
         pub resilience: Resilience,
-        /// For catalogues. It has no effect on requests, and nor have `resources` and `prompts`.
+        /// Metadata for API catalogues. Like `resources` and `prompts`, it has no effect on
+        /// requests.
         #[serde(default, rename = "tools")]
         _tools: Vec<Value>,
         #[serde(default, rename = "resources")]
@@ -164,30 +166,31 @@ enum McpVersion {
 }
 
 spec! {
-    /// Channels of a WebSub hub, which the Gateway's parameters name.
+    /// Channels on the WebSub hub that `apis.webSubHub` in the Gateway's parameters specifies.
     WebSubApi, "websubapis", 100 {
         pub context: ApiContext,
         pub vhosts: Option<Vhosts>,
         #[serde(default)]
-        pub channels: BTreeMap<String, Hooks>,
+        pub channels: BTreeMap<String, ChannelPolicies>,
         #[serde(default)]
-        pub all_channels: Hooks,
+        pub all_channels: ChannelPolicies,
     }
 }
 
+/// The policies for each event of a WebSub channel.
 #[derive(Debug, Default, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields)]
-pub(crate) struct Hooks {
-    pub on_subscription: Hook,
-    pub on_unsubscription: Hook,
-    pub on_message_received: Hook,
-    pub on_message_delivery: Hook,
+pub(crate) struct ChannelPolicies {
+    pub on_subscription: EventPolicies,
+    pub on_unsubscription: EventPolicies,
+    pub on_message_received: EventPolicies,
+    pub on_message_delivery: EventPolicies,
 }
 
 #[derive(Debug, Default, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default, rename_all = "camelCase", deny_unknown_fields)]
-pub(crate) struct Hook {
+pub(crate) struct EventPolicies {
     pub policies: Vec<Policy>,
 }

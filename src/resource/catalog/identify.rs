@@ -1,30 +1,36 @@
-//! Which object a document is.
+//! Determines a document's kind, version and [`Key`].
+//!
+//! [`Catalog::identify`] maps WSO2's and Datum's API groups to Chancery's, and distinguishes a kind
+//! that belongs to another controller from a misspelling of a supported kind.
 
 use serde_json::Value;
 
 use super::{Catalog, KnownKind, OUR_GROUPS};
 use crate::resource::{
-    Invalid, Key, Kind, Name, Reading, Resource, api, best_effort, chancery, decode, edge,
-    field::{DnsLabel, Handle, Subdomain},
+    Decoder, Invalid, Key, Kind, Name, Resource, api, best_effort, chancery, decode, edge,
+    field::{ApiObjectName, DnsLabel, Subdomain},
     kubernetes,
 };
 
+/// A document whose kind is registered and whose name is valid.
 pub(super) struct Identified<'c> {
     pub known: &'c KnownKind,
     pub key: Key,
     pub version: String,
-    pub reading: Reading,
+    pub decoder: Decoder,
 }
 
+/// Why a document could not be identified.
 pub(super) enum Unidentified {
-    /// An object of this kind, which is none of ours.
+    /// The document has this kind, which Chancery does not handle.
     Foreign(String),
-    Mistake(Invalid),
+    /// The document's `apiVersion`, `kind`, name or namespace is invalid.
+    Invalid(Invalid),
 }
 
 impl From<Invalid> for Unidentified {
     fn from(invalid: Invalid) -> Self {
-        Self::Mistake(invalid)
+        Self::Invalid(invalid)
     }
 }
 
@@ -37,7 +43,7 @@ impl Catalog {
         }
         let (api_version, kind) = (text(document, "apiVersion")?, text(document, "kind")?);
         let (group, version) = api_version.rsplit_once('/').unwrap_or(("", api_version));
-        let reading = Reading { is_lenient: group == api::WSO2_GROUP, ..Reading::default() };
+        let decoder = Decoder { is_lenient: group == api::WSO2_GROUP, ..Decoder::default() };
         let (group, version, kind) = match group {
             api::WSO2_GROUP => api::from_wso2(version, kind)
                 .map(|(version, kind)| (chancery::GROUP, version, kind))?,
@@ -49,10 +55,11 @@ impl Catalog {
             return Err(Unidentified::Foreign(kind.into()));
         };
         let key = key(known.kind, known.namespaced, document)?;
-        Ok(Identified { known, key, version: version.into(), reading })
+        Ok(Identified { known, key, version: version.into(), decoder })
     }
 
-    /// Tells a kind that is none of our business from a misspelling of one that is.
+    /// Succeeds if an unregistered kind belongs to another controller. Fails if it looks like a
+    /// misspelling of a registered kind, or is in a group in which every kind should be known.
     fn check_foreign(&self, group: &str, kind: &str) -> Result<(), Invalid> {
         let near =
             |a: &str, b: &str| strsim::osa_distance(&a.to_lowercase(), &b.to_lowercase()) <= 2;
@@ -96,10 +103,10 @@ fn key(kind: Kind, namespaced: bool, document: &Value) -> Result<Key, Invalid> {
     let (metadata, path) = (&document["metadata"], ["metadata", "name"]);
     let name = metadata.get("name").ok_or_else(|| Invalid::at(&path, "is required"))?;
     let name: Name = match kind {
-        // Its name starts with its signer's, which holds colons.
+        // A ClusterTrustBundle's name starts with its signer's name, which contains colons.
         kubernetes::ClusterTrustBundle::KIND => decode(&path, name)?,
         api::Api::<api::RestApi>::KIND | api::ManagedSecret::KIND => {
-            decode::<Handle>(&path, name)?.0
+            decode::<ApiObjectName>(&path, name)?.0
         }
         _ => decode::<Subdomain>(&path, name)?.0,
     };
@@ -111,7 +118,8 @@ fn key(kind: Kind, namespaced: bool, document: &Value) -> Result<Key, Invalid> {
     Ok(Key::new(kind, &namespace, &name))
 }
 
-/// If it is misspelt or out of place, that makes the object invalid, and yet says whose it is.
+/// Finds the document's namespace, even if the field is misspelt or misplaced. That mistake makes
+/// the object invalid, but the value still says which namespace the object was meant for.
 pub(super) fn namespace(document: &Value) -> Option<&Value> {
     let places = [best_effort::field(document, "metadata"), document];
     places.into_iter().map(|it| best_effort::field(it, "namespace")).find(|it| !it.is_null())

@@ -1,4 +1,7 @@
-//! What stands in for a document that is no object of ours, and may have been meant as a guard.
+//! Placeholder entries for documents that cannot be identified, but may have been meant as guards.
+//!
+//! A typo in `kind` or `apiVersion` must not leave requests unguarded. [`Catalog::placeholder`]
+//! returns an entry that makes them fail closed.
 
 use std::sync::Arc;
 
@@ -8,17 +11,18 @@ use super::{Catalog, Identified, KnownKind, identify, read};
 use crate::{
     names,
     resource::{
-        Entry, Invalid, Key, Kind, Name, Origin, Problem, Reading, Resource, Role, best_effort,
-        best_effort::{field, is_near},
+        Decoder, Entry, Invalid, Key, Kind, Name, Origin, Problem, Resource, Role, best_effort,
+        best_effort::{field, is_same_or_misspelt},
         gateway_api::BackendTlsPolicy,
-        targets::{Objects, Targets, UnknownPolicy},
+        targets::{TargetObjects, Targets, UnknownPolicy},
     },
 };
 
 impl Catalog {
-    /// A policy that closes its targets, or else an invalid route, API or Gateway of the kind
-    /// that was likely meant, which closes what it guards.
-    pub(super) fn stand_in(
+    /// Returns an [`UnknownPolicy`] that closes the document's targets. If the document is not a
+    /// policy, returns an invalid route, API or Gateway of the kind that was probably meant, which
+    /// closes the requests that it would have guarded.
+    pub(super) fn placeholder(
         &self,
         document: Value,
         origin: Origin,
@@ -27,29 +31,30 @@ impl Catalog {
         if let Some(policy) = self.unknown_policy(&document, &origin, Some(invalid)) {
             return Some(policy);
         }
-        let known = self.nearest(field(&document, "kind").as_str()?)?;
-        known.descriptor.role.exposes().then_some(())?;
+        let known = self.closest_kind(field(&document, "kind").as_str()?)?;
+        known.descriptor.role.exposes_backends().then_some(())?;
         let key = key(known.kind, &document, "");
         let identified = Identified {
             known,
             key,
             version: known.versions[0].into(),
-            reading: Reading::default(),
+            decoder: Decoder::default(),
         };
-        let fault = Some(Arc::new(Problem::error(origin.clone(), invalid.to_string())));
-        Some(Entry { fault, ..read(identified, document, origin).0 })
+        let error = Some(Arc::new(Problem::error(origin.clone(), invalid.to_string())));
+        Some(Entry { error, ..read(identified, document, origin).0 })
     }
 
-    /// The kind that `written` is, or is most likely a misspelling of. A guard wins a tie.
-    fn nearest(&self, written: &str) -> Option<&KnownKind> {
-        self.kinds().filter(|it| is_near(written, it.kind.name)).min_by_key(|it| {
-            let distance =
-                strsim::osa_distance(&written.to_lowercase(), &it.kind.name.to_lowercase());
+    /// The registered kind whose name is closest to `raw`, allowing for typos. In a tie, a kind
+    /// that can be a guard wins.
+    fn closest_kind(&self, raw: &str) -> Option<&KnownKind> {
+        self.kinds().filter(|it| is_same_or_misspelt(raw, it.kind.name)).min_by_key(|it| {
+            let distance = strsim::osa_distance(&raw.to_lowercase(), &it.kind.name.to_lowercase());
             (distance, it.descriptor.role != Role::Guard)
         })
     }
 
-    /// Unset unless the document has targets that we serve, and can be a guard.
+    /// Returns an [`UnknownPolicy`] if the document may be a guard and targets a kind that
+    /// Chancery serves.
     pub(super) fn unknown_policy(
         &self,
         document: &Value,
@@ -57,18 +62,18 @@ impl Catalog {
         invalid: Option<&Invalid>,
     ) -> Option<Entry> {
         let kind = field(document, "kind").as_str().unwrap_or_default();
-        self.nearest(kind).is_none_or(|it| it.descriptor.role != Role::Policy).then_some(())?;
-        let spec = best_effort::spec_with_strays(&Value::Null, document.as_object()?);
+        self.closest_kind(kind).is_none_or(|it| it.descriptor.role != Role::Policy).then_some(())?;
+        let spec = best_effort::spec_with_misplaced_fields(&Value::Null, document.as_object()?);
         let (targets, may_demand_tls) =
-            (Targets::read(&spec, false), is_near(kind, BackendTlsPolicy::KIND.name));
-        // Other kinds, such as an autoscaler, have fields that start with `target` too.
-        let mut aimed = targets
+            (Targets::read(&spec, false), is_same_or_misspelt(kind, BackendTlsPolicy::KIND.name));
+        // Other kinds, such as autoscalers, also have fields whose names start with `target`.
+        let mut readable_targets = targets
             .all
             .iter()
-            .filter(|it| !it.kind.is_empty() && it.objects != Objects::Unreadable);
-        let is_for_us = aimed.any(|target| {
-            let mut served = self.kinds().filter(|it| it.descriptor.role.exposes());
-            may_demand_tls || served.any(|it| target.is_near(it.kind))
+            .filter(|it| !it.kind.is_empty() && it.objects != TargetObjects::Unreadable);
+        let is_for_us = readable_targets.any(|target| {
+            let mut served = self.kinds().filter(|it| it.descriptor.role.exposes_backends());
+            may_demand_tls || served.any(|it| target.may_mean(it.kind))
         });
         is_for_us.then_some(())?;
         let version = document["apiVersion"].as_str().unwrap_or_default();
@@ -80,16 +85,17 @@ impl Catalog {
         Some(Entry {
             version: UnknownPolicy::VERSIONS[0],
             digest: xxhash_rust::xxh3::xxh3_128(document.to_string().as_bytes()),
-            filed_under: targets.filings(&key.namespace).collect(),
+            index_keys: targets.index_keys(&key.namespace).collect(),
             targets: Some(Arc::new(targets)),
             spec: Some(Arc::new(UnknownPolicy { cause })),
-            sound: true,
+            has_valid_spec: true,
             ..Entry::blank(key, origin.clone())
         })
     }
 }
 
-/// With the name and the namespace as they were written, valid or not.
+/// Builds a key from the document's name and namespace, whether or not they are valid. A document
+/// without a name is named by its hash.
 fn key(kind: Kind, document: &Value, prefix: &str) -> Key {
     let text = |name| field(field(document, "metadata"), name).as_str().filter(|it| !it.is_empty());
     let name =

@@ -1,4 +1,4 @@
-//! Backend.
+//! The [`Backend`] kind: a static list of endpoints that routes can reference instead of a Service.
 
 use std::net::IpAddr;
 
@@ -6,13 +6,13 @@ use serde::Deserialize;
 
 use crate::resource::{Descriptor, Kind, Resource, Section, field::*, with_crd};
 
-/// A backend that is a plain list of addresses.
+/// A backend that is a static list of IP addresses or DNS names.
 #[derive(Debug, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub(crate) struct Backend {
     pub endpoints: List<Endpoint, 1, 256>,
-    /// What the endpoints speak beside HTTP/1.1.
+    /// The protocols that the endpoints support in addition to HTTP/1.1.
     #[serde(default)]
     pub app_protocols: List<AppProtocol, 0, 3>,
 }
@@ -39,7 +39,7 @@ pub(crate) enum Endpoint {
         address: IpAddr,
         port: Port,
     },
-    /// A name that the proxies resolve.
+    /// A DNS name that the proxies resolve.
     Fqdn {
         hostname: Subdomain,
         port: Port,

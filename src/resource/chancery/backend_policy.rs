@@ -1,4 +1,5 @@
-//! BackendPolicy.
+//! The [`BackendPolicy`] kind: load balancing, health checks, outlier detection and circuit
+//! breakers for a backend's Envoy cluster.
 
 use serde::Deserialize;
 
@@ -6,15 +7,17 @@ use crate::resource::{
     Descriptor, Kind, Resource, field::*, gateway_api::TargetRef, targets::TargetSelector, with_crd,
 };
 
-/// How proxies treat the endpoints of backends. Of several policies for one, the oldest applies.
+/// Configures how proxies connect to a backend's endpoints and balance load over them. If several
+/// policies target the same backend, the oldest applies.
 #[derive(Debug, Default, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(remote = "Self", rename_all = "camelCase", deny_unknown_fields)]
 pub(crate) struct BackendPolicy {
-    /// Services, Backends or XBackends. A `sectionName` is the name of a Service's port, or the number of another's.
+    /// The Services, Backends or XBackends that the policy applies to. `sectionName` is a port name
+    /// for a Service, and a port number for the other kinds.
     #[serde(default)]
     target_refs: List<TargetRef, 0, 16>,
-    /// Further targets, by their labels.
+    /// Selects additional targets by their labels.
     #[serde(default)]
     target_selectors: List<TargetSelector, 0, 16>,
     pub load_balancer: Option<LoadBalancer>,
@@ -22,7 +25,7 @@ pub(crate) struct BackendPolicy {
     pub outlier_detection: Option<OutlierDetection>,
     #[serde(default)]
     pub circuit_breakers: CircuitBreakers,
-    /// The default is 5s.
+    /// The timeout for connecting to an endpoint. The default is 5s.
     pub connect_timeout: Option<Duration>,
 }
 
@@ -46,8 +49,8 @@ impl Resource for BackendPolicy {
 #[serde(remote = "Self", rename_all = "camelCase", deny_unknown_fields)]
 pub(crate) struct LoadBalancer {
     #[serde(rename = "type")]
-    pub kind: Balancing,
-    /// What `ConsistentHash` hashes. By default, the client's address.
+    pub kind: LoadBalancerType,
+    /// The request header that `ConsistentHash` hashes. By default it hashes the client's address.
     pub header: Option<HeaderName>,
 }
 
@@ -56,7 +59,7 @@ checked!(LoadBalancer);
 impl LoadBalancer {
     fn check(&self) -> Result<(), String> {
         require(
-            self.header.is_none() || self.kind == Balancing::ConsistentHash,
+            self.header.is_none() || self.kind == LoadBalancerType::ConsistentHash,
             || "header is allowed only when type is ConsistentHash",
         )
     }
@@ -64,46 +67,48 @@ impl LoadBalancer {
 
 #[derive(Debug, Clone, Copy, PartialEq, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
-pub(crate) enum Balancing {
+pub(crate) enum LoadBalancerType {
     RoundRobin,
     LeastRequest,
     Random,
     ConsistentHash,
 }
 
-/// Each proxy asks each endpoint, and sends nothing to one that fails.
+/// Active health checks. Each proxy checks each endpoint, and sends no traffic to unhealthy ones.
 #[derive(Debug, Default, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default, rename_all = "camelCase", deny_unknown_fields)]
 pub(crate) struct HealthCheck {
-    /// It must answer a GET for this with 2xx. Without a path, it must take a connection.
+    /// The path for an HTTP GET, which must return 2xx. Without a path, the endpoint only has to
+    /// accept a connection.
     pub path: Option<UrlPath>,
-    /// The Host of that request. The default is the backend's name.
+    /// The Host header of the health check request. The default is the backend's name.
     pub host: Option<Subdomain>,
-    /// The default is 10s.
+    /// The time between checks. The default is 10s.
     pub interval: Option<Duration>,
-    /// The default is 2s.
+    /// The time to wait for a response. The default is 2s.
     pub timeout: Option<Duration>,
-    /// The default is 3.
+    /// The number of failed checks after which an endpoint is unhealthy. The default is 3.
     pub unhealthy_threshold: Option<Int<1>>,
-    /// The default is 1.
+    /// The number of successful checks after which an endpoint is healthy again. The default is 1.
     pub healthy_threshold: Option<Int<1>>,
 }
 
-/// Each proxy leaves out, for a while, an endpoint that keeps failing requests.
+/// Passive health checks. Each proxy temporarily ejects an endpoint that keeps failing requests.
 #[derive(Debug, Default, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default, rename_all = "camelCase", deny_unknown_fields)]
 pub(crate) struct OutlierDetection {
-    /// How many answers of 5xx or failed connections in a row. The default is 5.
+    /// The number of consecutive 5xx responses or connection failures after which an endpoint is
+    /// ejected. The default is 5.
     pub consecutive_errors: Option<Int<1>>,
-    /// The default is 30s. It grows each time.
+    /// How long an endpoint is ejected. The time grows with each ejection. The default is 30s.
     pub ejection_time: Option<Duration>,
-    /// The default is 50.
+    /// The maximum percentage of endpoints that can be ejected at once. The default is 50.
     pub max_ejection_percent: Option<Int<1, 100>>,
 }
 
-/// The limits of each proxy. A request over them gets 503.
+/// Limits that each proxy applies to the backend. A request that exceeds them gets a 503 response.
 #[derive(Debug, Default, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default, rename_all = "camelCase", deny_unknown_fields)]

@@ -1,87 +1,59 @@
-//! Generates our CRDs, and checks that the chart has them.
+//! Generates the CRDs of the `chancery.dev` kinds from their Rust types. It is compiled only for
+//! tests: [`the_chart_has_the_crds_of_our_types`] compares the result with the Helm chart's file.
 
-use schemars::{JsonSchema, generate::SchemaSettings};
-use serde_json::{Map, Value, json};
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::{
+    CustomResourceColumnDefinition, CustomResourceDefinition, CustomResourceDefinitionNames,
+    CustomResourceDefinitionSpec, CustomResourceDefinitionVersion, CustomResourceSubresourceStatus,
+    CustomResourceSubresources, CustomResourceValidation,
+};
+use kube::api::ObjectMeta;
+use kube_core::schema::{OptionalEnum, StructuralSchemaRewriter};
+use schemars::{JsonSchema, Schema, generate::SchemaSettings, transform::RecursiveTransform};
+use serde_json::{Value, json};
 
 use super::*;
 use crate::resource::{Descriptor, StatusShape};
 
-/// The schema of `T`, in the form that an API server takes.
+const PRESERVE_UNKNOWN_FIELDS: &str = "x-kubernetes-preserve-unknown-fields";
+
+/// The schema of `T` as a structural schema, which is the form that an API server requires.
 pub(crate) fn structural<T: JsonSchema>() -> Value {
-    let settings = SchemaSettings::openapi3().with(|it| it.inline_subschemas = true);
-    let mut schema = settings.into_generator().into_root_schema_for::<T>().to_value();
-    restructure(&mut schema);
-    schema
+    let settings = SchemaSettings::openapi3()
+        .with(|it| (it.inline_subschemas, it.meta_schema) = (true, None))
+        .with_transform(StructuralSchemaRewriter)
+        .with_transform(OptionalEnum)
+        .with_transform(RecursiveTransform(simplify));
+    settings.into_generator().into_root_schema_for::<T>().to_value()
 }
 
-fn restructure(schema: &mut Value) {
-    if *schema == true {
-        *schema = json!({});
-    }
-    let fields = schema.as_object_mut().unwrap();
-    for noise in ["$schema", "title", "nullable", "default", "format"] {
-        fields.remove(noise);
-    }
-    if fields.get("additionalProperties").is_some_and(Value::is_boolean)
-        && fields.remove("additionalProperties") == Some(true.into())
-    {
-        fields.insert("x-kubernetes-preserve-unknown-fields".into(), true.into());
+/// Removes from one level of a schema what Chancery does itself when it decodes an object.
+fn simplify(schema: &mut Schema) {
+    let Some(fields) = schema.as_object_mut() else { return };
+    // Chancery applies the defaults, and treats a field that is null as absent.
+    for keyword in ["title", "nullable", "default", "format"] {
+        fields.remove(keyword);
     }
     if let Some(Value::Array(choices)) = fields.get_mut("enum") {
         choices.retain(|it| !it.is_null());
     }
-    // An optional value: a field that is null counts as absent.
-    for wrapper in ["anyOf", "allOf"] {
-        if let Some(Value::Array(mut choices)) = fields.remove(wrapper) {
-            let inner = choices.swap_remove(0).as_object().cloned().unwrap_or_default();
-            for (key, value) in inner {
-                fields.entry(key).or_insert(value);
-            }
-            return restructure(schema);
-        }
+    if fields.get("additionalProperties") == Some(&Value::Bool(true)) {
+        fields.remove("additionalProperties");
+        fields.insert(PRESERVE_UNKNOWN_FIELDS.into(), true.into());
     }
-    // A map's keys are checked when it is read.
+    // Chancery refuses unknown fields and checks the keys of maps. A CRD can express neither.
+    if fields.get("additionalProperties") == Some(&Value::Bool(false)) {
+        fields.remove("additionalProperties");
+    }
     if let Some(Value::Object(patterns)) = fields.remove("patternProperties") {
         fields.extend(patterns.into_values().map(|it| ("additionalProperties".into(), it)));
-    }
-    if let Some(Value::Array(variants)) = fields.remove("oneOf") {
-        fields.extend(union(&variants));
     }
     if let Some(Value::String(description)) = fields.get_mut("description") {
         *description = description.replace('\n', " ");
     }
-    if !fields.contains_key("type") && !fields.contains_key("x-kubernetes-int-or-string") {
-        fields.insert("x-kubernetes-preserve-unknown-fields".into(), true.into());
+    // A branch of `oneOf` has only `required`. Any other schema without a type allows any value.
+    if ["type", "required", "x-kubernetes-int-or-string"].iter().all(|it| !fields.contains_key(*it)) {
+        fields.insert(PRESERVE_UNKNOWN_FIELDS.into(), true.into());
     }
-    for (key, inner) in fields {
-        match key.as_str() {
-            "items" | "additionalProperties" => restructure(inner),
-            "properties" => inner.as_object_mut().unwrap().values_mut().for_each(restructure),
-            _ => {}
-        }
-    }
-}
-
-/// An enum: one of some words, or an object with one of some fields.
-fn union(variants: &[Value]) -> Map<String, Value> {
-    let words: Vec<_> = variants.iter().flat_map(|it| it["enum"].as_array()).flatten().collect();
-    let fields = variants.iter().flat_map(|variant| {
-        let fields = variant["properties"].as_object().cloned().into_iter().flatten();
-        fields.map(|(name, mut field)| {
-            let description =
-                variant.get("description").map(|it| ("description".into(), it.clone()));
-            field.as_object_mut().unwrap().extend(description);
-            (name, field)
-        })
-    });
-    let fields: Map<_, _> = fields.collect();
-    let schema = match words.is_empty() {
-        true => {
-            json!({ "type": "object", "properties": fields, "minProperties": 1, "maxProperties": 1 })
-        }
-        false => json!({ "type": "string", "enum": words }),
-    };
-    schema.as_object().unwrap().clone()
 }
 
 fn text() -> Value {
@@ -114,47 +86,47 @@ fn conditions() -> Value {
     })
 }
 
+/// The `parents` or `ancestors` list of a status, whose items have the field `reference`.
 fn entries(reference: &str) -> Value {
-    let open = json!({ "type": "object", "x-kubernetes-preserve-unknown-fields": true });
+    let open = json!({ "type": "object", PRESERVE_UNKNOWN_FIELDS: true });
     let fields = json!({ reference: open, "controllerName": { "type": "string" }, "conditions": conditions() });
     json!({ "type": "array", "items": { "type": "object", "properties": fields } })
 }
 
-/// Has an API server keep unknown fields, which Chancery then refuses. It would otherwise drop
+/// Makes the API server keep unknown fields, which Chancery then refuses. It would otherwise drop
 /// them, and a policy with a misspelt field would check nothing.
-fn open(schema: &mut Value) {
+fn preserve_unknown_fields(schema: &mut Value) {
     if let Some(fields) = schema.get_mut("properties").and_then(Value::as_object_mut) {
-        fields.values_mut().for_each(open);
-        schema["x-kubernetes-preserve-unknown-fields"] = true.into();
+        fields.values_mut().for_each(preserve_unknown_fields);
+        schema[PRESERVE_UNKNOWN_FIELDS] = true.into();
     }
-    schema.get_mut("items").into_iter().for_each(open);
-    schema.get_mut("additionalProperties").filter(|it| it.is_object()).into_iter().for_each(open);
+    schema.get_mut("items").into_iter().for_each(preserve_unknown_fields);
+    schema
+        .get_mut("additionalProperties")
+        .filter(|it| it.is_object())
+        .into_iter()
+        .for_each(preserve_unknown_fields);
 }
 
-/// One of our kinds.
-pub(super) struct Ours {
+/// A kind of the `chancery.dev` group, with the schema of its `spec`.
+pub(super) struct OwnKind {
     pub kind: &'static str,
     pub spec: Value,
     plural: &'static str,
     shape: StatusShape,
 }
 
-pub(super) fn ours() -> Vec<Ours> {
+pub(super) fn own_kinds() -> Vec<OwnKind> {
     let catalog = crate::Registry::standard().catalog();
     let each = catalog.kinds().filter_map(|known| {
         let Descriptor { plural, status, schema, .. } = known.descriptor;
-        Some(Ours { kind: known.kind.name, spec: schema?(), plural, shape: status })
+        Some(OwnKind { kind: known.kind.name, spec: schema?(), plural, shape: status })
     });
     each.collect()
 }
 
-fn crd(Ours { kind, mut spec, plural, shape }: Ours) -> String {
+fn status_schema(shape: StatusShape) -> Value {
     let mut status = json!({ "conditions": conditions() });
-    let path = match shape {
-        StatusShape::Parents => ".status.parents[0]",
-        StatusShape::Ancestors => ".status.ancestors[0]",
-        _ => ".status",
-    };
     match shape {
         StatusShape::Conditions | StatusShape::Unwritten | StatusShape::Custom => {}
         StatusShape::Parents => status["parents"] = entries("parentRef"),
@@ -174,71 +146,95 @@ fn crd(Ours { kind, mut spec, plural, shape }: Ours) -> String {
             }));
         }
     }
-    // A key that lost a misspelt `expiresAt` would never expire.
-    let is_open = shape != StatusShape::Conditions || kind == "ApiKey";
-    if is_open {
-        open(&mut spec);
-    }
-    let column = |kind: &str| {
-        json!({
-            "name": kind, "type": "string", "jsonPath": format!("{path}.conditions[?(@.type==\"{kind}\")].status"),
-        })
+    object(status)
+}
+
+/// The columns that `kubectl get` shows.
+fn printer_columns(shape: StatusShape) -> Vec<CustomResourceColumnDefinition> {
+    let column = |name: &str, type_: &str, path: &str| CustomResourceColumnDefinition {
+        name: name.into(),
+        type_: type_.into(),
+        json_path: path.into(),
+        ..Default::default()
     };
-    let age = json!({ "name": "Age", "type": "date", "jsonPath": ".metadata.creationTimestamp" });
-    let field =
-        |name: &str, path: &str| json!({ "name": name, "type": "string", "jsonPath": path });
-    let columns = match shape {
-        StatusShape::Parents => vec![column("Accepted"), column("Programmed"), age],
+    let path = match shape {
+        StatusShape::Parents => ".status.parents[0]",
+        StatusShape::Ancestors => ".status.ancestors[0]",
+        _ => ".status",
+    };
+    let condition = |name: &str| {
+        column(name, "string", &format!("{path}.conditions[?(@.type==\"{name}\")].status"))
+    };
+    let mut columns = match shape {
+        StatusShape::Parents => vec![condition("Accepted"), condition("Programmed")],
         StatusShape::Hostnames => {
-            vec![field("Hostname", ".status.canonicalHostname"), column("Programmed"), age]
+            vec![column("Hostname", "string", ".status.canonicalHostname"), condition("Programmed")]
         }
         StatusShape::Verification => {
-            vec![field("Domain", ".spec.domainName"), column("Verified"), age]
+            vec![column("Domain", "string", ".spec.domainName"), condition("Verified")]
         }
-        _ => vec![column("Accepted"), age],
+        _ => vec![condition("Accepted")],
     };
-    let mut crd = json!({ "apiVersion": "apiextensions.k8s.io/v1",
-        "kind": "CustomResourceDefinition",
-        "metadata": { "name": format!("{plural}.{GROUP}") },
-        "spec": {
-            "group": GROUP,
-            "scope": "Namespaced",
-            "names": { "kind": kind, "plural": plural, "categories": ["chancery"] },
-            "versions": [{
-                "name": VERSIONS[0],
-                "served": true,
-                "storage": true,
-                "subresources": { "status": {} },
-                "additionalPrinterColumns": columns,
-                "schema": { "openAPIV3Schema": {
-                    "type": "object",
-                    "required": ["spec"],
-                    "properties": {
-                        "spec": spec,
-                        "status": { "type": "object", "properties": status },
-                    },
-                } },
-            }],
-        },
-    });
-    if is_open {
-        // A field may also stand beside `spec`, by a slip in the indentation.
-        crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["x-kubernetes-preserve-unknown-fields"] =
-            true.into();
+    columns.push(column("Age", "date", ".metadata.creationTimestamp"));
+    columns
+}
+
+fn crd(OwnKind { kind, spec, plural, shape }: OwnKind) -> CustomResourceDefinition {
+    let mut schema = object(json!({ "spec": spec, "status": status_schema(shape) }));
+    schema["required"] = json!(["spec"]);
+    // An ApiKey that lost a misspelt `expiresAt` would never expire.
+    if shape != StatusShape::Conditions || kind == "ApiKey" {
+        preserve_unknown_fields(&mut schema["properties"]["spec"]);
+        // Wrong indentation can also put a field beside `spec`.
+        schema[PRESERVE_UNKNOWN_FIELDS] = true.into();
     }
+    let version = CustomResourceDefinitionVersion {
+        name: VERSIONS[0].into(),
+        served: true,
+        storage: true,
+        subresources: Some(CustomResourceSubresources {
+            status: Some(CustomResourceSubresourceStatus(json!({}))),
+            scale: None,
+        }),
+        additional_printer_columns: Some(printer_columns(shape)),
+        schema: Some(CustomResourceValidation {
+            open_api_v3_schema: Some(serde_json::from_value(schema).unwrap()),
+        }),
+        ..Default::default()
+    };
+    CustomResourceDefinition {
+        metadata: ObjectMeta { name: Some(format!("{plural}.{GROUP}")), ..Default::default() },
+        spec: CustomResourceDefinitionSpec {
+            group: GROUP.into(),
+            scope: "Namespaced".into(),
+            names: CustomResourceDefinitionNames {
+                kind: kind.into(),
+                plural: plural.into(),
+                categories: Some(vec!["chancery".into()]),
+                ..Default::default()
+            },
+            versions: vec![version],
+            ..Default::default()
+        },
+        status: None,
+    }
+}
+
+fn to_yaml(crd: CustomResourceDefinition) -> String {
     let options = serde_saphyr::ser_options! { prefer_block_scalars: false };
-    format!("---\n{}", serde_saphyr::to_string_with_options(&crd, options).unwrap())
+    format!("---\n{}", serde_saphyr::to_string_with_options(&json!(crd), options).unwrap())
 }
 
 #[test]
 fn the_chart_has_the_crds_of_our_types() {
     let head =
         "# Generated from src/resource/chancery. `INSTA_UPDATE=always cargo test` rewrites it.\n";
-    let wanted = head.to_owned() + &String::from_iter(ours().into_iter().map(crd));
+    let wanted =
+        head.to_owned() + &String::from_iter(own_kinds().into_iter().map(crd).map(to_yaml));
     assert_generated("deploy/chancery/crds/chancery.dev.yaml", &wanted);
 }
 
-/// Requires that a file of the project has this text, or rewrites it if that is asked for.
+/// Asserts that a generated file is up to date. With `INSTA_UPDATE=always`, rewrites it first.
 pub(crate) fn assert_generated(file: &str, wanted: &str) {
     let path = format!("{}/{file}", env!("CARGO_MANIFEST_DIR"));
     if std::env::var("INSTA_UPDATE").is_ok_and(|it| it == "always") {

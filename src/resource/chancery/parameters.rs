@@ -1,4 +1,5 @@
-//! GatewayParameters.
+//! The [`GatewayParameters`] kind: the settings of a fleet, such as how its proxies are deployed
+//! and what they log.
 
 use std::collections::BTreeMap;
 
@@ -7,59 +8,66 @@ use serde_json::Value;
 
 use super::Jwks;
 use crate::resource::{
-    Descriptor, Invalid, Key, Kind, Name, Reading, Resource, address::Url, decode, edge::Edge,
-    field::*, gateway_api::LocalRef, with_crd,
+    Decoder, Descriptor, Invalid, Key, Kind, Name, Resource, address::Url, decode,
+    edge::EdgeSettings, field::*, gateway_api::LocalRef, with_crd,
 };
 
-/// Settings of a fleet, named by a class's or a Gateway's `parametersRef`. A field that the
-/// Gateway's parameters set replaces that of the class's, as far as `allowOverrides` says.
+/// The settings of a fleet, referenced by the `parametersRef` of a GatewayClass or a Gateway. A
+/// field in the Gateway's parameters overrides the same field in the class's, subject to
+/// `allowOverrides`.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(remote = "Self", rename_all = "camelCase", deny_unknown_fields)]
 pub(crate) struct GatewayParameters {
-    /// Whether all Gateways of the class share one fleet. Only a class can switch it on.
+    /// Whether all Gateways of the class share one fleet. Only a GatewayClass can enable this.
     pub merge_gateways: Option<Flag>,
-    /// Over how many route tables a port's hostnames are spread, so that Envoy reloads only one for a change. The default is 1.
+    /// The number of route tables over which a port's hostnames are spread, so that a change makes
+    /// Envoy reload only one of them. The default is 1.
     pub route_scopes: Option<Int<0, 1024>>,
-    /// Whether Chancery runs the proxies. If false, it only keeps their credentials in a Secret.
+    /// Whether Chancery deploys the proxies. If false, it only maintains a Secret with their
+    /// credentials.
     pub provision: Option<Flag>,
     /// How many proxies to run. The default is 1.
     pub replicas: Option<Int<0>>,
-    /// The image of Envoy.
+    /// The Envoy container image.
     pub image: Option<Text<1, 512>>,
-    /// The resources of Envoy's container.
+    /// The resource requests and limits of the Envoy container.
     pub resources: Option<Resources>,
     /// The type of the Service in front of the proxies. The default is LoadBalancer.
     pub service_type: Option<ServiceType>,
-    /// Labels for all of the fleet's objects.
+    /// Labels to add to all of the fleet's Kubernetes objects.
     pub labels: Option<BTreeMap<LabelKey, LabelValue>>,
-    /// Annotations for all of the fleet's objects.
+    /// Annotations to add to all of the fleet's Kubernetes objects.
     pub annotations: Option<BTreeMap<LabelKey, Text<0, 4096>>>,
-    /// Which of a class's settings its Gateways may replace. Otherwise the class's replicas, serviceType, provision, labels and annotations hold, and no Gateway can choose an image. Only a class can have it.
+    /// The settings of the class that its Gateways may override. Unless they are listed here, the
+    /// class's replicas, serviceType, provision, labels and annotations take precedence, and a
+    /// Gateway cannot choose an image. Only a GatewayClass can set this.
     #[serde(default)]
     pub allow_overrides: List<Override, 0, 6>,
-    /// What the proxies log. By default, each request and connection, as JSON.
+    /// The proxies' access log. By default, every request and connection is logged as JSON.
     pub access_log: Option<AccessLog>,
-    /// The proxies' statistics.
+    /// The proxies' Prometheus metrics.
     pub metrics: Option<Metrics>,
-    /// How the proxies find a client's address, behind a load balancer that hides it.
+    /// How the proxies determine a client's IP address when they are behind a load balancer.
     pub client_address: Option<ClientAddress>,
-    /// What the API kinds on these Gateways refer to.
+    /// Settings for the APIs (RestApi and related kinds) that these Gateways serve.
     pub apis: Option<ApiSettings>,
-    /// Hosts tenants who do not trust each other. It merges Gateways, and only a class can have it.
-    pub edge: Option<Box<Edge>>,
-    /// Only an EnvoyProxy gives these.
+    /// Enables edge hosting for tenants that do not trust each other. It implies `mergeGateways`.
+    /// Only a GatewayClass can set this.
+    pub edge: Option<Box<EdgeSettings>>,
+    /// Extra settings for the Service. They can only come from an EnvoyProxy.
     #[serde(skip)]
     pub service: Option<ServiceSettings>,
-    /// The object that the class's settings come from.
+    /// The key of the object that the class's settings come from.
     #[serde(skip)]
     pub source: Option<Key>,
-    /// The `spec` that these were read from, as JSON. Only the object itself has it.
+    /// The `spec` that these parameters were decoded from, as JSON. Empty in merged or restored
+    /// parameters.
     #[serde(skip)]
-    pub written: Name,
-    /// Set if these stand in for parameters that are missing or invalid: why.
+    pub raw_spec: Name,
+    /// If these are fallbacks for missing or invalid parameters, the error that caused this.
     #[serde(skip)]
-    pub fault: Option<String>,
+    pub error: Option<String>,
 }
 checked!(GatewayParameters);
 
@@ -68,8 +76,8 @@ impl Resource for GatewayParameters {
     const VERSIONS: &'static [&'static str] = super::VERSIONS;
     const DESCRIPTOR: Descriptor = with_crd!(Self, "gatewayparameters", Other, Conditions);
 
-    fn read(spec: &Value, _: &mut Reading) -> Result<Self, Invalid> {
-        Ok(Self { written: spec.to_string().into(), ..decode(&["spec"], spec)? })
+    fn read(spec: &Value, _: &mut Decoder) -> Result<Self, Invalid> {
+        Ok(Self { raw_spec: spec.to_string().into(), ..decode(&["spec"], spec)? })
     }
 }
 
@@ -81,16 +89,17 @@ impl GatewayParameters {
         )
     }
 
-    pub fn merges(&self) -> bool {
+    pub fn merges_gateways(&self) -> bool {
         self.merge_gateways == Some(Flag(true)) || self.edge.is_some()
     }
 
-    pub fn provisions(&self) -> bool {
+    pub fn provisions_proxies(&self) -> bool {
         self.provision != Some(Flag(false))
     }
 
-    /// These settings, with `base` for those that they leave open.
-    pub fn over(self, base: Self) -> Self {
+    /// Fills the unset fields from `base`, the class's parameters. The settings that only a class
+    /// can have always come from `base`.
+    pub fn with_defaults_from(self, base: Self) -> Self {
         Self {
             merge_gateways: base.merge_gateways,
             route_scopes: self.route_scopes.or(base.route_scopes),
@@ -109,8 +118,8 @@ impl GatewayParameters {
             edge: base.edge,
             allow_overrides: base.allow_overrides,
             source: base.source,
-            written: Name::default(),
-            fault: self.fault.or(base.fault),
+            raw_spec: Name::default(),
+            error: self.error.or(base.error),
         }
     }
 }
@@ -150,13 +159,13 @@ pub(crate) enum ServiceType {
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default, rename_all = "camelCase", deny_unknown_fields)]
 pub(crate) struct ApiSettings {
-    /// The issuers that `jwt-auth` can name.
+    /// The token issuers that a `jwt-auth` policy can reference.
     pub key_managers: List<KeyManager, 0, 32>,
-    /// Where the requests of a WebSubApi go.
+    /// The URL of the hub that the requests of a WebSubApi are forwarded to.
     pub web_sub_hub: Option<Url>,
-    /// The authorities for `https` URLs, in place of the system's.
+    /// The CA certificates that verify `https` URLs, instead of the system's trust store.
     pub ca_certificate_refs: List<LocalRef, 0, 8>,
-    /// The parameters that these are part of.
+    /// The key of the GatewayParameters object that contains these settings.
     #[serde(skip)]
     pub source: Option<Key>,
 }
@@ -174,13 +183,14 @@ pub(crate) struct KeyManager {
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default, rename_all = "camelCase", deny_unknown_fields)]
 pub(crate) struct AccessLog {
-    /// What is logged. Errors are answers from 400 up, and whatever Envoy flags. The default is All.
+    /// Which requests are logged. `Errors` logs those with a status of 400 or above, or with an
+    /// Envoy response flag. The default is All.
     pub level: LogLevel,
-    /// The default is JSON.
+    /// The format of log lines. The default is JSON.
     pub format: LogFormat,
-    /// Further headers of the request to log.
+    /// Additional request headers to log.
     pub request_headers: List<PlainHeaderName, 0, 32>,
-    /// Headers of the response to log.
+    /// Response headers to log.
     pub response_headers: List<PlainHeaderName, 0, 32>,
 }
 
@@ -206,7 +216,8 @@ pub(crate) enum LogFormat {
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default, rename_all = "camelCase", deny_unknown_fields)]
 pub(crate) struct Metrics {
-    /// Where each proxy serves /metrics for Prometheus, to anyone. No listener can have this port.
+    /// The port on which each proxy serves /metrics for Prometheus, without authentication. No
+    /// listener can use this port.
     pub port: Option<Port>,
     /// Whether requests are also counted and timed for each rule of each route.
     pub per_route: Flag,
@@ -216,13 +227,14 @@ pub(crate) struct Metrics {
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default, rename_all = "camelCase", deny_unknown_fields)]
 pub(crate) struct ClientAddress {
-    /// How many proxies in front append to X-Forwarded-For. The default is 0.
+    /// The number of trusted proxies in front of Envoy that append to X-Forwarded-For. The default
+    /// is 0.
     pub trusted_hops: Option<Int<0, 16>>,
-    /// Whether each TCP connection must begin with a header of the PROXY protocol.
+    /// Whether each TCP connection must begin with a PROXY protocol header.
     pub proxy_protocol: Flag,
 }
 
-/// What the Services in front of a fleet have beside their type.
+/// The settings of the Services in front of a fleet, other than their type.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub(crate) struct ServiceSettings {
     pub annotations: BTreeMap<Name, Name>,

@@ -1,4 +1,4 @@
-//! Generates the chart's permissions for the kinds that are registered.
+//! Generates the Helm chart's RBAC rules from the descriptors of the registered kinds.
 
 use std::collections::BTreeMap;
 
@@ -12,7 +12,7 @@ fn the_chart_has_the_permissions_for_our_kinds() {
         Registry::standard().catalog().kinds().filter(|it| !it.descriptor.plural.is_empty())
     {
         let (group, descriptor) = (known.kind.group, known.descriptor);
-        let verbs = if descriptor.is_written {
+        let verbs = if descriptor.is_created_by_chancery {
             "list, watch, create, patch, delete"
         } else {
             "list, watch"

@@ -1,4 +1,5 @@
-//! TrafficPolicy.
+//! The [`TrafficPolicy`] kind, and [`TrafficSettings`], which offers the same settings to custom
+//! kinds.
 
 use std::collections::BTreeMap;
 
@@ -13,15 +14,17 @@ use crate::resource::{
     with_crd,
 };
 
-/// What happens to the requests of Gateways, listeners, routes or rules. All policies on the way
-/// of a request apply.
+/// Configures authentication, limits and request handling for Gateways, listeners, routes or
+/// rules. If several policies cover a request, all of them apply.
 #[derive(Debug, Default, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(remote = "Self", rename_all = "camelCase", deny_unknown_fields)]
 pub(crate) struct TrafficPolicy {
-    /// Gateways, ListenerSets, routes or HTTPProxies. A `sectionName` is a listener or a rule. A rule can also name the policy, by an `ExtensionRef` filter.
+    /// The Gateways, ListenerSets, routes or HTTPProxies that the policy applies to. `sectionName`
+    /// selects a listener or a rule. A rule can also reference the policy with an `ExtensionRef`
+    /// filter.
     pub target_refs: Option<List<TargetRef, 0, 16>>,
-    /// Further targets, by their labels.
+    /// Selects additional targets by their labels.
     #[serde(default)]
     pub target_selectors: List<TargetSelector, 0, 16>,
     pub client_addresses: Option<ClientAddresses>,
@@ -29,15 +32,17 @@ pub(crate) struct TrafficPolicy {
     pub api_key: Option<ApiKeyAuth>,
     pub basic_auth: Option<BasicAuth>,
     pub external_auth: Option<api::ExternalAuth>,
-    /// Set it if the server of `externalAuth` does not decide by path. Without it, a path with `;`, `//`, `%2F` or the like gets 400.
+    /// Set this only if the `externalAuth` server does not base its decisions on the path.
+    /// Otherwise, a request whose path contains `;`, `//`, `%2F` or similar gets a 400 response.
     #[serde(default)]
     pub allow_ambiguous_paths: Flag,
-    /// A request must be within all of them.
+    /// Local rate limits. A request must be within all of them.
     #[serde(default)]
     pub rate_limits: List<RateLimit, 0, 8>,
-    /// The largest body of a request, in bytes or as a quantity such as `10Mi`. A larger one gets 413.
+    /// The maximum size of a request body, in bytes or as a quantity such as `10Mi`. A larger
+    /// request gets a 413 response.
     pub body_limit: Option<Quantity>,
-    /// The encodings in which a client may get responses.
+    /// The encodings with which responses may be compressed.
     #[serde(default)]
     pub compression: List<Compression, 0, 3>,
     pub cors: Option<api::Cors>,
@@ -56,11 +61,11 @@ impl TrafficPolicy {
         let is_blank = self.target_refs.as_ref().is_some_and(|it| it.is_empty());
         require(
             !is_blank || !self.target_selectors.is_empty(),
-            || "targetRefs is empty; leave it out if only rules are to name this policy",
+            || "targetRefs is empty; omit it if the policy is only used by ExtensionRef filters",
         )?;
         require(
             !self.allow_ambiguous_paths.0 || self.external_auth.is_some(),
-            || "allowAmbiguousPaths has an effect only beside externalAuth",
+            || "allowAmbiguousPaths is allowed only together with externalAuth",
         )?;
         let ends = [self.rewrite.is_some(), self.redirect.is_some(), self.respond.is_some()];
         require(
@@ -70,7 +75,8 @@ impl TrafficPolicy {
     }
 }
 
-/// The settings of a TrafficPolicy, without its targets: see [`HttpRule::policy`](crate::HttpRule::policy).
+/// The settings of a TrafficPolicy, without its targets. See
+/// [`HttpRule::policy`](crate::HttpRule::policy).
 ///
 /// Make it a field of your `spec`, so that users write it as they would a TrafficPolicy's, or
 /// parse it from YAML or JSON of your own.
@@ -82,7 +88,9 @@ impl<'de> Deserialize<'de> for TrafficSettings {
         let policy = <TrafficPolicy as Deserialize>::deserialize(input)?;
         match policy.target_refs.is_none() && policy.target_selectors.is_empty() {
             true => Ok(Self(policy)),
-            false => Err(serde::de::Error::custom("targets are not allowed here")),
+            false => {
+                Err(serde::de::Error::custom("targetRefs and targetSelectors are not allowed here"))
+            }
         }
     }
 }
@@ -104,7 +112,8 @@ impl Resource for TrafficPolicy {
     const DESCRIPTOR: Descriptor = with_crd!(Self, "trafficpolicies", Guard, Ancestors);
 }
 
-/// A client must be in none of `deny`, and in one of `allow` if that is given.
+/// IP allow and deny lists. A client's address must not be in `deny`, and must be in `allow` if
+/// that is set.
 #[derive(Debug, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
@@ -114,19 +123,19 @@ pub(crate) struct ClientAddresses {
     pub deny: List<Network, 0, 1024>,
 }
 
-/// A request needs a token from one of the providers.
+/// JWT authentication. A request needs a valid token from one of the providers.
 #[derive(Debug, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub(crate) struct Jwt {
     pub providers: List<JwtProvider, 1, 8>,
-    /// The header with the token. By default, a bearer token in `Authorization`.
+    /// The header that carries the token. The default is a bearer token in `Authorization`.
     pub header: Option<HeaderName>,
     #[serde(default)]
-    pub scopes: Needed<Text<1, 256>>,
+    pub scopes: TokenRequirements<Text<1, 256>>,
     #[serde(default)]
-    pub claims: Needed<Claim>,
-    /// For each claim, the header in which the backend gets it.
+    pub claims: TokenRequirements<Claim>,
+    /// Maps claim names to the request headers in which their values are sent to the backend.
     #[serde(default)]
     pub claim_headers: BTreeMap<String, HeaderName>,
 }
@@ -136,39 +145,40 @@ pub(crate) struct Jwt {
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub(crate) struct JwtProvider {
     pub issuer: Text<1, 1024>,
-    /// A token must be for one of these, if any is given.
+    /// If this is not empty, a token's audience must be one of these.
     #[serde(default)]
     pub audiences: List<Text<1, 1024>, 0, 16>,
     pub jwks: Jwks,
 }
 
-/// The keys that sign the tokens.
+/// The JSON Web Key Set that verifies the tokens' signatures.
 #[derive(Debug, Clone, PartialEq, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub(crate) enum Jwks {
-    /// The proxies fetch them.
+    /// A key set that the proxies fetch from a URL.
     Remote { uri: Url },
-    /// A JSON Web Key Set, as text.
+    /// A key set that is given inline, as JSON text.
     Local { inline: Text<1, 65536> },
 }
 
-/// All of `allOf`, and one of `anyOf` if any is given.
+/// The token must have every item of `allOf`, and at least one item of `anyOf` if that is not
+/// empty.
 #[derive(Debug, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema), schemars(bound = "T: schemars::JsonSchema"))]
 #[serde(bound = "T: Deserialize<'de>", default, rename_all = "camelCase", deny_unknown_fields)]
-pub(crate) struct Needed<T> {
+pub(crate) struct TokenRequirements<T> {
     pub all_of: List<T, 0, 32>,
     pub any_of: List<T, 0, 32>,
 }
 
-impl<T> Default for Needed<T> {
+impl<T> Default for TokenRequirements<T> {
     fn default() -> Self {
         Self { all_of: List::default(), any_of: List::default() }
     }
 }
 
-/// A claim that is one of `values`, or is a list with one of them.
+/// Requires a claim to equal one of `values`, or to be a list that contains one of them.
 #[derive(Debug, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
@@ -181,9 +191,10 @@ pub(crate) struct Claim {
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub(crate) struct ApiKeyAuth {
-    /// Each value in these Secrets is a key.
+    /// The Secrets that hold the API keys. Each value in them is one key.
     pub secret_refs: List<SecretName, 1, 16>,
-    /// The default is `API-Key`. The backend does not get it.
+    /// The header that carries the key. It is not forwarded to the backend. The default is
+    /// `API-Key`.
     pub header: Option<HeaderName>,
 }
 
@@ -191,7 +202,8 @@ pub(crate) struct ApiKeyAuth {
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub(crate) struct BasicAuth {
-    /// Each key in this Secret is a user, and its value the password. The key `.htpasswd` holds an htpasswd file with SHA-1 hashes.
+    /// The Secret that holds the users. Each key is a user name, and its value is the password. The
+    /// special key `.htpasswd` holds an htpasswd file with SHA-1 hashes.
     pub secret_ref: SecretName,
     pub realm: Option<Text<1, 256>>,
 }
@@ -203,16 +215,17 @@ pub(crate) struct SecretName {
     pub name: ObjectName,
 }
 
-/// Each proxy allows a burst of `requests`, and as many in each `period`.
+/// A local rate limit. Each proxy allows `requests` requests per `period`, and a burst of the same
+/// size.
 #[derive(Debug, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(remote = "Self", rename_all = "camelCase", deny_unknown_fields)]
 pub(crate) struct RateLimit {
     pub requests: Int<1>,
     pub period: Duration,
-    /// Counts each value of this header apart.
+    /// Applies the limit separately to each value of this header.
     pub per_header: Option<HeaderName>,
-    /// Counts each client's address apart.
+    /// Applies the limit separately to each client IP address.
     #[serde(default)]
     pub per_client_address: Flag,
 }
@@ -242,7 +255,7 @@ pub(crate) enum Encoding {
     Zstd,
 }
 
-/// The proxy answers by itself.
+/// A direct response, which the proxy sends without contacting a backend.
 #[derive(Debug, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
@@ -251,14 +264,14 @@ pub(crate) struct Respond {
     pub body: Option<Text<0, 4096>>,
 }
 
-/// A header that the backend gets, whatever the client sent.
+/// A credential header to send to the backend. It replaces any value that the client sent.
 #[derive(Debug, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub(crate) struct UpstreamCredential {
-    /// The default is `Authorization`.
+    /// The name of the header. The default is `Authorization`.
     pub header: Option<HeaderName>,
-    /// What goes before the value, such as `Bearer` and a space.
+    /// Text to put before the Secret's value, such as `Bearer` followed by a space.
     pub prefix: Option<Text<0, 256>>,
     pub secret_ref: SecretKey,
 }

@@ -1,4 +1,4 @@
-//! What we read of cert-manager's kinds. Their many other fields are its business.
+//! cert-manager's [`Certificate`] and ACME [`Challenge`], with only the fields that Chancery reads.
 
 use serde::Deserialize;
 use serde_json::Value;
@@ -19,29 +19,32 @@ impl Resource for Certificate {
     const KIND: Kind = Kind::new(CERT_MANAGER, "Certificate");
     const VERSIONS: &'static [&'static str] = &["v1"];
     const DESCRIPTOR: Descriptor = Descriptor {
-        is_written: true,
-        ..Descriptor::referenced("certificates").with_labels(&[Self::CLASS_LABEL]).keeping(&[
-            "spec/secretName",
-            "spec/dnsNames",
-            "spec/issuerRef",
-            "status/conditions/type",
-            "status/conditions/status",
-            "status/conditions/message",
-        ])
+        is_created_by_chancery: true,
+        ..Descriptor::referenced("certificates")
+            .with_kept_labels(&[Self::CLASS_LABEL])
+            .with_kept_fields(&[
+                "spec/secretName",
+                "spec/dnsNames",
+                "spec/issuerRef",
+                "status/conditions/type",
+                "status/conditions/status",
+                "status/conditions/message",
+            ])
     };
     const BODY: Body = Body::TopLevel;
 
-    fn filed_under(it: Object<'_, Self>) -> Vec<Key> {
+    fn index_keys(it: Object<'_, Self>) -> Vec<Key> {
         let is_ours = it.entry.labels.get(Self::CLASS_LABEL).is_some();
         Vec::from_iter(is_ours.then(|| Key::cluster_scoped(Namespace::KIND, it.namespace())))
     }
 }
 
 impl Certificate {
-    /// On those that we make: a hash of the controller's and the class's names.
+    /// The label on the Certificates that Chancery creates. Its value is a hash of the controller
+    /// name and the GatewayClass name.
     pub const CLASS_LABEL: &str = "chancery.dev/edge";
 
-    /// cert-manager's words, if its last try to issue it has failed.
+    /// cert-manager's error message, if its last attempt to issue the certificate failed.
     pub fn failure(&self) -> Option<&str> {
         let mut conditions = self.status["conditions"].as_array()?.iter();
         let failed = conditions.find(|it| it["type"] == "Issuing" && it["status"] == "False")?;
@@ -49,7 +52,8 @@ impl Certificate {
     }
 }
 
-/// What an ACME server is about to ask of a hostname.
+/// A pending ACME challenge: the token that the ACME server will request from a hostname, and the
+/// key to answer with.
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub(crate) struct Challenge {
@@ -63,5 +67,5 @@ pub(crate) struct Challenge {
 impl Resource for Challenge {
     const KIND: Kind = Kind::new(ACME, "Challenge");
     const VERSIONS: &'static [&'static str] = &["v1"];
-    const DESCRIPTOR: Descriptor = Descriptor::referenced("challenges").with_labels(&[]);
+    const DESCRIPTOR: Descriptor = Descriptor::referenced("challenges").with_kept_labels(&[]);
 }

@@ -1,11 +1,11 @@
-//! HTTPProxy.
+//! The HTTPProxy kind ([`HttpProxy`]): a tenant's hostnames, rules and origin servers.
 
 use std::net::IpAddr;
 
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::label_keys;
+use super::hostname_label_keys;
 use crate::resource::{
     Descriptor, Key, Kind, Name, Object, Resource, Section,
     address::Url,
@@ -15,33 +15,37 @@ use crate::resource::{
     with_crd,
 };
 
-/// Serves origins on a generated hostname and on custom ones, over HTTP and HTTPS.
+/// Proxies HTTP and HTTPS requests to origin servers, on a generated hostname and on optional
+/// custom hostnames.
 #[derive(Debug, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(remote = "Self", rename_all = "camelCase", deny_unknown_fields)]
 pub(crate) struct HttpProxy {
-    /// The default is the only class with `edge` in its parameters.
+    /// The GatewayClass that serves this HTTPProxy. The default is the only class with `edge` in
+    /// its parameters.
     pub gateway_class_name: Option<ObjectName>,
-    /// Each needs a verified Domain in this namespace.
+    /// Custom hostnames. Each needs a verified Domain in this namespace.
     #[serde(default)]
     pub hostnames: List<Subdomain, 0, 16>,
     pub rules: List<ProxyRule, 1, 16>,
 }
-checked!(HttpProxy, ProxyRule, Origin);
+checked!(HttpProxy, ProxyRule, OriginServer);
 
 impl Resource for HttpProxy {
     const KIND: Kind = Kind::new(chancery::GROUP, "HTTPProxy");
     const VERSIONS: &'static [&'static str] = chancery::VERSIONS;
     const DESCRIPTOR: Descriptor = with_crd!(Self, "httpproxies", Route, Hostnames);
 
-    fn filed_under(proxy: Object<'_, Self>) -> Vec<Key> {
+    fn index_keys(proxy: Object<'_, Self>) -> Vec<Key> {
         let class =
             proxy.spec.gateway_class_name.as_ref().map_or(Name::default(), |it| it.0.clone());
-        label_keys(proxy.entry).chain([Key::cluster_scoped(GatewayClass::KIND, &class)]).collect()
+        hostname_label_keys(proxy.entry)
+            .chain([Key::cluster_scoped(GatewayClass::KIND, &class)])
+            .collect()
     }
 
-    /// Keeps the class, which says whose business it is.
-    fn salvage(spec: &Value) -> Option<Self> {
+    /// Keeps the class name, which determines the controller that reports the error.
+    fn decode_best_effort(spec: &Value) -> Option<Self> {
         let gateway_class_name = ObjectName::deserialize(&spec["gatewayClassName"]).ok();
         Some(Self { gateway_class_name, hostnames: List::default(), rules: List::default() })
     }
@@ -53,20 +57,20 @@ impl Resource for HttpProxy {
 
 impl HttpProxy {
     fn check(&self) -> Result<(), String> {
-        distinct("hostname", self.hostnames.iter().map(|it| &**it))?;
+        require_distinct("hostname", self.hostnames.iter().map(|it| &**it))?;
         for hostname in self.hostnames.iter() {
-            require(is_qualified(hostname), || {
+            require(is_fully_qualified(hostname), || {
                 format!("{hostname} is not a fully qualified hostname")
             })?;
         }
-        distinct("rule name", self.rules.iter().filter_map(|it| it.name.as_deref()))?;
+        require_distinct("rule name", self.rules.iter().filter_map(|it| it.name.as_deref()))?;
         let matches: usize = self.rules.iter().map(|rule| rule.matches.len()).sum();
         require(matches <= 128, || "all rules together must have at most 128 matches")
     }
 }
 
-/// Whether it has two labels or more, and is no address.
-pub(crate) fn is_qualified(name: &str) -> bool {
+/// Whether `name` has at least two DNS labels and is not an IP address.
+pub(crate) fn is_fully_qualified(name: &str) -> bool {
     name.trim_end_matches('.').contains('.') && name.parse::<IpAddr>().is_err()
 }
 
@@ -75,12 +79,13 @@ pub(crate) fn is_qualified(name: &str) -> bool {
 #[serde(remote = "Self", default, deny_unknown_fields)]
 pub(crate) struct ProxyRule {
     pub name: Option<Subdomain>,
-    /// As an HTTPRoute's. The default is every request.
+    /// The requests that the rule matches, as in an HTTPRoute. The default is every request.
     pub matches: List<HttpMatch, 0, 64>,
-    /// The header modifiers, RequestRedirect, URLRewrite and CORS, as an HTTPRoute's.
+    /// Filters, as in an HTTPRoute: the header modifiers, RequestRedirect, URLRewrite, CORS and
+    /// ExtensionRef.
     pub filters: List<Filter, 0, 16>,
-    /// One, unless the rule redirects.
-    pub backends: List<Origin, 0, 1>,
+    /// The origin server. A rule needs exactly one, unless it has a RequestRedirect filter.
+    pub backends: List<OriginServer, 0, 1>,
 }
 
 const HEADER_FILTERS: [&str; 3] =
@@ -108,29 +113,30 @@ impl ProxyRule {
 #[derive(Debug, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(remote = "Self", deny_unknown_fields)]
-pub(crate) struct Origin {
-    /// `http://HOST[:PORT]` or `https://HOST[:PORT]`
+pub(crate) struct OriginServer {
+    /// The origin's URL: `http://HOST[:PORT]` or `https://HOST[:PORT]`.
     #[cfg_attr(test, schemars(with = "String"))]
     endpoint: Option<Url>,
     pub tls: Option<OriginTls>,
-    /// The header modifiers.
+    /// Filters for this backend: the header modifiers and ExtensionRef.
     #[serde(default)]
     pub filters: List<Filter, 0, 16>,
     #[cfg_attr(test, schemars(skip))]
-    connector: Option<Irrelevant>,
+    connector: Option<IgnoredField>,
     #[cfg_attr(test, schemars(skip))]
-    instance: Option<Irrelevant>,
+    instance: Option<IgnoredField>,
 }
 
 #[derive(Debug, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 pub(crate) struct OriginTls {
-    /// The name for SNI and in the origin's certificate. An IP address needs one.
+    /// The hostname to send as SNI and to verify in the origin's certificate. It is required if the
+    /// endpoint is an IP address.
     pub hostname: Option<Subdomain>,
 }
 
-impl Origin {
+impl OriginServer {
     pub fn endpoint(&self) -> &Url {
         self.endpoint.as_ref().expect("it was checked when it was decoded")
     }
@@ -144,12 +150,12 @@ impl Origin {
         require(self.instance.is_none(), || "instance: private networks are not supported")?;
         let url = self.endpoint.as_ref().ok_or("missing field `endpoint`")?;
         require(
-            url.is_bare(),
+            url.has_no_path_or_query(),
             || "endpoint must have no path and no query; a URLRewrite can add a path",
         )?;
         let is_numeric = url.address().is_some();
         require(
-            is_numeric || is_qualified(&url.host),
+            is_numeric || is_fully_qualified(&url.host),
             || "endpoint must have a fully qualified hostname or an IP address",
         )?;
         match (url.is_secure, self.tls_name()) {

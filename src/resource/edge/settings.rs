@@ -1,4 +1,4 @@
-//! The `edge` section of a class's GatewayParameters.
+//! [`EdgeSettings`]: the `edge` section of a GatewayClass's GatewayParameters.
 
 use serde::Deserialize;
 
@@ -12,41 +12,43 @@ use crate::{
     },
 };
 
-/// Makes the class's Gateways, and HTTPProxies, tenants of one shared fleet.
+/// Serves the class's Gateways and HTTPProxies as tenants of one shared fleet.
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(remote = "Self", rename_all = "camelCase", deny_unknown_fields)]
-pub(crate) struct Edge {
-    /// Each tenant gets a generated hostname under it.
+pub(crate) struct EdgeSettings {
+    /// The platform's domain. Each Gateway and HTTPProxy gets a generated hostname under it.
     pub domain: Subdomain,
     /// The Secret with a certificate for `*.DOMAIN`.
     pub certificate_ref: SecretRef,
-    /// The cert-manager issuer of the certificates for custom hostnames.
+    /// The cert-manager issuer that issues the certificates for custom hostnames.
     pub issuer_ref: Option<IssuerRef>,
-    /// The default is 80.
+    /// The port for HTTP. The default is 80.
     #[serde(default = "port::<80>")]
     pub http_port: Port,
-    /// The default is 443.
+    /// The port for HTTPS. The default is 443.
     #[serde(default = "port::<443>")]
     pub https_port: Port,
-    /// The DNS server for tenants' endpoints and domains, as ADDRESS or ADDRESS:PORT. The default is the system's.
+    /// The DNS server that resolves tenants' endpoints and domains, as ADDRESS or ADDRESS:PORT. The
+    /// default is the system's resolver.
     pub resolver: Option<NameServer>,
-    /// Private, loopback and link-local addresses that tenants may reach after all.
+    /// Private, loopback or link-local IP ranges that tenants may reach. Such addresses are denied
+    /// by default.
     #[serde(default)]
     pub allowed_ranges: List<Network, 0, 64>,
     /// Whether a custom hostname needs a verified Domain. The default is true.
     verify_domains: Option<Flag>,
-    /// The port on which a Domain's HTTP token is asked for. The default is 80.
+    /// The port from which Chancery fetches a Domain's HTTP verification token. The default is 80.
     #[serde(default = "port::<80>")]
     pub challenge_port: Port,
 }
-checked!(Edge);
+checked!(EdgeSettings);
 
 fn port<const NUMBER: u16>() -> Port {
     Port(NUMBER)
 }
 
-impl Edge {
+impl EdgeSettings {
     fn check(&self) -> Result<(), String> {
         require(self.domain.len() <= 189, || "domain must have at most 189 characters")?;
         require(self.http_port != self.https_port, || "httpPort and httpsPort must differ")
@@ -57,7 +59,7 @@ impl Edge {
         format!("chancery-{}", names::short_hash(self.domain.as_bytes())).into()
     }
 
-    pub fn verifies(&self) -> bool {
+    pub fn verifies_domains(&self) -> bool {
         self.verify_domains != Some(Flag(false))
     }
 }
@@ -67,7 +69,7 @@ impl Edge {
 #[serde(deny_unknown_fields)]
 pub(crate) struct IssuerRef {
     pub name: ObjectName,
-    /// The default is ClusterIssuer. An Issuer is in the namespace of these parameters.
+    /// The default is ClusterIssuer. An Issuer must be in the namespace of these parameters.
     #[serde(default = "cluster_issuer")]
     pub kind: KindName,
     /// The default is cert-manager.io.

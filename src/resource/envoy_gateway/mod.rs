@@ -1,4 +1,7 @@
-//! The kinds of Envoy Gateway.
+//! The kinds of the Envoy Gateway project, which Chancery reads to ease migration.
+//!
+//! [`Backend`] and a few fields of [`EnvoyProxy`] are supported. A [`Policy`] is never applied, and
+//! is only read so that its targets fail closed if it is a guard.
 
 mod policies;
 mod proxy;
@@ -13,7 +16,8 @@ const GROUP: &str = "gateway.envoyproxy.io";
 
 const VERSIONS: &[&str] = &["v1alpha1"];
 
-/// Read as ours. Its other fields, such as `tls`, change what a backend is, so they refuse it.
+/// Envoy Gateway's Backend, decoded as Chancery's. Its other fields, such as `tls`, would change
+/// how the backend is reached, so a Backend that sets one is invalid.
 #[derive(Debug, Deserialize)]
 #[serde(try_from = "serde_json::Map<String, serde_json::Value>")]
 pub(crate) struct Backend(pub chancery::Backend);
@@ -22,7 +26,7 @@ impl TryFrom<serde_json::Map<String, serde_json::Value>> for Backend {
     type Error = String;
 
     fn try_from(mut fields: serde_json::Map<String, serde_json::Value>) -> Result<Self, String> {
-        // Their CRD fills these in, so `kubectl get` prints them on every Backend.
+        // Envoy Gateway's CRD has these defaults, so `kubectl get` prints them on every Backend.
         fields.retain(|field, value| match field.as_str() {
             "type" => value != "Endpoints",
             "fallback" => value != false,

@@ -1,5 +1,5 @@
-//! Envoy Gateway's policies. None is honoured: each is read to name its fields, and to tell
-//! whether it may hold a guard.
+//! Envoy Gateway's policies. Chancery applies none of them. It decodes each as a [`Policy`] only to
+//! list the fields in the status, and to determine whether the policy may be a guard.
 
 use std::marker::PhantomData;
 
@@ -8,25 +8,29 @@ use serde_json::{Map, Value};
 
 use crate::resource::{Descriptor, Kind, Resource, Role, StatusShape};
 
-/// What differs between the policy kinds. A field is given by its path from `spec`, through lists.
+/// Describes one of Envoy Gateway's policy kinds. Fields are given as dotted paths from `spec`, and
+/// a path applies to each item of a list.
 pub(crate) trait PolicyKind: std::fmt::Debug + Send + Sync + 'static {
     const KIND: &'static str;
     const PLURAL: &'static str;
-    /// The fields that keep clients out. With none, no field of the kind does.
+    /// The fields that are guards. If this is empty, the kind is never a guard.
     const GUARDS: &'static [&'static str] = &[];
-    /// Those of them that have no say on TLS, TCP and UDP listeners.
-    const FOR_REQUESTS: &'static [&'static str] = Self::GUARDS;
-    /// The other fields, as the path of each parent with the names of its own.
-    const HARMLESS: &'static [(&'static str, &'static str)] = &[];
+    /// The guards that only affect HTTP requests, and not TLS, TCP or UDP listeners.
+    const HTTP_ONLY_GUARDS: &'static [&'static str] = Self::GUARDS;
+    /// The known fields that are not guards: each parent's path with the space-separated names of
+    /// its children.
+    const NON_GUARD_FIELDS: &'static [(&'static str, &'static str)] = &[];
 }
 
+/// A summary of the fields that are set in a policy of the kind `K`.
 #[derive(Debug, Deserialize)]
 #[serde(bound = "", from = "Map<String, Value>")]
 pub(crate) struct Policy<K: PolicyKind> {
-    /// Those that stand in `spec` itself, but for the targets.
+    /// The names of the top-level fields of `spec`, except the targets.
     pub fields: Vec<String>,
-    /// The paths of the guards that it holds, and of the fields that we do not know.
+    /// The paths of the guards that are set.
     pub guards: Vec<String>,
+    /// The paths of the fields that Chancery does not know, which may be guards too.
     pub unknown: Vec<String>,
     kind: PhantomData<K>,
 }
@@ -39,23 +43,25 @@ impl<K: PolicyKind> From<Map<String, Value>> for Policy<K> {
         let fields = spec.keys().cloned().collect();
         let mut this = Self { fields, guards: Vec::new(), unknown: Vec::new(), kind: PhantomData };
         if !K::GUARDS.is_empty() {
-            this.examine("", &spec.into());
+            this.classify_fields("", &spec.into());
         }
         this
     }
 }
 
 impl<K: PolicyKind> Policy<K> {
-    fn examine(&mut self, parent: &str, value: &Value) {
-        value.as_array().into_iter().flatten().for_each(|item| self.examine(parent, item));
-        let known = K::HARMLESS.iter().find(|(it, _)| *it == parent).map_or("", |(_, names)| names);
+    /// Adds the fields of `value`, which is at the path `parent`, to `guards` and `unknown`.
+    fn classify_fields(&mut self, parent: &str, value: &Value) {
+        value.as_array().into_iter().flatten().for_each(|item| self.classify_fields(parent, item));
+        let known =
+            K::NON_GUARD_FIELDS.iter().find(|(it, _)| *it == parent).map_or("", |(_, names)| names);
         for (name, value) in value.as_object().into_iter().flatten() {
             let path = format!("{parent}.{name}").trim_start_matches('.').to_owned();
             if K::GUARDS.contains(&path.as_str()) {
                 self.guards
                     .extend(value.as_array().is_none_or(|it| !it.is_empty()).then_some(path));
             } else if known.split_whitespace().any(|it| it == name) {
-                self.examine(&path, value);
+                self.classify_fields(&path, value);
             } else {
                 self.unknown.push(path);
             }
@@ -81,8 +87,8 @@ impl PolicyKind for Security {
     const PLURAL: &'static str = "securitypolicies";
     const GUARDS: &'static [&'static str] =
         &["authorization", "apiKeyAuth", "basicAuth", "csrf", "extAuth", "jwt", "oidc"];
-    const FOR_REQUESTS: &'static [&'static str] = Self::GUARDS.split_at(1).1;
-    const HARMLESS: &'static [(&'static str, &'static str)] = &[
+    const HTTP_ONLY_GUARDS: &'static [&'static str] = Self::GUARDS.split_at(1).1;
+    const NON_GUARD_FIELDS: &'static [(&'static str, &'static str)] = &[
         ("", "cors mergeType"),
         ("cors", "allowCredentials allowHeaders allowMethods allowOrigins exposeHeaders maxAge"),
     ];
@@ -94,11 +100,11 @@ pub(crate) enum ClientTraffic {}
 impl PolicyKind for ClientTraffic {
     const KIND: &'static str = "ClientTrafficPolicy";
     const PLURAL: &'static str = "clienttrafficpolicies";
-    /// Early changes to headers are what removes those that a backend trusts.
+    /// `earlyRequestHeaders` is a guard because it can strip headers that a backend trusts.
     const GUARDS: &'static [&'static str] =
         &["tls.clientValidation", "headers.earlyRequestHeaders"];
-    const FOR_REQUESTS: &'static [&'static str] = Self::GUARDS.split_at(1).1;
-    const HARMLESS: &'static [(&'static str, &'static str)] = &[
+    const HTTP_ONLY_GUARDS: &'static [&'static str] = Self::GUARDS.split_at(1).1;
+    const NON_GUARD_FIELDS: &'static [(&'static str, &'static str)] = &[
         (
             "",
             "clientIPDetection connection enableProxyProtocol grpc headers healthCheck http1 \
@@ -168,9 +174,9 @@ pub(crate) enum EnvoyExtension {}
 impl PolicyKind for EnvoyExtension {
     const KIND: &'static str = "EnvoyExtensionPolicy";
     const PLURAL: &'static str = "envoyextensionpolicies";
-    /// Nobody can tell what a user's code does.
+    /// Extensions run user code, which may do anything, so each counts as a guard.
     const GUARDS: &'static [&'static str] = &["dynamicModule", "extProc", "lua", "wasm"];
-    const HARMLESS: &'static [(&'static str, &'static str)] = &[("", "mergeType")];
+    const NON_GUARD_FIELDS: &'static [(&'static str, &'static str)] = &[("", "mergeType")];
 }
 
 #[derive(Debug)]

@@ -1,4 +1,5 @@
-//! EnvoyProxy: whether Gateways are merged, and who can reach the Service in front of the proxies.
+//! Envoy Gateway's [`EnvoyProxy`], as an alternative to [`GatewayParameters`]. Only `mergeGateways`
+//! and the settings that control who can reach the proxies' Service are supported.
 
 use std::collections::BTreeMap;
 
@@ -6,15 +7,15 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use crate::resource::{
-    Descriptor, Invalid, Kind, Name, Reading, Resource,
+    Decoder, Descriptor, Invalid, Kind, Name, Resource,
     chancery::{GatewayParameters, ServiceSettings, ServiceType},
     decode,
     field::*,
 };
 
-const SERVICE: [&str; 4] = ["spec", "provider", "kubernetes", "envoyService"];
-/// The fields that are read, by their paths from `spec`.
-const READ: [&str; 6] = [
+const SERVICE_PATH: [&str; 4] = ["spec", "provider", "kubernetes", "envoyService"];
+/// The supported fields, as paths from `spec`.
+const SUPPORTED_FIELDS: [&str; 6] = [
     "mergeGateways",
     "provider.type",
     "provider.kubernetes.envoyService.type",
@@ -30,12 +31,12 @@ pub(crate) struct EnvoyProxy {
     merge_gateways: Flag,
     #[serde(skip)]
     service: Service,
-    /// Every other field. Its status names them.
+    /// The paths of all unsupported fields that are set. They are listed in the status.
     #[serde(skip)]
     pub unsupported: Vec<String>,
-    /// Its `spec`, as JSON.
+    /// The whole `spec`, as JSON.
     #[serde(skip)]
-    pub written: Name,
+    pub raw_spec: Name,
 }
 
 #[derive(Debug, Default, Deserialize)]
@@ -54,39 +55,42 @@ impl Resource for EnvoyProxy {
     const VERSIONS: &'static [&'static str] = super::VERSIONS;
     const DESCRIPTOR: Descriptor = Descriptor::referenced("envoyproxies");
 
-    fn read(spec: &Value, _: &mut Reading) -> Result<Self, Invalid> {
+    fn read(spec: &Value, _: &mut Decoder) -> Result<Self, Invalid> {
         let mut proxy: Self = decode(&["spec"], spec)?;
-        let service = SERVICE[1..].iter().fold(spec, |parent, name| &parent[name]);
-        proxy.service = decode::<Option<_>>(&SERVICE, service)?.unwrap_or_default();
-        unread(spec, "", &mut proxy.unsupported);
-        Ok(Self { written: spec.to_string().into(), ..proxy })
+        let service = SERVICE_PATH[1..].iter().fold(spec, |parent, name| &parent[name]);
+        proxy.service = decode::<Option<_>>(&SERVICE_PATH, service)?.unwrap_or_default();
+        find_unsupported_fields(spec, "", &mut proxy.unsupported);
+        Ok(Self { raw_spec: spec.to_string().into(), ..proxy })
     }
 }
 
-fn unread(parent: &Value, prefix: &str, found: &mut Vec<String>) {
+/// Adds the paths of the unsupported fields under `parent` to `found`.
+fn find_unsupported_fields(parent: &Value, prefix: &str, found: &mut Vec<String>) {
     for (name, value) in parent.as_object().into_iter().flatten() {
         let path = format!("{prefix}{name}");
-        if READ.iter().any(|it| it.starts_with(&format!("{path}."))) {
-            unread(value, &format!("{path}."), found);
-        } else if !READ.contains(&path.as_str()) {
+        if SUPPORTED_FIELDS.iter().any(|it| it.starts_with(&format!("{path}."))) {
+            find_unsupported_fields(value, &format!("{path}."), found);
+        } else if !SUPPORTED_FIELDS.contains(&path.as_str()) {
             found.push(format!("spec.{path}"));
         }
     }
 }
 
 impl EnvoyProxy {
-    /// Requires that nothing which is left out can have been meant to keep clients from the Service.
-    pub fn check_exposure(&self) -> Result<(), String> {
+    /// Fails if the Service's `patch`, which is unsupported, may be meant to restrict who can reach
+    /// the Service.
+    pub fn check_service_patch(&self) -> Result<(), String> {
         let (patch, words) =
             (self.service.patch["value"].to_string(), ["type", "annotations", "loadBalancer"]);
         require(words.iter().all(|it| !patch.contains(it)), || {
             format!(
                 "{}.patch is not supported, and may limit who can reach the Service",
-                SERVICE.join(".")
+                SERVICE_PATH.join(".")
             )
         })
     }
 
+    /// Converts the supported fields to Chancery's parameters.
     pub fn parameters(&self) -> GatewayParameters {
         let Service { kind, annotations, load_balancer_class, load_balancer_source_ranges, .. } =
             &self.service;

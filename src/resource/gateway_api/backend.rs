@@ -1,4 +1,4 @@
-//! BackendTLSPolicy and XBackend: how a backend is reached.
+//! The kinds that configure connections to a backend: [`BackendTlsPolicy`] and [`XBackend`].
 
 use std::{collections::BTreeMap, net::IpAddr};
 
@@ -24,7 +24,7 @@ impl BackendTlsPolicy {
             let it = target.reference();
             (it.group, it.kind, it.name, target.section_name.as_deref())
         });
-        distinct("target", targets)
+        require_distinct("target", targets)
     }
 }
 
@@ -35,13 +35,14 @@ impl Resource for BackendTlsPolicy {
         Descriptor::new("backendtlspolicies", Role::Guard, StatusShape::Ancestors);
 }
 
+/// How a proxy verifies a backend's TLS certificate.
 #[derive(Debug, Deserialize)]
 #[serde(remote = "Self", rename_all = "camelCase", deny_unknown_fields)]
 pub(crate) struct ServerValidation {
     #[serde(default)]
     pub ca_certificate_refs: List<LocalRef, 0, 8>,
     #[serde(rename = "wellKnownCACertificates")]
-    pub well_known: Option<AuthoritySet>,
+    pub well_known: Option<WellKnownCaCertificates>,
     pub hostname: Subdomain,
     #[serde(default)]
     pub subject_alt_names: List<SubjectAltName, 0, 5>,
@@ -88,7 +89,7 @@ impl Resource for XBackend {
     const DESCRIPTOR: Descriptor =
         Descriptor::new("xbackends", Role::Backend, StatusShape::Ancestors);
 
-    /// In Gateway API v1.6 the number was `port.port`, beside a name that meant nothing.
+    /// Gateway API v1.6 had `port.port` instead of `port.number`, and a `port.name` with no effect.
     fn upgrade(spec: &mut Value) {
         if let Some(number) = spec.pointer("/port/port").cloned() {
             spec["port"] = serde_json::json!({ "number": number });
@@ -104,8 +105,18 @@ impl XBackend {
     fn check(&self) -> Result<(), String> {
         let is_external = self.kind == XBackendType::ExternalHostname;
         let (external, selector) = (&self.external_hostname, &self.endpoint_selector);
-        set_when("externalHostname", external.is_some(), is_external, "type is ExternalHostname")?;
-        set_when("endpointSelector", selector.is_some(), !is_external, "type is EndpointSelector")?;
+        require_set_exactly_when(
+            "externalHostname",
+            external.is_some(),
+            is_external,
+            "type is ExternalHostname",
+        )?;
+        require_set_exactly_when(
+            "endpointSelector",
+            selector.is_some(),
+            !is_external,
+            "type is EndpointSelector",
+        )?;
         require(
             self.session_persistence.is_none() || !is_external,
             || "sessionPersistence is allowed only when type is EndpointSelector",
@@ -178,9 +189,14 @@ impl XBackendTls {
     fn check(&self) -> Result<(), String> {
         let is_mutual = self.mode == XBackendTlsMode::ClientAndServer;
         let has_certificate = self.client_certificate_ref.is_some();
-        set_when("clientCertificateRef", has_certificate, is_mutual, "mode is ClientAndServer")?;
+        require_set_exactly_when(
+            "clientCertificateRef",
+            has_certificate,
+            is_mutual,
+            "mode is ClientAndServer",
+        )?;
         let is_on = self.mode != XBackendTlsMode::None;
-        set_when("validation", self.validation.is_some(), is_on, "mode is not None")
+        require_set_exactly_when("validation", self.validation.is_some(), is_on, "mode is not None")
     }
 }
 

@@ -1,4 +1,4 @@
-//! The filters of rules, backends and listeners.
+//! The [`Filter`]s of route rules, `backendRefs` and listeners, and the settings of each type.
 
 use serde::Deserialize;
 
@@ -20,6 +20,7 @@ pub(crate) enum Filter {
     ExtensionRef(LocalRef),
 }
 
+// A `Filter` as it is written: a `type`, and one optional field for each type.
 #[derive(Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
@@ -58,7 +59,7 @@ impl TryFrom<FilterFields> for Filter {
         match (given.next(), given.next()) {
             (Some(filter), None) if filter.kind() == kind => Ok(filter),
             (Some(filter), None) => {
-                Err(format!("type is {kind:?}, but the settings are those of {}", filter.kind()))
+                Err(format!("type is {kind:?}, but the settings given are for {}", filter.kind()))
             }
             (None, _) => Err(format!("the settings for type {kind:?} are missing")),
             (Some(_), Some(_)) => Err(format!("only the settings for type {kind:?} may be given")),
@@ -80,8 +81,9 @@ impl Filter {
         }
     }
 
-    /// The filters of a salvaged rule or listener: one that cannot be resolved, if it may have had a guard.
-    pub(super) fn standing_for_guard(is_guarded: bool) -> List<Self, 0, 16> {
+    /// The filters for a rule or a listener of an invalid object. If it may have had a guard, this
+    /// is one ExtensionRef that cannot be resolved, so that it fails closed. Otherwise it is empty.
+    pub(super) fn fail_closed_filters(is_guarded: bool) -> List<Self, 0, 16> {
         let unknown = LocalRef::to(crate::resource::Kind::new("", "Unreadable"), "unreadable");
         List(is_guarded.then_some(Self::ExtensionRef(unknown)).into_iter().collect())
     }
@@ -94,10 +96,11 @@ impl Filter {
         )
     }
 
+    /// Rejects filters that are repeated or that cannot be combined.
     pub fn check_list(filters: &[Self]) -> Result<(), String> {
         let kinds = || filters.iter().map(Self::kind);
         let may_repeat = ["RequestMirror", "ExternalAuth", "ExtensionRef"];
-        distinct("filter", kinds().filter(|kind| !may_repeat.contains(kind)))?;
+        require_distinct("filter", kinds().filter(|kind| !may_repeat.contains(kind)))?;
         let has = |wanted| kinds().any(|kind| kind == wanted);
         require(
             !has("RequestRedirect") || !has("URLRewrite"),
@@ -105,6 +108,7 @@ impl Filter {
         )
     }
 
+    /// Rejects filters whose type is not in `allowed`. `on` describes their location in the error.
     pub fn check_types(filters: &[Self], allowed: &[&str], on: &str) -> Result<(), String> {
         filters.iter().map(Self::kind).try_for_each(|kind| {
             require(allowed.contains(&kind), || format!("the filter {kind} is not allowed on {on}"))
@@ -124,9 +128,9 @@ checked!(HeaderModifier, Mirror, Redirect, Cors, ExternalAuth);
 
 impl HeaderModifier {
     fn check(&self) -> Result<(), String> {
-        distinct("header", self.set.iter().map(|it| &*it.name))?;
-        distinct("header", self.add.iter().map(|it| &*it.name))?;
-        distinct("header", self.remove.iter())
+        require_distinct("header", self.set.iter().map(|it| &*it.name))?;
+        require_distinct("header", self.add.iter().map(|it| &*it.name))?;
+        require_distinct("header", self.remove.iter())
     }
 }
 
@@ -135,7 +139,7 @@ impl HeaderModifier {
 #[serde(deny_unknown_fields)]
 pub(crate) struct Header {
     pub name: HeaderName,
-    /// Only the experimental channel limits the characters, so this takes any.
+    /// The header's value. Any characters are accepted, as in Gateway API's standard channel.
     pub value: Text<1, 4096>,
 }
 
@@ -174,8 +178,8 @@ impl Mirror {
         )
     }
 
-    /// The share of requests that is mirrored, as numerator and denominator.
-    pub fn share(&self) -> (u32, u32) {
+    /// The fraction of requests that is mirrored, as numerator and denominator.
+    pub fn mirrored_fraction(&self) -> (u32, u32) {
         match &self.fraction {
             Some(fraction) => (fraction.numerator.0, fraction.denominator.0),
             None => (self.percent.map_or(100, |percent| percent.0), 100),
@@ -253,8 +257,12 @@ impl TryFrom<PathModifierFields> for PathModifier {
         match (fields.kind, fields.replace_full_path, fields.replace_prefix_match) {
             (ReplaceFullPath, Some(path), None) => Ok(Self::Full(path)),
             (ReplacePrefixMatch, None, Some(path)) => Ok(Self::Prefix(path)),
-            (ReplaceFullPath, ..) => Err("this type takes replaceFullPath, and only that"),
-            (ReplacePrefixMatch, ..) => Err("this type takes replacePrefixMatch, and only that"),
+            (ReplaceFullPath, ..) => {
+                Err("type ReplaceFullPath needs replaceFullPath, and no replacePrefixMatch")
+            }
+            (ReplacePrefixMatch, ..) => {
+                Err("type ReplacePrefixMatch needs replacePrefixMatch, and no replaceFullPath")
+            }
         }
     }
 }
@@ -283,9 +291,9 @@ impl Cors {
             field: &str,
             items: &[impl std::ops::Deref<Target = str>],
         ) -> Result<(), String> {
-            distinct(field, items.iter().map(|item| &**item))?;
+            require_distinct(field, items.iter().map(|item| &**item))?;
             require(items.len() == 1 || items.iter().all(|item| &**item != "*"), || {
-                format!("{field} cannot have \"*\" beside other values")
+                format!("{field} cannot have \"*\" together with other values")
             })
         }
         for method in self.allow_methods.iter().filter(|method| *method != "*") {
@@ -294,7 +302,7 @@ impl Cors {
         check_set("allowOrigins", &self.allow_origins)?;
         check_set("allowMethods", &self.allow_methods)?;
         check_set("allowHeaders", &self.allow_headers)?;
-        distinct("exposeHeaders", self.expose_headers.iter().map(|name| &**name))
+        require_distinct("exposeHeaders", self.expose_headers.iter().map(|name| &**name))
     }
 }
 
@@ -314,8 +322,8 @@ pub(crate) struct ExternalAuth {
 impl ExternalAuth {
     fn check(&self) -> Result<(), String> {
         let is_grpc = self.protocol == AuthProtocol::Grpc;
-        set_when("grpc", self.grpc.is_some(), is_grpc, "protocol is GRPC")?;
-        set_when("http", self.http.is_some(), !is_grpc, "protocol is HTTP")
+        require_set_exactly_when("grpc", self.grpc.is_some(), is_grpc, "protocol is GRPC")?;
+        require_set_exactly_when("http", self.http.is_some(), !is_grpc, "protocol is HTTP")
     }
 }
 

@@ -1,4 +1,4 @@
-//! GatewayClass, Gateway and ListenerSet.
+//! [`GatewayClass`], [`Gateway`] and [`ListenerSet`], with a Gateway's addresses and TLS settings.
 
 use std::{collections::BTreeMap, net::IpAddr};
 
@@ -27,19 +27,20 @@ impl Resource for GatewayClass {
         Descriptor::new("gatewayclasses", Role::Other, StatusShape::Conditions);
     const NAMESPACED: bool = false;
 
-    fn filed_under(_: Object<'_, Self>) -> Vec<Key> {
+    fn index_keys(_: Object<'_, Self>) -> Vec<Key> {
         vec![Self::all()]
     }
 
-    /// Keeps it among the classes, of which an HTTPProxy may mean any.
-    fn salvage(spec: &serde_json::Value) -> Option<Self> {
+    /// Keeps the controller name, so that the invalid class is still a candidate for an HTTPProxy
+    /// that names no class.
+    fn decode_best_effort(spec: &serde_json::Value) -> Option<Self> {
         let controller_name = ControllerName::deserialize(&spec["controllerName"]).ok()?;
         Some(Self { controller_name, parameters_ref: None, _description: None })
     }
 }
 
 impl GatewayClass {
-    /// The key under which every class is filed, and every HTTPProxy that names none.
+    /// The key under which every GatewayClass is indexed, as is every HTTPProxy without a class.
     pub fn all() -> Key {
         Key::cluster_scoped(Self::KIND, &Name::default())
     }
@@ -69,23 +70,24 @@ impl Resource for Gateway {
     const DESCRIPTOR: Descriptor =
         Descriptor::new("gateways", Role::Gateway, StatusShape::Conditions);
 
-    fn filed_under(gateway: Object<'_, Self>) -> Vec<Key> {
+    fn index_keys(gateway: Object<'_, Self>) -> Vec<Key> {
         let is_default = gateway.spec.default_scope == DefaultScope::All;
-        let keys =
-            [gateway.spec.class(), Self::all()].into_iter().chain(is_default.then(Self::defaults));
-        keys.chain(crate::resource::edge::label_keys(gateway.entry)).collect()
+        let keys = [gateway.spec.class(), Self::all()]
+            .into_iter()
+            .chain(is_default.then(Self::defaults_index_key));
+        keys.chain(crate::resource::edge::hostname_label_keys(gateway.entry)).collect()
     }
 
-    /// Keeps the class, which says whose business the Gateway is, and what its listeners were to
-    /// guard.
-    fn salvage(spec: &serde_json::Value) -> Option<Self> {
+    /// Keeps the class name, which determines the controller that owns the Gateway, and the
+    /// listeners, so that the guarded ones fail closed.
+    fn decode_best_effort(spec: &serde_json::Value) -> Option<Self> {
         Some(Self {
             gateway_class_name: ObjectName::deserialize(best_effort::field(
                 spec,
                 "gatewayClassName",
             ))
             .ok()?,
-            listeners: Listener::salvage(
+            listeners: Listener::decode_best_effort(
                 spec,
                 !best_effort::field(best_effort::field(spec, "tls"), "frontend").is_null(),
             ),
@@ -107,7 +109,7 @@ impl Resource for Gateway {
 }
 
 impl Gateway {
-    /// The key under which every Gateway is filed.
+    /// The key under which every Gateway is indexed.
     pub fn all() -> Key {
         Key::cluster_scoped(Self::KIND, &"all".into())
     }
@@ -116,14 +118,14 @@ impl Gateway {
         Key::cluster_scoped(GatewayClass::KIND, &self.gateway_class_name.0)
     }
 
-    /// The key under which the default Gateways are filed.
-    pub fn defaults() -> Key {
+    /// The key under which the default Gateways (those with `defaultScope: All`) are indexed.
+    pub fn defaults_index_key() -> Key {
         Key::cluster_scoped(Self::KIND, &Name::default())
     }
 
     fn check(&self) -> Result<(), String> {
         let addresses = self.addresses.iter().filter(|address| !address.value.is_empty());
-        distinct("address", addresses.map(|address| (&*address.kind, &address.value)))?;
+        require_distinct("address", addresses.map(|address| (&*address.kind, &address.value)))?;
         Listener::check_list(&self.listeners)
     }
 }
@@ -160,9 +162,9 @@ impl Address {
         )?;
         match (&*self.kind, self.value.as_str()) {
             (_, "") => Ok(()),
-            ("IPAddress", value) => {
-                require(value.parse::<IpAddr>().is_ok(), || format!("{value:?} is no IP address"))
-            }
+            ("IPAddress", value) => require(value.parse::<IpAddr>().is_ok(), || {
+                format!("{value:?} is not an IP address")
+            }),
             ("Hostname", value) => Hostname::parse(value).map(drop),
             _ => Ok(()),
         }
@@ -255,9 +257,10 @@ pub(crate) struct FrontendTls {
 
 impl FrontendTls {
     fn check(&self) -> Result<(), String> {
-        distinct("perPort port", self.per_port.iter().map(|it| it.port.0))
+        require_distinct("perPort port", self.per_port.iter().map(|it| it.port.0))
     }
 
+    /// The client certificate validation for `port`: its `perPort` entry, or else the default.
     pub fn validation(&self, port: Port) -> Option<&ClientValidation> {
         let own = self.per_port.iter().find(|it| it.port == port);
         own.map_or(&self.default, |it| &it.tls).validation.as_ref()
@@ -321,17 +324,18 @@ impl Resource for ListenerSet {
     const DESCRIPTOR: Descriptor =
         Descriptor::new("listenersets", Role::Gateway, StatusShape::Conditions);
 
-    fn filed_under(set: Object<'_, Self>) -> Vec<Key> {
+    fn index_keys(set: Object<'_, Self>) -> Vec<Key> {
         Self::gateway(set).into_iter().collect()
     }
 
-    /// Keeps the parent, which says whose business the set is, and what its listeners were to guard.
-    fn salvage(spec: &serde_json::Value) -> Option<Self> {
-        let parent_ref = best_effort::partly(
+    /// Keeps the parent, which determines the controller that owns the ListenerSet, and the
+    /// listeners, so that the guarded ones fail closed.
+    fn decode_best_effort(spec: &serde_json::Value) -> Option<Self> {
+        let parent_ref = best_effort::decode_valid_fields(
             best_effort::items(spec, "parentRef").next()?,
             &["name", "namespace"],
         )?;
-        Some(Self { parent_ref, listeners: Listener::salvage(spec, false) })
+        Some(Self { parent_ref, listeners: Listener::decode_best_effort(spec, false) })
     }
 
     fn sections(&self) -> Option<Vec<Section>> {
@@ -340,7 +344,7 @@ impl Resource for ListenerSet {
 }
 
 impl ListenerSet {
-    /// The parent, unless it is something other than a Gateway.
+    /// The key of the parent Gateway, or `None` if `parentRef` references another kind.
     pub fn gateway(set: Object<'_, Self>) -> Option<Key> {
         set.spec.parent_ref.reference().key::<Gateway>(set.namespace())
     }
@@ -349,7 +353,7 @@ impl ListenerSet {
         let is_gateway = self.parent_ref.reference().key::<Gateway>(&Default::default()).is_some();
         require(
             is_gateway || !self.parent_ref.reference().may_mean(Gateway::KIND),
-            || "the kind or group of parentRef is not quite that of a Gateway",
+            || "parentRef looks like a reference to a Gateway, but its kind or group is misspelt",
         )?;
         Listener::check_list(&self.listeners)
     }

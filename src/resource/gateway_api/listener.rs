@@ -1,4 +1,4 @@
-//! A listener of a Gateway or a ListenerSet.
+//! A [`Listener`] of a Gateway or a ListenerSet, with its TLS settings and [`AllowedRoutes`].
 
 use std::collections::BTreeMap;
 
@@ -42,17 +42,17 @@ impl Listener {
         Section { name: Some(self.name.0.clone()), is_stream: !self.protocol.starts_with("HTTP") }
     }
 
-    /// Where the listeners of an invalid object were to be. Each that may have had a guard, or all if
-    /// `are_guarded`, gets a filter that stands for it.
-    pub(super) fn salvage(spec: &Value, are_guarded: bool) -> List<Self, 1, 64> {
-        let each = best_effort::items(spec, "listeners").filter_map(|written| {
-            let part = |name| best_effort::field(written, name);
+    /// Recovers the listeners of an invalid object. Each listener that may have had a guard gets a
+    /// filter that makes it fail closed. If `are_guarded` is set, all of them do.
+    pub(super) fn decode_best_effort(spec: &Value, are_guarded: bool) -> List<Self, 1, 64> {
+        let each = best_effort::items(spec, "listeners").filter_map(|raw| {
+            let part = |name| best_effort::field(raw, name);
             let port = part("port").as_u64().or_else(|| part("port").as_str()?.parse().ok())?;
             let is_guarded =
-                are_guarded || !part("filters").is_null() || best_effort::may_have_guard(written);
+                are_guarded || !part("filters").is_null() || best_effort::may_have_guard(raw);
             Some(Self {
                 name: Subdomain(part("name").as_str().unwrap_or_default().into()),
-                hostname: best_effort::hostnames(written).into_iter().next(),
+                hostname: best_effort::hostnames(raw).into_iter().next(),
                 port: Port(port.try_into().ok()?),
                 protocol: Protocol(
                     part("protocol").as_str().unwrap_or("HTTP").to_uppercase().into(),
@@ -60,15 +60,15 @@ impl Listener {
                 tls: None,
                 allowed_routes: AllowedRoutes::deserialize(part("allowedRoutes"))
                     .unwrap_or_default(),
-                filters: ListenerFilters { requests: Filter::standing_for_guard(is_guarded) },
+                filters: ListenerFilters { requests: Filter::fail_closed_filters(is_guarded) },
             })
         });
         List(each.collect())
     }
 
     pub(super) fn check_list(listeners: &[Self]) -> Result<(), String> {
-        distinct("listener name", listeners.iter().map(|it| &*it.name))?;
-        distinct(
+        require_distinct("listener name", listeners.iter().map(|it| &*it.name))?;
+        require_distinct(
             "the listeners' combination of port, protocol and hostname",
             listeners
                 .iter()

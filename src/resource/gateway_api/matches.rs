@@ -1,11 +1,14 @@
-//! What an HTTPRoute or a GRPCRoute matches on.
+//! The request matches of an HTTPRoute ([`HttpMatch`]) and a GRPCRoute ([`GrpcMatch`]).
+//!
+//! An invalid match is *widened*: it is replaced with a match for at least the requests that it may
+//! have been meant for, so that those requests can fail closed.
 
 use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
 use serde::Deserialize;
 
 use crate::resource::{best_effort, field::*};
 
-/// What browsers escape in a path, beside all that is not ASCII.
+/// The ASCII characters that browsers percent-encode in a path. They also encode all non-ASCII.
 const ESCAPED: &AsciiSet = &CONTROLS.add(b' ').add(b'"').add(b'<').add(b'>').add(b'`');
 
 #[derive(Debug, Default, Deserialize)]
@@ -16,16 +19,17 @@ pub(crate) struct HttpMatch {
     pub headers: List<ValueMatch<4096>, 0, 16>,
     pub query_params: List<ValueMatch<1024>, 0, 16>,
     pub method: Option<Method>,
-    /// Whether it stands for a match that cannot be read.
+    /// Whether this match replaces an invalid one, and may match more requests than was intended.
     #[serde(skip)]
     pub is_widened: bool,
 }
 checked!(HttpMatch, PathMatch, GrpcMatch, MethodMatch);
 
 impl HttpMatch {
-    /// A match for at least the requests that `written` can have been meant for.
-    pub fn widened(written: &serde_json::Value) -> Self {
-        let path = best_effort::field(written, "path");
+    /// Builds a match for at least the requests that the invalid match `raw` may have been
+    /// meant for.
+    pub fn widened(raw: &serde_json::Value) -> Self {
+        let path = best_effort::field(raw, "path");
         let text = best_effort::as_text(if path.is_object() {
             best_effort::field(path, "value")
         } else {
@@ -35,16 +39,17 @@ impl HttpMatch {
         let kind = best_effort::field(path, "type").as_str().unwrap_or_default();
         let path = match kind.to_lowercase().starts_with("reg") {
             true => PathMatch { kind: PathMatchType::RegularExpression, value: Text(text.into()) },
-            false => {
-                PathMatch::repaired(text, best_effort::is_near(kind, "Exact") && !text.is_empty())
-            }
+            false => PathMatch::repaired(
+                text,
+                best_effort::is_same_or_misspelt(kind, "Exact") && !text.is_empty(),
+            ),
         };
         Self { path, is_widened: true, ..Self::default() }
     }
 
     fn check(&self) -> Result<(), String> {
-        distinct("header", self.headers.iter().map(|it| &*it.name))?;
-        distinct("query parameter", self.query_params.iter().map(|it| &*it.name))
+        require_distinct("header", self.headers.iter().map(|it| &*it.name))?;
+        require_distinct("query parameter", self.query_params.iter().map(|it| &*it.name))
     }
 }
 
@@ -64,7 +69,8 @@ impl Default for PathMatch {
 }
 
 impl PathMatch {
-    /// The path that a client would send for `text`, or else all that starts as that does.
+    /// Builds a match for the path that a client would send for `text`. If a segment is invalid,
+    /// it matches every path that starts with the valid part.
     fn repaired(text: &str, is_exact: bool) -> Self {
         let text = text.trim().split(['?', '#']).next().unwrap_or_default();
         let (mut path, mut kind) = (
@@ -101,7 +107,7 @@ impl PathMatch {
     }
 }
 
-/// Requires a path that a request can still have after normalisation.
+/// Requires a path that a request can still have after Envoy's path normalisation.
 pub(crate) fn check_path(path: &str) -> Result<(), String> {
     require(path.starts_with('/'), || format!("{path:?} must start with '/'"))?;
     for part in ["//", "/./", "/../", "%2f", "%2F"] {
@@ -140,13 +146,13 @@ pub(crate) enum MatchType {
     RegularExpression,
 }
 
-/// An HTTP method that Gateway API knows.
+/// One of the HTTP methods that Gateway API allows.
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
 #[serde(try_from = "String")]
-pub(crate) struct Method(pub Verb);
+pub(crate) struct Method(pub StaticStr);
 
-/// An alias, so that serde does not try to borrow it from the input.
-type Verb = &'static str;
+/// An alias that keeps serde's derive from trying to borrow the string from the input.
+type StaticStr = &'static str;
 
 impl TryFrom<String> for Method {
     type Error = String;
@@ -162,7 +168,7 @@ impl TryFrom<String> for Method {
 #[derive(Debug, Default, Deserialize)]
 #[serde(remote = "Self", default, deny_unknown_fields)]
 pub(crate) struct GrpcMatch {
-    /// Whether it stands for a match that cannot be read.
+    /// Whether this match replaces an invalid one, and may match more calls than was intended.
     #[serde(skip)]
     pub is_widened: bool,
     pub method: Option<MethodMatch>,
@@ -170,19 +176,19 @@ pub(crate) struct GrpcMatch {
 }
 
 impl GrpcMatch {
-    /// A match for at least the calls that `written` can have been meant for.
-    pub fn widened(written: &serde_json::Value) -> Self {
-        // Its parts may have slipped out of `method`.
-        let parts = Some(best_effort::field(written, "method"))
-            .filter(|it| it.is_object())
-            .unwrap_or(written);
-        let method = best_effort::partly(parts, &["type", "service", "method"])
-            .or_else(|| best_effort::partly(parts, &["service", "method"]));
+    /// Builds a match for at least the calls that the invalid match `raw` may have been meant
+    /// for.
+    pub fn widened(raw: &serde_json::Value) -> Self {
+        // The fields of `method` may be indented too little, which puts them in the match itself.
+        let parts =
+            Some(best_effort::field(raw, "method")).filter(|it| it.is_object()).unwrap_or(raw);
+        let method = best_effort::decode_valid_fields(parts, &["type", "service", "method"])
+            .or_else(|| best_effort::decode_valid_fields(parts, &["service", "method"]));
         Self { method, is_widened: true, ..Self::default() }
     }
 
     fn check(&self) -> Result<(), String> {
-        distinct("header", self.headers.iter().map(|it| &*it.name))
+        require_distinct("header", self.headers.iter().map(|it| &*it.name))
     }
 }
 
@@ -210,10 +216,12 @@ impl MethodMatch {
         };
         if let Some(service) = self.service.as_deref() {
             let mut parts = service.strip_prefix('.').unwrap_or(service).split('.');
-            require(parts.all(is_identifier), || format!("{service:?} is no gRPC service name"))?;
+            require(parts.all(is_identifier), || {
+                format!("{service:?} is not a valid gRPC service name")
+            })?;
         }
         self.method.as_deref().map_or(Ok(()), |method| {
-            require(is_identifier(method), || format!("{method:?} is no gRPC method name"))
+            require(is_identifier(method), || format!("{method:?} is not a valid gRPC method name"))
         })
     }
 }

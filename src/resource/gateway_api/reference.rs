@@ -1,15 +1,16 @@
-//! References from one object to another, and the grants that let them cross namespaces.
+//! References between objects, such as [`ParentRef`] and [`BackendRef`], and the
+//! [`ReferenceGrant`] that allows them to cross namespaces. [`Reference`] is their common form.
 
 use serde::Deserialize;
 
 use super::{Filter, GROUP, XBackend};
 use crate::resource::{
     Descriptor, Key, Kind, Name, Resource,
-    best_effort::is_near,
+    best_effort::is_same_or_misspelt,
     chancery, envoy_gateway,
     field::*,
+    intern,
     kubernetes::{EndpointSlice, Service},
-    shared,
 };
 
 pub(super) fn core_group() -> Group {
@@ -17,22 +18,22 @@ pub(super) fn core_group() -> Group {
 }
 
 pub(super) fn gateway_group() -> Group {
-    Group(shared(GROUP))
+    Group(intern(GROUP))
 }
 
 fn gateway_kind() -> KindName {
-    KindName(shared("Gateway"))
+    KindName(intern("Gateway"))
 }
 
 fn service_kind() -> KindName {
-    KindName(shared("Service"))
+    KindName(intern("Service"))
 }
 
 fn secret_kind() -> KindName {
     KindName("Secret".into())
 }
 
-/// Any reference, reduced to what they all have.
+/// The fields that all reference types have in common.
 #[derive(Clone, Copy)]
 pub(crate) struct Reference<'a> {
     pub group: &'a str,
@@ -42,13 +43,15 @@ pub(crate) struct Reference<'a> {
 }
 
 impl Reference<'_> {
-    /// Whether it names `kind`, or a misspelling of it. Other products have Gateways too.
+    /// Whether this references `kind`, or a misspelling of it. The group must be similar too,
+    /// because other products also have a kind called Gateway.
     pub fn may_mean(&self, kind: Kind) -> bool {
         let is_of_kubernetes = !self.group.contains('.') || self.group.ends_with("k8s.io");
-        is_near(self.kind, kind.name) && (is_of_kubernetes || is_near(self.group, kind.group))
+        is_same_or_misspelt(self.kind, kind.name)
+            && (is_of_kubernetes || is_same_or_misspelt(self.group, kind.group))
     }
 
-    /// The key of the referent if it is a `T`, for a reference made from the namespace `home`.
+    /// The key of the referent if it is a `T`. `home` is the namespace of the referring object.
     pub fn key<T: Resource>(self, home: &Name) -> Option<Key> {
         T::KIND.is(self.group, self.kind).then(|| match T::NAMESPACED {
             true => Key::new(T::KIND, self.namespace.unwrap_or(home), self.name),
@@ -64,7 +67,7 @@ impl Reference<'_> {
             .or_else(|| self.key::<EndpointSlice>(home))
     }
 
-    /// The kind as `kubectl` takes it: `Kind.group`.
+    /// The kind in `kubectl`'s notation: `Kind.group`.
     pub fn full_kind(self) -> String {
         match self.group {
             "" => self.kind.to_owned(),
@@ -73,6 +76,7 @@ impl Reference<'_> {
     }
 }
 
+/// Adds a `reference` method to each type. The types after `local` have no `namespace` field.
 macro_rules! references {
     ($($name:ty),+; local $($local:ty),+) => {
         $(impl $name {
@@ -112,7 +116,7 @@ impl ParentRef {
         Self::to(&Key::new(super::Gateway::KIND, &namespace.into(), &name.into()))
     }
 
-    /// Only the parent's listener of this name.
+    /// Narrows the reference to the parent's listener with this name.
     #[must_use]
     pub fn listener(self, name: &str) -> Self {
         Self { section_name: Some(Subdomain(name.into())), ..self }
@@ -181,7 +185,7 @@ pub(crate) struct SecretRef {
     name: ObjectName,
 }
 
-/// What a policy applies to.
+/// A reference to an object that a policy applies to.
 #[derive(Debug, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
@@ -208,13 +212,14 @@ impl BackendRef {
         Self::to(chancery::Backend::KIND, name, None)
     }
 
-    /// The same in another namespace, which a ReferenceGrant has to allow.
+    /// Moves the reference to another namespace, where a ReferenceGrant must allow it.
     #[must_use]
     pub fn in_namespace(self, namespace: &str) -> Self {
         Self(BackendRefFields { namespace: Some(DnsLabel(namespace.into())), ..self.0 })
     }
 
-    /// Its share of the traffic, among the backends of one rule. The default is 1, and the most is 1,000,000.
+    /// Sets the backend's share of the traffic, relative to the other backends of the rule. The
+    /// default is 1, and the maximum is 1,000,000.
     #[must_use]
     pub fn with_weight(self, weight: u32) -> Self {
         Self(BackendRefFields { weight: Int(weight.min(1_000_000)), ..self.0 })
@@ -263,13 +268,17 @@ impl TryFrom<BackendRefFields> for BackendRef {
     fn try_from(fields: BackendRefFields) -> Result<Self, String> {
         let is = |kind: Kind| kind.is(&fields.group, &fields.kind);
         require(fields.port.is_some() || !is(Service::KIND), || "a Service needs a port")?;
-        require(fields.port.is_none() || !is(XBackend::KIND), || "an XBackend has its own port")?;
+        require(
+            fields.port.is_none() || !is(XBackend::KIND),
+            || "port is not allowed for an XBackend, which has its own port",
+        )?;
         Filter::check_list(&fields.filters)?;
         Ok(Self(fields))
     }
 }
 
-/// The backend of a mirror or of an auth server, which has neither weight nor filters.
+/// A `backendRef` without weight or filters, as used for a mirror, an external authorization
+/// server or a tracing collector.
 #[derive(Debug, Deserialize)]
 #[serde(try_from = "BackendRef")]
 pub(crate) struct PlainBackendRef(pub BackendRef);
@@ -309,17 +318,17 @@ struct GrantTo {
 impl Resource for ReferenceGrant {
     const KIND: Kind = Kind::new(GROUP, "ReferenceGrant");
     const VERSIONS: &'static [&'static str] = &["v1", "v1beta1", "v1alpha2"];
-    const DESCRIPTOR: Descriptor = Descriptor::referenced("referencegrants").listable();
+    const DESCRIPTOR: Descriptor = Descriptor::referenced("referencegrants").indexed_by_namespace();
 }
 
 impl ReferenceGrant {
-    /// Whether `from` may refer to `to`, which is in this grant's namespace.
+    /// Whether this grant allows `from` to reference `to`, which must be in the grant's namespace.
     pub fn permits(&self, from: &Key, to: &Key) -> bool {
-        let admits =
+        let matches_from =
             |it: &GrantFrom| from.kind.is(&it.group, &it.kind) && it.namespace.0 == from.namespace;
-        let offers = |it: &GrantTo| {
+        let matches_to = |it: &GrantTo| {
             to.kind.is(&it.group, &it.kind) && it.name.as_ref().is_none_or(|it| it.0 == to.name)
         };
-        self.from.iter().any(admits) && self.to.iter().any(offers)
+        self.from.iter().any(matches_from) && self.to.iter().any(matches_to)
     }
 }

@@ -1,4 +1,5 @@
-//! The five route kinds.
+//! HTTPRoute, GRPCRoute, TLSRoute, TCPRoute and UDPRoute. All five are a [`Route`], and differ only
+//! in the type of their [`Rule`]: [`HttpRule`], [`GrpcRule`] or [`StreamRule`].
 
 use std::net::IpAddr;
 
@@ -33,26 +34,29 @@ pub(crate) type TlsRoute = Route<StreamRule<Tls>>;
 pub(crate) type TcpRoute = Route<StreamRule<Tcp>>;
 pub(crate) type UdpRoute = Route<StreamRule<Udp>>;
 
-/// What differs between the route kinds.
+/// A rule of a route. The implementation also defines what is specific to that route kind.
 pub(crate) trait Rule: DeserializeOwned + std::fmt::Debug + Send + Sync + 'static {
     const KIND: &'static str;
     const PLURAL: &'static str;
     const VERSIONS: &'static [&'static str];
+    /// Whether the route carries TLS, TCP or UDP traffic rather than HTTP requests.
     const IS_STREAM: bool = false;
 
     fn name(&self) -> Option<&str>;
     fn check_route(route: &Route<Self>, version: &str) -> Result<(), String>;
 
-    /// A rule with no backends, for the requests that an invalid one may have been meant for.
-    fn salvage(rule: &Value, is_guarded: bool) -> Self;
+    /// Recovers a rule of an invalid route. The result has no backends, and matches the requests
+    /// that `rule` may have been meant for.
+    fn decode_best_effort(rule: &Value, is_guarded: bool) -> Self;
 
-    /// The rules of a route that gives none.
+    /// The rules of a route that omits `rules`.
     fn default_rules() -> List<Self, 0, 16> {
         List::default()
     }
 }
 
 impl<R: Rule> Route<R> {
+    /// Checks the numbers of hostnames and rules against their `(min, max)` limits.
     fn check_sizes(&self, hostnames: (usize, usize), rules: (usize, usize)) -> Result<(), String> {
         let fields =
             [("hostnames", self.hostnames.len(), hostnames), ("rules", self.rules.len(), rules)];
@@ -79,22 +83,22 @@ impl<R: Rule> Resource for Route<R> {
 
     fn check_version(&self, version: &str) -> Result<(), String> {
         check_parents(&self.parent_refs)?;
-        distinct("rule name", self.rules.iter().filter_map(R::name))?;
+        require_distinct("rule name", self.rules.iter().filter_map(R::name))?;
         R::check_route(self, version)
     }
 
-    /// Keeps the parents, because a route's status is written to them, and the requests that each
-    /// rule was for, because a wider route would otherwise serve the guarded ones unchecked.
-    fn salvage(spec: &Value) -> Option<Self> {
+    /// Keeps the parents, because a route's status is reported for each parent. Also keeps each
+    /// rule's matches, or else a broader route would serve the guarded requests without the guard.
+    fn decode_best_effort(spec: &Value) -> Option<Self> {
         let mut outside_rules = spec.clone();
         if let Some(fields) = outside_rules.as_object_mut() {
-            fields.retain(|name, _| !best_effort::is_near(name, "rules"));
+            fields.retain(|name, _| !best_effort::is_same_or_misspelt(name, "rules"));
         }
         let are_guarded = best_effort::may_have_guard(&outside_rules);
-        let written =
-            Some(best_effort::items(spec, "rules").as_slice()).filter(|it| !it.is_empty());
-        let rules = written.unwrap_or(&[Value::Null]).iter();
-        let rules = rules.map(|it| R::salvage(it, are_guarded || best_effort::may_have_guard(it)));
+        let raw = Some(best_effort::items(spec, "rules").as_slice()).filter(|it| !it.is_empty());
+        let rules = raw.unwrap_or(&[Value::Null]).iter();
+        let rules = rules
+            .map(|it| R::decode_best_effort(it, are_guarded || best_effort::may_have_guard(it)));
         Some(Self {
             parent_refs: List(best_effort::parents(spec).into()),
             use_default_gateways: DefaultScope::deserialize(best_effort::field(
@@ -117,27 +121,28 @@ impl<R: Rule> Resource for Route<R> {
     }
 }
 
-fn salvage_name(rule: &Value) -> Option<Subdomain> {
+fn best_effort_name(rule: &Value) -> Option<Subdomain> {
     best_effort::field(rule, "name").as_str().map(|it| Subdomain(it.into()))
 }
 
-/// `widen` gives a match for at least the requests of one that cannot be read.
-fn salvage_matches<M: DeserializeOwned>(
+/// Recovers the matches of a rule of an invalid route. `widen` replaces an invalid match with one
+/// that covers at least the same requests.
+fn best_effort_matches<M: DeserializeOwned>(
     rule: &Value,
     widen: impl Fn(&Value) -> M,
 ) -> List<M, 0, 64> {
-    let mut written = Vec::from_iter(best_effort::items(rule, "matches"));
-    if written.is_empty() {
-        // They may stand under another name, or in the rule itself.
+    let mut raw = Vec::from_iter(best_effort::items(rule, "matches"));
+    if raw.is_empty() {
+        // The matches may be under a wrong field name, or directly in the rule.
         let others =
             rule.as_object().into_iter().flat_map(|it| it.values()).flat_map(best_effort::as_list);
-        written.extend(
-            others.chain([rule]).filter(|it| it.get("path").or(it.get("method")).is_some()),
-        );
+        raw.extend(others.chain([rule]).filter(|it| it.get("path").or(it.get("method")).is_some()));
     }
-    List(written.into_iter().map(|it| M::deserialize(it).unwrap_or_else(|_| widen(it))).collect())
+    List(raw.into_iter().map(|it| M::deserialize(it).unwrap_or_else(|_| widen(it))).collect())
 }
 
+/// Requires that `parentRefs` to the same parent differ in `sectionName` or `port`, and that either
+/// all or none of them have a `sectionName`.
 fn check_parents(parents: &[ParentRef]) -> Result<(), String> {
     fn object(it: &ParentRef) -> impl PartialEq + '_ {
         (&it.group, &it.kind, &it.namespace, &it.name)
@@ -146,7 +151,10 @@ fn check_parents(parents: &[ParentRef]) -> Result<(), String> {
         for b in parents[..index].iter().filter(|b| object(a) == object(b)) {
             let alike = a.section_name.is_some() == b.section_name.is_some();
             require(alike && (&a.section_name, a.port) != (&b.section_name, b.port), || {
-                format!("parentRefs to {:?} must each name another sectionName or port", &*a.name)
+                format!(
+                    "parentRefs to {:?} must each have a different sectionName or port, and either all or none must have a sectionName",
+                    &*a.name
+                )
             })?;
         }
     }
@@ -217,11 +225,11 @@ impl Rule for HttpRule {
         check_match_count(route.rules.iter().map(|rule| rule.matches.len()))
     }
 
-    fn salvage(rule: &Value, is_guarded: bool) -> Self {
+    fn decode_best_effort(rule: &Value, is_guarded: bool) -> Self {
         Self {
-            name: salvage_name(rule),
-            matches: salvage_matches(rule, HttpMatch::widened),
-            filters: Filter::standing_for_guard(is_guarded),
+            name: best_effort_name(rule),
+            matches: best_effort_matches(rule, HttpMatch::widened),
+            filters: Filter::fail_closed_filters(is_guarded),
             ..Self::default()
         }
     }
@@ -265,17 +273,17 @@ impl Rule for GrpcRule {
         check_match_count(route.rules.iter().map(|rule| rule.matches.len()))
     }
 
-    fn salvage(rule: &Value, is_guarded: bool) -> Self {
+    fn decode_best_effort(rule: &Value, is_guarded: bool) -> Self {
         Self {
-            name: salvage_name(rule),
-            matches: salvage_matches(rule, GrpcMatch::widened),
-            filters: Filter::standing_for_guard(is_guarded),
+            name: best_effort_name(rule),
+            matches: best_effort_matches(rule, GrpcMatch::widened),
+            filters: Filter::fail_closed_filters(is_guarded),
             ..Self::default()
         }
     }
 }
 
-/// A rule of a TLSRoute, TCPRoute or UDPRoute, as `P` says.
+/// A rule of a TLSRoute, TCPRoute or UDPRoute. `P` is the [`StreamProtocol`].
 #[derive(Debug, Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub(crate) struct StreamRule<P> {
@@ -285,6 +293,7 @@ pub(crate) struct StreamRule<P> {
     protocol: std::marker::PhantomData<P>,
 }
 
+/// What differs between TLSRoute, TCPRoute and UDPRoute.
 pub(crate) trait StreamProtocol: std::fmt::Debug + Send + Sync + 'static {
     const KIND: &'static str;
     const PLURAL: &'static str;
@@ -326,9 +335,9 @@ impl<P: StreamProtocol> Rule for StreamRule<P> {
         self.name.as_deref()
     }
 
-    fn salvage(rule: &Value, _: bool) -> Self {
+    fn decode_best_effort(rule: &Value, _: bool) -> Self {
         Self {
-            name: salvage_name(rule),
+            name: best_effort_name(rule),
             backend_refs: List::default(),
             protocol: std::marker::PhantomData,
         }
@@ -341,7 +350,7 @@ impl<P: StreamProtocol> Rule for StreamRule<P> {
         }
         for hostname in &route.hostnames {
             require(hostname.parse::<IpAddr>().is_err(), || {
-                format!("hostnames cannot hold the IP address {hostname}")
+                format!("hostnames cannot contain the IP address {hostname}")
             })?;
         }
         let mut backends = route.rules.iter().flat_map(|rule| rule.backend_refs.iter());
@@ -378,6 +387,6 @@ pub(crate) struct Retry {
 
 impl Retry {
     fn check(&self) -> Result<(), String> {
-        distinct("code", self.codes.iter().map(|code| code.0))
+        require_distinct("code", self.codes.iter().map(|code| code.0))
     }
 }

@@ -1,4 +1,4 @@
-//! Session persistence, of a rule or of an XBackend.
+//! [`SessionPersistence`] (sticky sessions), as set on a route rule or an XBackend.
 
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -11,7 +11,7 @@ pub(crate) struct SessionPersistence {
     #[serde(default, rename = "type")]
     kind: SessionType,
     pub absolute_timeout: Option<Duration>,
-    /// Until Gateway API v1.5.
+    /// This field exists only up to Gateway API v1.5.
     pub idle_timeout: Option<Duration>,
     pub cookie: Option<SessionCookie>,
     pub header: Option<SessionHeader>,
@@ -20,7 +20,8 @@ pub(crate) struct SessionPersistence {
 checked!(SessionPersistence);
 
 impl SessionPersistence {
-    /// Until Gateway API v1.6, `sessionName` and `cookieConfig` stood for `cookie` and `header`.
+    /// Converts `sessionName` and `cookieConfig`, which Gateway API had up to v1.6, to `cookie` or
+    /// `header`.
     pub(super) fn upgrade(session: &mut Value) {
         let is_older = |it: &&mut serde_json::Map<_, _>| {
             !it.contains_key("cookie") && !it.contains_key("header")
@@ -39,8 +40,8 @@ impl SessionPersistence {
 
     fn check(&self) -> Result<(), String> {
         let is_cookie = self.kind == SessionType::Cookie;
-        set_when("cookie", self.cookie.is_some(), is_cookie, "type is Cookie")?;
-        set_when("header", self.header.is_some(), !is_cookie, "type is Header")?;
+        require_set_exactly_when("cookie", self.cookie.is_some(), is_cookie, "type is Cookie")?;
+        require_set_exactly_when("header", self.header.is_some(), !is_cookie, "type is Header")?;
         let lasts = self.cookie.iter().any(|it| it.lifetime_type == CookieLifetime::Permanent);
         require(
             !lasts || self.absolute_timeout.is_some(),

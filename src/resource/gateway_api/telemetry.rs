@@ -1,4 +1,5 @@
-//! XTelemetryPolicy.
+//! The experimental XTelemetryPolicy kind ([`TelemetryPolicy`]), which configures [`Tracing`] for a
+//! Gateway.
 
 use serde::Deserialize;
 
@@ -17,7 +18,10 @@ checked!(TelemetryPolicy, Tracing, ParentBasedSampling, Attribute);
 impl TelemetryPolicy {
     fn check(&self) -> Result<(), String> {
         let are_whole = self.target_refs.iter().all(|it| it.section_name.is_none());
-        require(are_whole, || "a target is a whole Gateway, and has no sectionName")
+        require(
+            are_whole,
+            || "targetRefs cannot have a sectionName, since the policy applies to a whole Gateway",
+        )
     }
 }
 
@@ -40,7 +44,7 @@ pub(crate) enum Switch {
 #[serde(remote = "Self", default, rename_all = "camelCase", deny_unknown_fields)]
 pub(crate) struct Tracing {
     mode: Switch,
-    /// Set exactly if tracing is enabled.
+    /// Set if and only if tracing is enabled.
     pub provider: Option<TracingProvider>,
     pub sampling_rate: Option<Fraction>,
     pub parent_based_sampling: Option<ParentBasedSampling>,
@@ -52,7 +56,7 @@ pub(crate) struct Tracing {
 impl Tracing {
     fn check(&self) -> Result<(), String> {
         let is_on = self.mode == Switch::Enabled;
-        set_when("provider", self.provider.is_some(), is_on, "mode is Enabled")?;
+        require_set_exactly_when("provider", self.provider.is_some(), is_on, "mode is Enabled")?;
         for (field, is_set) in [
             ("samplingRate", self.sampling_rate.is_some()),
             ("parentBasedSampling", self.parent_based_sampling.is_some()),
@@ -63,8 +67,8 @@ impl Tracing {
             require(is_on || !is_set, || format!("{field} is allowed only when mode is Enabled"))?;
         }
         let headers = self.provider.iter().flat_map(|it| it.headers.iter());
-        distinct("the header", headers.map(|it| &*it.name))?;
-        distinct("the attribute", self.attributes.iter().map(|it| &*it.name))
+        require_distinct("the header", headers.map(|it| &*it.name))?;
+        require_distinct("the attribute", self.attributes.iter().map(|it| &*it.name))
     }
 }
 
@@ -92,7 +96,7 @@ impl ParentBasedSampling {
     }
 }
 
-/// Exactly one of the sources is set.
+/// A span attribute. Of the three value fields, only the one that `sourceType` selects is set.
 #[derive(Debug, Deserialize)]
 #[serde(remote = "Self", rename_all = "camelCase", deny_unknown_fields)]
 pub(crate) struct Attribute {
@@ -118,7 +122,12 @@ impl Attribute {
             ("attributeKey", self.attribute_key.is_some(), SourceType::Attribute),
         ];
         sources.into_iter().try_for_each(|(field, is_set, kind)| {
-            set_when(field, is_set, self.source_type == kind, &format!("sourceType is {kind:?}"))
+            require_set_exactly_when(
+                field,
+                is_set,
+                self.source_type == kind,
+                &format!("sourceType is {kind:?}"),
+            )
         })
     }
 }

@@ -1,4 +1,7 @@
-//! Kubernetes' built-in kinds, cut down to what a gateway needs of them.
+//! Kubernetes' built-in kinds, with only the fields that a gateway needs.
+//!
+//! [`service`] has the kinds that describe backends, [`secret`] those that hold certificates, and
+//! [`namespace`] has Namespace and label selectors.
 
 mod namespace;
 mod secret;
@@ -9,11 +12,12 @@ pub use secret::ConfigMap;
 pub(crate) use secret::{ClusterTrustBundle, Secret};
 pub(crate) use service::{Address, EndpointSlice, Pod, Service, Transport};
 
-/// The groups of our kinds that an API server has without any CRD.
+/// The API groups that Chancery reads and that an API server serves without any CRD.
 pub(crate) const BUILT_IN_GROUPS: [&str; 4] =
     ["", "discovery.k8s.io", "certificates.k8s.io", "networking.k8s.io"];
 
-/// The rest of the core group. A core kind that is neither here nor ours is a misspelling.
+/// The core kinds that Chancery does not read. A core kind that is neither listed here nor
+/// registered is reported as a misspelling.
 pub(super) const OTHER_CORE_KINDS: [&str; 12] = [
     "Binding",
     "ComponentStatus",

@@ -1,36 +1,51 @@
-//! Namespaces, and the selectors that pick them by label.
+//! The [`Namespace`] kind, and the [`LabelSelector`] that picks namespaces or policy targets.
+//!
+//! Selectors are decoded here, so that a misspelt field is an error and does not select
+//! everything. `kube` evaluates them.
 
 use std::collections::BTreeMap;
 
+use kube::core::{Expression, Selector, SelectorExt};
 use serde::Deserialize;
 
 use crate::resource::{
-    Descriptor, Kind, Name, Resource,
-    field::{checked, foreign, set_when},
+    Descriptor, Kind, Resource,
+    field::{checked, foreign, require_set_exactly_when},
 };
 
-foreign!(Namespace {} beside finalizers);
+foreign!(Namespace {} ignoring finalizers);
 
 impl Resource for Namespace {
     const KIND: Kind = Kind::new("", "Namespace");
     const VERSIONS: &'static [&'static str] = &["v1"];
-    const DESCRIPTOR: Descriptor = Descriptor::referenced("namespaces").keeping(&[]);
+    const DESCRIPTOR: Descriptor = Descriptor::referenced("namespaces").with_kept_fields(&[]);
     const NAMESPACED: bool = false;
 }
 
 #[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(from = "SelectorFields")]
+pub(crate) struct LabelSelector(Selector);
+
+impl LabelSelector {
+    /// If a label occurs twice in `labels`, the later value counts.
+    pub fn matches<'a>(&self, labels: impl IntoIterator<Item = (&'a str, &'a str)>) -> bool {
+        self.0.matches(&labels.into_iter().map(|(key, value)| (key.into(), value.into())).collect())
+    }
+}
+
+#[derive(Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
-pub(crate) struct LabelSelector {
+struct SelectorFields {
     #[serde(default)]
-    match_labels: BTreeMap<Name, Name>,
+    match_labels: BTreeMap<String, String>,
     #[serde(default)]
     match_expressions: Vec<Requirement>,
 }
 
-impl LabelSelector {
-    pub fn matches<'a>(&self, label: impl Fn(&str) -> Option<&'a Name>) -> bool {
-        self.match_labels.iter().all(|(key, value)| label(key) == Some(value))
-            && self.match_expressions.iter().all(|needed| needed.holds(label(&needed.key)))
+impl From<SelectorFields> for LabelSelector {
+    fn from(fields: SelectorFields) -> Self {
+        let labels = fields.match_labels.into_iter().map(|(key, it)| Expression::Equal(key, it));
+        Self(labels.chain(fields.match_expressions.into_iter().map(Expression::from)).collect())
     }
 }
 
@@ -38,10 +53,10 @@ impl LabelSelector {
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(remote = "Self", deny_unknown_fields)]
 pub(crate) struct Requirement {
-    key: Name,
+    key: String,
     operator: Operator,
     #[serde(default)]
-    values: Vec<Name>,
+    values: Vec<String>,
 }
 checked!(Requirement);
 
@@ -57,16 +72,22 @@ enum Operator {
 impl Requirement {
     fn check(&self) -> Result<(), String> {
         let compares = matches!(self.operator, Operator::In | Operator::NotIn);
-        set_when("values", !self.values.is_empty(), compares, "operator is In or NotIn")
+        require_set_exactly_when(
+            "values",
+            !self.values.is_empty(),
+            compares,
+            "operator is In or NotIn",
+        )
     }
+}
 
-    fn holds(&self, value: Option<&Name>) -> bool {
-        let listed = value.is_some_and(|value| self.values.contains(value));
-        match self.operator {
-            Operator::In => listed,
-            Operator::NotIn => !listed,
-            Operator::Exists => value.is_some(),
-            Operator::DoesNotExist => value.is_none(),
+impl From<Requirement> for Expression {
+    fn from(Requirement { key, operator, values }: Requirement) -> Self {
+        match operator {
+            Operator::In => Self::In(key, values.into_iter().collect()),
+            Operator::NotIn => Self::NotIn(key, values.into_iter().collect()),
+            Operator::Exists => Self::Exists(key),
+            Operator::DoesNotExist => Self::DoesNotExist(key),
         }
     }
 }

@@ -1,4 +1,4 @@
-//! The kinds that hold certificates and keys.
+//! The kinds that hold certificates and keys: [`Secret`], [`ConfigMap`] and [`ClusterTrustBundle`].
 
 use std::{collections::BTreeMap, fmt};
 
@@ -8,11 +8,12 @@ use serde_json::Value;
 
 use crate::resource::{Body, Descriptor, Kind, Resource, field::foreign};
 
-/// Leaves out the Secrets that are known to be of no use to a gateway.
-const USEFUL_SECRETS: &str = "type!=helm.sh/release.v1,type!=kubernetes.io/service-account-token,\
+/// A field selector that excludes the Secret types that a gateway configuration never references.
+const SECRET_FIELD_SELECTOR: &str = "type!=helm.sh/release.v1,type!=kubernetes.io/service-account-token,\
     type!=kubernetes.io/dockerconfigjson,type!=kubernetes.io/dockercfg,type!=bootstrap.kubernetes.io/token,\
     type!=chancery.dev/proxy,type!=chancery.dev/authority,type!=chancery.dev/last-good";
 
+/// The decoded `data` of a Secret, merged with its `stringData`.
 #[derive(Clone, Deserialize)]
 #[serde(try_from = "SecretFields")]
 pub(crate) struct Secret(pub BTreeMap<String, Vec<u8>>);
@@ -21,8 +22,8 @@ impl Resource for Secret {
     const KIND: Kind = Kind::new("", "Secret");
     const VERSIONS: &'static [&'static str] = &["v1"];
     const DESCRIPTOR: Descriptor = Descriptor {
-        field_selector: Some(USEFUL_SECRETS),
-        ..Descriptor::referenced("secrets").keeping(&["data"]).with_labels(&[])
+        field_selector: Some(SECRET_FIELD_SELECTOR),
+        ..Descriptor::referenced("secrets").with_kept_fields(&["data"]).with_kept_labels(&[])
     };
     const BODY: Body = Body::TopLevel;
 }
@@ -34,12 +35,12 @@ impl fmt::Debug for Secret {
 }
 
 foreign! {
-    /// Left untyped, because serde's errors quote the values that they stumble over.
+    /// The fields are untyped because serde's type errors quote the value, which would leak it.
     SecretFields {
         data: Option<Value>,
         string_data: Option<Value>,
     }
-    beside immutable, kind as "type"
+    ignoring immutable, kind as "type"
 }
 
 impl TryFrom<SecretFields> for Secret {
@@ -71,7 +72,7 @@ fn texts<'a>(field: &str, map: &'a Option<Value>) -> Result<Vec<(&'a str, &'a st
         .collect()
 }
 
-/// A ConfigMap. A transformer that reads one must say so, with
+/// A ConfigMap. A transformer that reads ConfigMaps must declare that with
 /// [`Registry::reading`](crate::Registry::reading).
 #[derive(Debug, Deserialize)]
 #[serde(transparent)]
@@ -82,7 +83,7 @@ foreign! {
         #[serde(default)]
         data: BTreeMap<String, Value>,
     }
-    beside binary_data, immutable
+    ignoring binary_data, immutable
 }
 
 impl ConfigMap {
@@ -96,8 +97,8 @@ impl Resource for ConfigMap {
     const KIND: Kind = Kind::new("", "ConfigMap");
     const VERSIONS: &'static [&'static str] = &["v1"];
     const DESCRIPTOR: Descriptor = Descriptor::referenced("configmaps")
-        .keeping(&["data/ca.crt", "data/ca.crl"])
-        .with_labels(&[]);
+        .with_kept_fields(&["data/ca.crt", "data/ca.crl"])
+        .with_kept_labels(&[]);
     const BODY: Body = Body::TopLevel;
 }
 
@@ -105,13 +106,14 @@ foreign! {
     ClusterTrustBundle {
         pub trust_bundle: String,
     }
-    beside signer_name
+    ignoring signer_name
 }
 
 impl Resource for ClusterTrustBundle {
     const KIND: Kind = Kind::new("certificates.k8s.io", "ClusterTrustBundle");
     const VERSIONS: &'static [&'static str] = &["v1beta1", "v1", "v1alpha1"];
-    const DESCRIPTOR: Descriptor =
-        Descriptor::referenced("clustertrustbundles").keeping(&["trustBundle"]).with_labels(&[]);
+    const DESCRIPTOR: Descriptor = Descriptor::referenced("clustertrustbundles")
+        .with_kept_fields(&["trustBundle"])
+        .with_kept_labels(&[]);
     const NAMESPACED: bool = false;
 }

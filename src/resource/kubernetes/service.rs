@@ -1,4 +1,4 @@
-//! Services, and the kinds that say where their endpoints are.
+//! [`Service`], and the kinds that provide endpoint addresses: [`EndpointSlice`] and [`Pod`].
 
 use std::net::IpAddr;
 
@@ -6,7 +6,7 @@ use serde::Deserialize;
 
 use crate::resource::{
     Body, Descriptor, Key, Kind, Name, Object, Resource, Role, Section, StatusShape,
-    field::{Flag, Port, Subdomain, checked, distinct, foreign, require},
+    field::{Flag, Port, Subdomain, checked, foreign, require, require_distinct},
 };
 
 foreign! {
@@ -18,7 +18,7 @@ foreign! {
         #[serde(default)]
         pub ports: Vec<ServicePort>,
     }
-    beside selector, session_affinity, session_affinity_config, external_traffic_policy,
+    ignoring selector, session_affinity, session_affinity_config, external_traffic_policy,
         internal_traffic_policy, health_check_node_port, publish_not_ready_addresses, ip_families,
         ip_family_policy, allocate_load_balancer_node_ports, load_balancer_class,
         load_balancer_source_ranges, traffic_distribution, cluster_ip as "clusterIP",
@@ -31,7 +31,7 @@ impl Resource for Service {
     const KIND: Kind = Kind::new("", "Service");
     const VERSIONS: &'static [&'static str] = &["v1"];
     const DESCRIPTOR: Descriptor =
-        Descriptor::new("services", Role::Backend, StatusShape::Unwritten).keeping(&[
+        Descriptor::new("services", Role::Backend, StatusShape::Unwritten).with_kept_fields(&[
             "type",
             "externalName",
             "ports/name",
@@ -46,19 +46,20 @@ impl Resource for Service {
 }
 
 impl Service {
-    /// The DNS name that an ExternalName Service stands for.
+    /// The DNS name of an ExternalName Service. `None` for other Service types.
     pub fn external_name(&self) -> Option<&Name> {
         self.external_name.as_ref().filter(|_| self.kind == ServiceType::ExternalName)
     }
 
     fn check(&self) -> Result<(), String> {
         if self.kind == ServiceType::ExternalName {
-            let name = self.external_name().ok_or("externalName is required for this type")?;
+            let name =
+                self.external_name().ok_or("externalName is required when type is ExternalName")?;
             Subdomain::parse(name.strip_suffix('.').unwrap_or(name))
                 .map_err(|cause| format!("externalName: {cause}"))?;
         }
-        distinct("port name", self.ports.iter().map(|port| &port.name))?;
-        distinct("port", self.ports.iter().map(|port| (port.port.0, port.protocol)))
+        require_distinct("port name", self.ports.iter().map(|port| &port.name))?;
+        require_distinct("port", self.ports.iter().map(|port| (port.port.0, port.protocol)))
     }
 }
 
@@ -80,9 +81,10 @@ foreign! {
         pub protocol: Transport,
         pub app_protocol: Option<Name>,
     }
-    beside target_port, node_port
+    ignoring target_port, node_port
 }
 
+/// The `protocol` of a Service port or an EndpointSlice port.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Deserialize)]
 #[serde(rename_all = "UPPERCASE")]
 pub(crate) enum Transport {
@@ -107,13 +109,13 @@ impl Resource for EndpointSlice {
     const VERSIONS: &'static [&'static str] = &["v1"];
     const DESCRIPTOR: Descriptor = Descriptor {
         annotations: &[
-            ("networking.datumapis.com/backend-cert-hostname", Self::CERTIFIED_NAME),
-            (Self::CERTIFIED_NAME, Self::CERTIFIED_NAME),
+            ("networking.datumapis.com/backend-cert-hostname", Self::CERT_HOSTNAME_ANNOTATION),
+            (Self::CERT_HOSTNAME_ANNOTATION, Self::CERT_HOSTNAME_ANNOTATION),
         ],
-        is_listable: false,
+        is_indexed_by_namespace: false,
         ..Descriptor::new("endpointslices", Role::Backend, StatusShape::Unwritten)
-            .with_labels(&[Self::SERVICE_LABEL])
-            .keeping(&[
+            .with_kept_labels(&[Self::SERVICE_LABEL])
+            .with_kept_fields(&[
                 "addressType",
                 "ports/name",
                 "ports/port",
@@ -127,7 +129,7 @@ impl Resource for EndpointSlice {
     };
     const BODY: Body = Body::TopLevel;
 
-    fn filed_under(slice: Object<'_, Self>) -> Vec<Key> {
+    fn index_keys(slice: Object<'_, Self>) -> Vec<Key> {
         let service = slice.entry.labels.get(Self::SERVICE_LABEL);
         service.map(|name| Key::new(Service::KIND, slice.namespace(), name)).into_iter().collect()
     }
@@ -140,10 +142,12 @@ impl Resource for EndpointSlice {
 impl EndpointSlice {
     pub const SERVICE_LABEL: &str = "kubernetes.io/service-name";
 
-    /// The name in the certificates of its endpoints, for a route that names the slice itself.
-    pub const CERTIFIED_NAME: &str = "chancery.dev/backend-cert-hostname";
+    /// The annotation that gives the hostname to verify in the endpoints' TLS certificates, when a
+    /// route references the EndpointSlice directly.
+    pub const CERT_HOSTNAME_ANNOTATION: &str = "chancery.dev/backend-cert-hostname";
 
-    pub fn has_names(&self) -> bool {
+    /// Whether the endpoints are DNS names rather than IP addresses.
+    pub fn is_fqdn(&self) -> bool {
         self.address_type == AddressType::Fqdn
     }
 
@@ -155,7 +159,7 @@ impl EndpointSlice {
                 Address::Name(it) => (AddressType::Fqdn, it),
             };
             require(kind == self.address_type, || {
-                format!("{text} is not of the addressType {:?}", self.address_type)
+                format!("the address {text} does not match addressType {:?}", self.address_type)
             })
         })
     }
@@ -195,7 +199,7 @@ foreign! {
         #[serde(default)]
         pub conditions: EndpointConditions,
     }
-    beside hostname, target_ref, deprecated_topology, node_name, zone, hints
+    ignoring hostname, target_ref, deprecated_topology, node_name, zone, hints
 }
 
 #[derive(Debug, Default, Deserialize)]
@@ -211,8 +215,8 @@ impl EndpointConditions {
         self.ready.is_none_or(|ready| ready.0)
     }
 
-    /// Whether the endpoint is on its way out, and still answers.
-    pub fn is_winding_down(&self) -> bool {
+    /// Whether the endpoint is terminating, but still serving.
+    pub fn is_serving_and_terminating(&self) -> bool {
         self.serving.is_none_or(|serving| serving.0) && self.terminating == Some(Flag(true))
     }
 }
@@ -228,7 +232,8 @@ pub(crate) struct EndpointPort {
     pub app_protocol: Option<Name>,
 }
 
-/// What an XBackend's selector picks. Its many other fields are the kubelet's business.
+/// A Pod that an XBackend's `endpointSelector` can select. Only its IP address and its readiness
+/// are read.
 #[derive(Debug, Deserialize)]
 pub(crate) struct Pod {
     #[serde(default)]
@@ -254,8 +259,8 @@ impl Resource for Pod {
     const KIND: Kind = Kind::new("", "Pod");
     const VERSIONS: &'static [&'static str] = &["v1"];
     const DESCRIPTOR: Descriptor = Descriptor::referenced("pods")
-        .keeping(&["status/podIP", "status/conditions/type", "status/conditions/status"])
-        .listable();
+        .with_kept_fields(&["status/podIP", "status/conditions/type", "status/conditions/status"])
+        .indexed_by_namespace();
     const BODY: Body = Body::TopLevel;
 }
 

@@ -1,4 +1,7 @@
-//! The store's records in memory, kept in step with the database and with the inbox.
+//! An in-memory copy of the store's records.
+//!
+//! The [`RecordCache`] follows the database, including other replicas' writes, and sends each
+//! changed record to the pipeline as an object. All writes go through a [`WriteTransaction`].
 
 use std::{sync::Arc, time::Duration};
 
@@ -13,157 +16,168 @@ use xxhash_rust::xxh3::xxh3_128;
 
 use super::{
     Error,
-    position::Position,
+    position::ReadPosition,
     records,
-    sql::{Database, Id, News, Record},
+    sql::{Database, Record, RecordChanges, RecordId},
 };
 use crate::{
     resource::{Catalog, Decoded, Entry, Invalid, Key, Origin, Problem, Resource, api::ApiKey},
-    source::{Feed, Question, Survey},
+    source::{SourceRequest, SourceStatus, UpdateSender},
     store::Batch,
 };
 
-/// How often to look for writes of which no word has come.
-const POLL: Duration = Duration::from_secs(1);
-/// A connection that has died in silence must not hold the ledger for ever.
-const CALL_LIMIT: Duration = Duration::from_secs(20);
-/// How long a write waits for a database server that answers nobody.
-const WRITE_LIMIT: Duration = Duration::from_secs(4);
-/// How often to read all records, for those that were loaded without a new revision.
-const FULL_READ: Duration = Duration::from_secs(30);
+/// How often to poll for writes, in case no notification arrives. A read also waits at most this
+/// long for the database.
+const POLL_INTERVAL: Duration = Duration::from_secs(1);
+/// The timeout of a database call, so that a dead connection cannot hold the cache's lock for ever.
+const CALL_TIMEOUT: Duration = Duration::from_secs(20);
+/// How long a write waits for a PostgreSQL server that is not responding to any call.
+const WRITE_TIMEOUT: Duration = Duration::from_secs(4);
+/// How often to read all records, to find those that were inserted without a new revision.
+const FULL_READ_INTERVAL: Duration = Duration::from_secs(30);
 
-pub(crate) type Records = OrdMap<Id, Arc<Record>>;
+pub(crate) type Records = OrdMap<RecordId, Arc<Record>>;
 
-pub(crate) struct Ledger {
+/// The store's decrypted records, and the connection that keeps them up to date.
+pub(crate) struct RecordCache {
     database: Database,
     catalog: Catalog,
-    pub(crate) feed: Feed,
-    /// Where `records` are. Whoever holds it may change them.
-    position: Mutex<Position>,
-    /// Fires whenever the database has answered.
-    answers: watch::Sender<()>,
-    /// Fires when it had to be read anew, and had changed.
-    pub(crate) rereads: watch::Sender<()>,
+    pub(crate) updates: UpdateSender,
+    /// The database position that `records` reflects. Only the holder of this lock may change
+    /// `records`.
+    position: Mutex<ReadPosition>,
+    /// Fires after each successful read or write of the database.
+    responses: watch::Sender<()>,
+    /// Fires when a full read of the database has found changes, as happens after a restore.
+    pub(crate) resyncs: watch::Sender<()>,
     records: watch::Sender<Records>,
 }
 
-/// A write in progress. It sees every earlier one, of any replica. Dropped, it changes nothing.
-pub(crate) struct Write<'l> {
-    ledger: &'l Ledger,
-    position: MutexGuard<'l, Position>,
+/// A write in progress. Its `records` include every earlier write of every replica. Dropping it
+/// without a commit changes nothing.
+pub(crate) struct WriteTransaction<'l> {
+    cache: &'l RecordCache,
+    position: MutexGuard<'l, ReadPosition>,
     transaction: Transaction<'static, Any>,
     pub records: Records,
 }
 
-async fn limited<T>(
+async fn with_timeout<T>(
     limit: Duration,
     call: impl Future<Output = Result<T, Error>>,
 ) -> Result<T, Error> {
     timeout(limit, call).await.unwrap_or(Err(Error::Database(sqlx::Error::PoolTimedOut)))
 }
 
-impl Ledger {
+impl RecordCache {
     pub(crate) async fn open(
         database: Database,
         catalog: Catalog,
-        feed: Feed,
+        updates: UpdateSender,
     ) -> Result<Arc<Self>, Error> {
-        let ledger = Self {
+        let cache = Self {
             database,
             catalog,
-            feed,
+            updates,
             position: Mutex::default(),
-            answers: watch::Sender::new(()),
-            rereads: watch::Sender::new(()),
+            responses: watch::Sender::new(()),
+            resyncs: watch::Sender::new(()),
             records: watch::Sender::default(),
         };
-        ledger.catch_up(true).await?;
-        ledger.feed.add(records::last_good_entries(&ledger.records.borrow()));
-        ledger.state_trouble(None);
-        Ok(Arc::new(ledger))
+        cache.refresh(true).await?;
+        cache.updates.send(records::last_good_entries(&cache.records.borrow()));
+        cache.report_status(None);
+        Ok(Arc::new(cache))
     }
 
-    /// Takes over the writes of other replicas as they happen.
-    pub(crate) async fn follow(self: Arc<Self>) {
-        let (mut listener, mut trouble) = (None, None);
-        let mut full_read = Instant::now() + FULL_READ;
+    /// Keeps the cache up to date with the writes of other replicas. It never returns.
+    pub(crate) async fn watch_database(self: Arc<Self>) {
+        let (mut listener, mut last_error) = (None, None);
+        let mut full_read = Instant::now() + FULL_READ_INTERVAL;
         loop {
             if listener.is_none() {
-                listener = timeout(CALL_LIMIT, self.database.listen()).await.ok().flatten();
+                listener = timeout(CALL_TIMEOUT, self.database.listen()).await.ok().flatten();
             }
-            let reads_all = trouble.is_some() || full_read <= Instant::now();
-            let latest = self.catch_up(reads_all).await.err().map(|it| it.in_full());
+            let reads_all = last_error.is_some() || full_read <= Instant::now();
+            let latest = self.refresh(reads_all).await.err().map(|it| it.with_cause());
             if reads_all {
-                full_read = Instant::now() + FULL_READ;
+                full_read = Instant::now() + FULL_READ_INTERVAL;
             }
-            if std::mem::replace(&mut trouble, latest) != trouble {
-                self.state_trouble(trouble.clone());
+            if std::mem::replace(&mut last_error, latest) != last_error {
+                self.report_status(last_error.clone());
             }
-            let told = async {
+            let notification = async {
                 match &mut listener {
                     Some(listener) => listener.try_recv().await.ok().flatten(),
                     None => std::future::pending().await,
                 }
             };
-            if let Ok(None) = timeout(POLL, told).await {
+            if let Ok(None) = timeout(POLL_INTERVAL, notification).await {
                 listener = None;
             }
         }
     }
 
-    fn state_trouble(&self, trouble: Option<String>) {
-        let problems = Vec::from_iter(trouble.map(|it| Problem::error(origin(), it)));
-        self.feed.put(Batch::new(), Survey { is_listed: true, problems, ..Survey::default() });
+    /// Sends the source's status: synced, and with the given database error if there is one.
+    fn report_status(&self, error: Option<String>) {
+        let problems = Vec::from_iter(error.map(|it| Problem::error(origin(), it)));
+        self.updates.send_with_status(
+            Batch::new(),
+            SourceStatus { is_synced: true, problems, ..SourceStatus::default() },
+        );
     }
 
-    /// The records, with those that another replica has just written. If the database is away or
-    /// slow, they are the last that were read, which are also those that are served.
+    /// Returns all records, including those that another replica has just written. If the database
+    /// is down or slow, this returns the cached records, which are also the ones being served.
     pub(crate) async fn read(&self) -> Records {
-        let _last_state_will_do = timeout(POLL, self.catch_up(false)).await;
+        let _last_state_will_do = timeout(POLL_INTERVAL, self.refresh(false)).await;
         self.records.borrow().clone()
     }
 
-    async fn catch_up(&self, reads_all: bool) -> Result<(), Error> {
+    async fn refresh(&self, reads_all: bool) -> Result<(), Error> {
         let mut position = self.position.lock().await;
-        let news = limited(CALL_LIMIT, self.database.news(&position, reads_all)).await?;
-        self.take(&mut position, news);
+        let changes =
+            with_timeout(CALL_TIMEOUT, self.database.read_changes(&position, reads_all)).await?;
+        self.apply_changes(&mut position, changes);
         Ok(())
     }
 
-    /// It waits its turn for as long as the database answers others, and then gives up for good.
-    pub(crate) async fn begin(&self) -> Result<Write<'_>, Error> {
+    /// Starts a write. This waits behind other calls for as long as the database keeps responding
+    /// to them. Otherwise it times out, and the write is never made.
+    pub(crate) async fn begin(&self) -> Result<WriteTransaction<'_>, Error> {
         let begun = async {
             let mut position = self.position.lock().await;
-            let (transaction, news) = self.database.begin(&position).await?;
-            self.take(&mut position, news);
+            let (transaction, changes) = self.database.begin(&position).await?;
+            self.apply_changes(&mut position, changes);
             let records = self.records.borrow().clone();
-            Ok(Write { ledger: self, position, transaction, records })
+            Ok(WriteTransaction { cache: self, position, transaction, records })
         };
-        let mut answers = self.answers.subscribe();
-        let silence =
-            async { while timeout(self.write_limit(), answers.changed()).await.is_ok() {} };
+        let mut responses = self.responses.subscribe();
+        let unresponsive =
+            async { while timeout(self.write_timeout(), responses.changed()).await.is_ok() {} };
         tokio::select! {
             begun = begun => begun,
-            () = silence => Err(Error::Database(sqlx::Error::PoolTimedOut)),
+            () = unresponsive => Err(Error::Database(sqlx::Error::PoolTimedOut)),
         }
     }
 
-    /// A file that is slow has not gone away.
-    fn write_limit(&self) -> Duration {
-        if self.database.is_remote() { WRITE_LIMIT } else { CALL_LIMIT }
+    /// SQLite gets the longer timeout, because a local file that is slow is not unreachable.
+    fn write_timeout(&self) -> Duration {
+        if self.database.is_remote() { WRITE_TIMEOUT } else { CALL_TIMEOUT }
     }
 
-    fn take(&self, position: &mut Position, news: News) {
-        *position = news.position;
-        self.answers.send_replace(());
-        if news.records.is_empty() {
+    /// Applies `changes` to the cached records, and sends the changed objects to the pipeline.
+    fn apply_changes(&self, position: &mut ReadPosition, changes: RecordChanges) {
+        *position = changes.position;
+        self.responses.send_replace(());
+        if changes.records.is_empty() {
             return;
         }
-        if news.is_reread {
-            self.rereads.send_replace(());
+        if changes.is_resync {
+            self.resyncs.send_replace(());
         }
         let (mut records, mut batch) = (self.records.borrow().clone(), Batch::new());
-        for (id, record) in news.records {
+        for (id, record) in changes.records {
             batch.extend(
                 self.key(&id)
                     .map(|key| (key, record.as_ref().and_then(|it| self.entry(&id, it).0))),
@@ -175,16 +189,22 @@ impl Ledger {
             };
         }
         self.records.send_replace(records);
-        self.feed.add(batch);
+        self.updates.send(batch);
     }
 
-    pub(crate) fn key(&self, (kind, name): &Id) -> Option<Key> {
+    /// The key of the object that a record defines, or `None` if the record's kind is not a kind
+    /// of the management API.
+    pub(crate) fn key(&self, (kind, name): &RecordId) -> Option<Key> {
         let kind = self.catalog.find(ApiKey::KIND.group, kind)?.kind;
         Some(Key::new(kind, &"default".into(), &name.as_str().into()))
     }
 
-    /// The object that a record stands for, and what is wrong with it.
-    pub(crate) fn entry(&self, id: &Id, record: &Record) -> (Option<Arc<Entry>>, Option<Invalid>) {
+    /// Decodes a record. Returns its object, if it can be identified, and its validation error.
+    pub(crate) fn entry(
+        &self,
+        id: &RecordId,
+        record: &Record,
+    ) -> (Option<Arc<Entry>>, Option<Invalid>) {
         let mut manifest = if id.0 == ApiKey::KIND.name {
             records::api_key_manifest(id, record)
         } else {
@@ -194,34 +214,43 @@ impl Ledger {
             (json!(record.created), record.generation.into());
         let (entry, invalid) = match self.catalog.decode(manifest, origin()) {
             Decoded::Valid(entry) => (Some(entry), None),
-            Decoded::Refused(entry, invalid) => (Some(entry), Some(invalid)),
+            Decoded::Invalid(entry, invalid) => (Some(entry), Some(invalid)),
             Decoded::Unknown(invalid, _) => (None, Some(invalid)),
-            Decoded::PassedOver(_) => {
-                (None, Some(Invalid::at(&["apiVersion"], "is not one of ours")))
-            }
+            Decoded::Ignored(_) => (
+                None,
+                Some(Invalid::at(&["apiVersion"], "is not an API group that Chancery reads")),
+            ),
         };
-        let fault = invalid.as_ref().map(|it| Arc::new(Problem::error(origin(), it.to_string())));
+        let error = invalid.as_ref().map(|it| Arc::new(Problem::error(origin(), it.to_string())));
         (
             entry.zip(self.key(id)).map(|(entry, key)| {
                 let developer = record.developer.as_deref();
                 let digest = entry.digest ^ developer.map_or(0, |it| xxh3_128(it.as_bytes()));
                 let developer = developer.map(Into::into);
-                Arc::new(Entry { key, is_posted: true, developer, digest, fault, ..entry })
+                Arc::new(Entry {
+                    key,
+                    is_from_management_api: true,
+                    developer,
+                    digest,
+                    error,
+                    ..entry
+                })
             }),
             invalid,
         )
     }
 }
 
-impl Write<'_> {
-    /// Returns once the changes are on disk, published, and with the proxies that answer in time.
-    pub async fn commit(self, records: Vec<(Id, Option<Record>)>) -> Result<(), Error> {
-        let Self { ledger, mut position, transaction, .. } = self;
-        let committed = ledger.database.commit(transaction, &position, records);
-        let news = limited(ledger.write_limit(), committed).await?;
-        ledger.take(&mut position, news);
+impl WriteTransaction<'_> {
+    /// Commits the changes. Returns once they are on disk and published, and the connected proxies
+    /// have responded to them or timed out.
+    pub async fn commit(self, records: Vec<(RecordId, Option<Record>)>) -> Result<(), Error> {
+        let Self { cache, mut position, transaction, .. } = self;
+        let committed = cache.database.commit(transaction, &position, records);
+        let changes = with_timeout(cache.write_timeout(), committed).await?;
+        cache.apply_changes(&mut position, changes);
         drop(position);
-        ledger.feed.ask(Question::Delivered).await;
+        cache.updates.request(SourceRequest::AwaitDelivery).await;
         Ok(())
     }
 }
@@ -231,11 +260,11 @@ fn origin() -> Origin {
 }
 
 /// The records of one kind whose names start with `prefix`.
-pub(crate) fn starting<'r>(
+pub(crate) fn records_with_prefix<'r>(
     records: &'r Records,
     kind: &'r str,
     prefix: &'r str,
-) -> impl Iterator<Item = (&'r Id, &'r Arc<Record>)> {
+) -> impl Iterator<Item = (&'r RecordId, &'r Arc<Record>)> {
     records
         .range((kind.to_owned(), prefix.to_owned())..)
         .take_while(move |(id, _)| id.0 == kind && id.1.starts_with(prefix))

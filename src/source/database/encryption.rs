@@ -1,16 +1,17 @@
-//! Encrypts what is stored, with AES-256-GCM and a key that is kept apart from it.
+//! Encrypts the records in the store with AES-256-GCM. [`RecordCipher`] holds the key, which is read
+//! from a file outside the database (`--store-key`).
 
 use std::{
     fs::{self, File},
     io::{self, Write},
-    os::unix::fs::OpenOptionsExt,
     path::Path,
 };
 
 use aws_lc_rs::aead::{AES_256_GCM, Aad, NONCE_LEN, Nonce, RandomizedNonceKey};
 use base64::{Engine, prelude::BASE64_STANDARD};
+use tempfile::NamedTempFile;
 
-pub(crate) struct Vault(RandomizedNonceKey);
+pub(crate) struct RecordCipher(RandomizedNonceKey);
 
 fn random() -> [u8; 32] {
     let mut bytes = [0; 32];
@@ -18,25 +19,29 @@ fn random() -> [u8; 32] {
     bytes
 }
 
-/// 64 digits.
+/// Returns 64 random hexadecimal digits.
 pub(crate) fn random_hex() -> String {
-    random().iter().map(|byte| format!("{byte:02x}")).collect()
+    hex::encode(random())
 }
 
-impl Vault {
-    /// Makes a key in `file` unless it has one. The file appears whole, and is on disk before use.
+impl RecordCipher {
+    /// Writes a new key to `file`, unless that file exists. The file appears atomically, only its
+    /// owner can read it, and it is synced to disk before anything is encrypted with the key.
     pub fn make_key(file: &Path) -> io::Result<()> {
-        let draft = file.with_extension(&random_hex()[..8]);
-        let mut writer = File::options().write(true).create_new(true).mode(0o600).open(&draft)?;
-        writeln!(writer, "{}", BASE64_STANDARD.encode(random()))
-            .and_then(|()| writer.sync_all())?;
-        let linked = fs::hard_link(&draft, file)
-            .or_else(|it| if it.kind() == io::ErrorKind::AlreadyExists { Ok(()) } else { Err(it) });
-        fs::remove_file(draft).and(linked)?;
-        File::open(std::path::absolute(file)?.parent().unwrap_or(file))?.sync_all()
+        let file = std::path::absolute(file)?;
+        let folder = file.parent().unwrap_or(&file);
+        let mut temporary = NamedTempFile::new_in(folder)?;
+        writeln!(temporary, "{}", BASE64_STANDARD.encode(random()))?;
+        temporary.as_file().sync_all()?;
+        match temporary.persist_noclobber(&file) {
+            Err(failure) if failure.error.kind() != io::ErrorKind::AlreadyExists => {
+                Err(failure.error)
+            }
+            _ => File::open(folder)?.sync_all(),
+        }
     }
 
-    /// The file has 32 bytes, as they are or in base64.
+    /// Reads a key of 32 bytes, raw or in base64.
     pub fn load(file: &Path) -> Result<Self, String> {
         let bytes = fs::read(file).map_err(|it| it.to_string())?;
         let decoded = BASE64_STANDARD.decode(bytes.trim_ascii()).ok().filter(|it| it.len() == 32);
@@ -45,8 +50,9 @@ impl Vault {
             .map_err(|_| "it must have 32 bytes, as `openssl rand -base64 32` gives them".into())
     }
 
-    /// The result opens only under the same `label`, so it cannot be moved to another row.
-    pub fn seal(&self, label: &str, text: &str) -> String {
+    /// Encrypts `text`. The result decrypts only with the same `label` (the associated data), so
+    /// it cannot be moved to another row.
+    pub fn encrypt(&self, label: &str, text: &str) -> String {
         let mut bytes = text.as_bytes().to_vec();
         let nonce = self
             .0
@@ -55,18 +61,11 @@ impl Vault {
         BASE64_STANDARD.encode([nonce.as_ref(), &bytes[..]].concat())
     }
 
-    pub fn open(&self, label: &str, sealed: &str) -> Option<Vec<u8>> {
-        let mut bytes = BASE64_STANDARD.decode(sealed).ok()?;
-        let (nonce, sealed) = bytes.split_at_mut_checked(NONCE_LEN)?;
-        Some(
-            self.0
-                .open_in_place(
-                    Nonce::try_assume_unique_for_key(nonce).ok()?,
-                    Aad::from(label),
-                    sealed,
-                )
-                .ok()?
-                .to_vec(),
-        )
+    /// Returns `None` if the key or the label is wrong, or the data is damaged.
+    pub fn decrypt(&self, label: &str, encrypted: &str) -> Option<Vec<u8>> {
+        let mut bytes = BASE64_STANDARD.decode(encrypted).ok()?;
+        let (nonce, ciphertext) = bytes.split_at_mut_checked(NONCE_LEN)?;
+        let nonce = Nonce::try_assume_unique_for_key(nonce).ok()?;
+        Some(self.0.open_in_place(nonce, Aad::from(label), ciphertext).ok()?.to_vec())
     }
 }

@@ -1,4 +1,10 @@
-//! Reads objects from the store of `serve --store`.
+//! Reads and writes the store: the SQLite or PostgreSQL database of `serve --store`.
+//!
+//! - [`sql`] talks to the database, and encrypts each record with [`encryption`].
+//! - [`position`] tracks how far this replica has read.
+//! - [`cache`] has the [`RecordCache`], which the rest of Chancery uses. It keeps all records in
+//!   memory and sends their objects to the pipeline.
+//! - [`records`] defines the records that are not manifests, such as API keys.
 
 pub(crate) mod cache;
 pub(crate) mod encryption;
@@ -8,50 +14,51 @@ pub(crate) mod sql;
 pub(crate) mod records;
 use std::{path::Path, sync::Arc};
 
-pub(crate) use cache::Ledger;
+pub(crate) use cache::RecordCache;
 
-use super::Feed;
+use super::UpdateSender;
 use crate::resource::Catalog;
 
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum Error {
     #[error("--store must be sqlite:PATH or postgres://...")]
-    Scheme,
+    UnknownScheme,
     #[error("the store does not answer")]
     Database(#[from] sqlx::Error),
     #[error(
-        "the store has schema version {0}, which only a newer Chancery knows; it is left as it is"
+        "the store has schema version {0}, which needs a newer Chancery; the store was not modified"
     )]
-    Newer(i64),
+    SchemaTooNew(i64),
     #[error("cannot bring the store's schema up to date")]
     Migration(#[source] sqlx::migrate::MigrateError),
     #[error("cannot use the key in {}: {cause}", file.display())]
     Key { file: std::path::PathBuf, cause: String },
     #[error(
-        "PostgreSQL needs --store-key FILE, since its data cannot be read without that key. An \
-         earlier Chancery kept it in its working folder, as {}: keep that file safe, and name it. \
-         For a new store, make one with `openssl rand -base64 32`",
+        "a PostgreSQL store needs --store-key FILE, the key that encrypts its data. Earlier \
+         versions of Chancery kept the key in their working folder, as {}: back up that file and \
+         pass it to --store-key. For a new store, generate a key with `openssl rand -base64 32`",
         .0.display()
     )]
     NoKey(std::path::PathBuf),
-    #[error("the store is incomplete, as during a restore: {0}")]
+    #[error("the store is incomplete, perhaps because it is being restored: {0}")]
     Incomplete(&'static str),
-    #[error("{0} in the store is damaged")]
+    #[error("the record {0} in the store is damaged: it cannot be decrypted or parsed")]
     Damaged(String),
 }
 
 impl Error {
-    pub fn in_full(&self) -> String {
+    /// The error's message, followed by the message of its direct cause.
+    pub fn with_cause(&self) -> String {
         std::error::Error::source(self).map_or(self.to_string(), |cause| format!("{self}: {cause}"))
     }
 }
 
-/// Opens the store, and feeds all that it holds.
+/// Opens the store, and sends all of its objects to `updates`.
 pub(crate) async fn open(
     url: &str,
     key: Option<&Path>,
     catalog: Catalog,
-    feed: Feed,
-) -> Result<Arc<Ledger>, Error> {
-    Ledger::open(sql::Database::open(url, key).await?, catalog, feed).await
+    updates: UpdateSender,
+) -> Result<Arc<RecordCache>, Error> {
+    RecordCache::open(sql::Database::open(url, key).await?, catalog, updates).await
 }

@@ -1,4 +1,8 @@
-//! SQLite or PostgreSQL, as a numbered sequence of changes to sealed records.
+//! The SQL layer of the store, for SQLite and PostgreSQL.
+//!
+//! A [`Database`] has two tables. `records` holds the encrypted [`Record`]s, each with the revision
+//! that last changed it. `head` has one row with the current revision, which every write locks and
+//! increments. A read returns the [`RecordChanges`] since a [`ReadPosition`].
 
 use std::{
     collections::BTreeSet,
@@ -17,72 +21,81 @@ use sqlx::{
     migrate::{MigrateError, Migration, MigrationType, Migrator},
     postgres::PgListener,
 };
+use url::Url;
 
 use super::{
     Error,
-    encryption::Vault,
-    position::{Position, Row},
+    encryption::RecordCipher,
+    position::{ReadPosition, RecordRow},
 };
 
-/// A released one is never edited: its checksum is in every store.
+/// Never edit a released migration: every store holds its checksum.
 const MIGRATIONS: [(&str, &str); 1] = [("records", include_str!("migrations/1.sql"))];
-const CHANNEL: &str = "chancery";
-const CONNECT_LIMIT: Duration = Duration::from_secs(5);
-/// Calls take turns. The others are for those that were given up, and have yet to close.
+/// The PostgreSQL `LISTEN`/`NOTIFY` channel on which replicas announce their writes.
+const NOTIFY_CHANNEL: &str = "chancery";
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
+/// Only one database call runs at a time. The other connections allow for calls that were
+/// cancelled, and whose connections have not closed yet.
 const MAX_CONNECTIONS: u32 = 8;
-/// For how many revisions a deletion is remembered.
-const MEMORY: i64 = 10_000;
+/// For how many revisions the row that marks a deletion is kept. A replica that is further behind
+/// has to read all records.
+const TOMBSTONE_REVISIONS: i64 = 10_000;
+/// The label under which `head.key_check` is encrypted. Decrypting that column verifies the key.
 const KEY_CHECK: &str = "key";
-/// The first half of the advisory lock that each running replica holds. The second is for its schema.
+/// The first key of the PostgreSQL advisory lock that each running replica holds. The second key is
+/// a hash of the replica's schema search path.
 const REPLICA_LOCK: i32 = i32::from_be_bytes(*b"chcy");
 
-/// A kind, and a name within it.
-pub(crate) type Id = (String, String);
+/// The kind and the name of a record.
+pub(crate) type RecordId = (String, String);
 
+/// The decrypted content of a row of the table `records`.
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Record {
     pub body: Value,
     pub created: Timestamp,
     pub updated: Timestamp,
     pub generation: i64,
-    /// Who wrote it last, unless that was an admin.
+    /// The user who last wrote the record, or `None` if that was an admin.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub developer: Option<String>,
 }
 
-/// What has happened since some position.
-pub(crate) struct News {
-    pub position: Position,
-    /// Whether all records were read, and differed from those that were known.
-    pub is_reread: bool,
-    pub records: Vec<(Id, Option<Record>)>,
+/// The records that have changed since some [`ReadPosition`], and the new position.
+pub(crate) struct RecordChanges {
+    pub position: ReadPosition,
+    /// Whether the changes were found by a full read rather than an incremental one, as happens
+    /// after a restore.
+    pub is_resync: bool,
+    /// `None` stands for a deleted record.
+    pub records: Vec<(RecordId, Option<Record>)>,
 }
 
 pub(crate) struct Database {
     pool: AnyPool,
-    vault: Vault,
-    /// Set for PostgreSQL, which can tell of writes.
+    cipher: RecordCipher,
+    /// Set only for PostgreSQL, which can notify this replica of other replicas' writes.
     listen_url: Option<String>,
 }
 
 impl Database {
     pub async fn open(url: &str, key: Option<&Path>) -> Result<Self, Error> {
         sqlx::any::install_default_drivers();
-        let (url, usual_key, setup) = match url.split_once(':') {
+        let (url, default_key, setup) = match url.split_once(':') {
             Some(("sqlite", path)) if !path.is_empty() => {
                 let path = path.strip_prefix("//").unwrap_or(path);
-                let url = create(Path::new(path)).map_err(sqlx::Error::Io)?;
+                let url = create_sqlite_file(Path::new(path)).map_err(sqlx::Error::Io)?;
                 (url, PathBuf::from(format!("{path}.key")), "PRAGMA synchronous = FULL")
             }
             Some(("postgres" | "postgresql", _)) => {
-                // A replica that stalls in a write must not keep the others out for long.
+                // The timeout keeps a replica that stalls in a write from blocking the others.
                 (
                     url.into(),
-                    key.ok_or_else(|| Error::NoKey(earlier_key()))?.into(),
+                    key.ok_or_else(|| Error::NoKey(legacy_key_path()))?.into(),
                     "SET idle_in_transaction_session_timeout = '15s'; SET client_min_messages = warning",
                 )
             }
-            _ => return Err(Error::Scheme),
+            _ => return Err(Error::UnknownScheme),
         };
         let is_sqlite = url.starts_with("sqlite");
         let starting = connect(&url, setup.into()).await?;
@@ -100,108 +113,127 @@ impl Database {
             starting.close().await;
             connect(&url, format!("{setup}; {lock}")).await?
         };
-        let vault = unlock(&pool, key.unwrap_or(&usual_key), key.is_none()).await?;
-        Ok(Self { pool, vault, listen_url: (!is_sqlite).then_some(url) })
+        let cipher = load_key(&pool, key.unwrap_or(&default_key), key.is_none()).await?;
+        Ok(Self { pool, cipher, listen_url: (!is_sqlite).then_some(url) })
     }
 
+    /// Subscribes to notifications of writes. Returns `None` for SQLite, or if subscribing fails.
     pub async fn listen(&self) -> Option<PgListener> {
         let mut listener = PgListener::connect(self.listen_url.as_ref()?).await.ok()?;
-        listener.listen(CHANNEL).await.ok().map(|()| listener)
+        listener.listen(NOTIFY_CHANNEL).await.ok().map(|()| listener)
     }
 
     pub fn is_remote(&self) -> bool {
         self.listen_url.is_some()
     }
 
-    /// With `reads_all`, it also finds records that were put in without a new revision.
-    pub async fn news(&self, known: &Position, reads_all: bool) -> Result<News, Error> {
+    /// Reads the changes since `known`. With `reads_all` it reads every record, and so also finds
+    /// records that were inserted without a new revision.
+    pub async fn read_changes(
+        &self,
+        known: &ReadPosition,
+        reads_all: bool,
+    ) -> Result<RecordChanges, Error> {
         self.read(&mut *self.pool.acquire().await?, known, reads_all).await
     }
 
-    /// Starts a write, once no other replica is in one. Returns what happened before it.
+    /// Starts a write transaction, waiting for any other replica's write to finish. Also returns
+    /// the changes since `known`.
     pub async fn begin(
         &self,
-        known: &Position,
-    ) -> Result<(Transaction<'static, Any>, News), Error> {
+        known: &ReadPosition,
+    ) -> Result<(Transaction<'static, Any>, RecordChanges), Error> {
         let mut transaction = self.pool.begin().await?;
         transaction.execute("UPDATE head SET revision = revision").await?;
-        let news = self.read(&mut transaction, known, false).await?;
-        Ok((transaction, news))
+        let changes = self.read(&mut transaction, known, false).await?;
+        Ok((transaction, changes))
     }
 
-    /// Returns once `records` are on disk.
+    /// Writes `records` as the next revision, and returns once they are on disk.
     pub async fn commit(
         &self,
         mut transaction: Transaction<'static, Any>,
-        known: &Position,
-        records: Vec<(Id, Option<Record>)>,
-    ) -> Result<News, Error> {
+        known: &ReadPosition,
+        records: Vec<(RecordId, Option<Record>)>,
+    ) -> Result<RecordChanges, Error> {
         let (revision, mut rows) = (known.revision + 1, Vec::new());
         for (id @ (kind, name), record) in &records {
             let text = record
                 .as_ref()
                 .map(|it| serde_json::to_string(it).expect("a record has only string keys"));
-            let sealed =
-                text.map(|it| self.vault.seal(&format!("{kind}/{name}"), &it)).unwrap_or_default();
+            let sealed = text
+                .map(|it| self.cipher.encrypt(&format!("{kind}/{name}"), &it))
+                .unwrap_or_default();
             let put = "INSERT INTO records VALUES ($1, $2, $3, $4)
                        ON CONFLICT (kind, name) DO UPDATE SET revision = excluded.revision, sealed = excluded.sealed";
             transaction
                 .execute(sqlx::query(put).bind(kind).bind(name).bind(revision).bind(&sealed))
                 .await?;
-            rows.push(Row { id: id.clone(), revision, sealed });
+            rows.push(RecordRow { id: id.clone(), revision, sealed });
         }
         transaction.execute(sqlx::query("UPDATE head SET revision = $1").bind(revision)).await?;
-        if revision % MEMORY == 0 {
+        if revision % TOMBSTONE_REVISIONS == 0 {
             for forget in [
                 "DELETE FROM records WHERE sealed = '' AND revision <= $1",
                 "UPDATE head SET horizon = $1",
             ] {
-                transaction.execute(sqlx::query(forget).bind(revision - MEMORY)).await?;
+                transaction
+                    .execute(sqlx::query(forget).bind(revision - TOMBSTONE_REVISIONS))
+                    .await?;
             }
         }
         if self.is_remote() {
             transaction.execute("NOTIFY chancery").await?;
         }
         transaction.commit().await?;
-        Ok(News { position: known.after(revision, &rows), is_reread: false, records })
+        Ok(RecordChanges { position: known.after(revision, &rows), is_resync: false, records })
     }
 
     async fn read(
         &self,
         connection: &mut AnyConnection,
-        known: &Position,
+        known: &ReadPosition,
         reads_all: bool,
-    ) -> Result<News, Error> {
+    ) -> Result<RecordChanges, Error> {
         if !reads_all {
-            let (revision, horizon, rows) = self.rows(connection, known.newest_written()).await?;
+            let (revision, horizon, rows) =
+                self.select_rows(connection, known.newest_written()).await?;
             if horizon <= known.revision && known.is_continued_by(&rows) {
-                let records = self.unseal(known, &rows)?;
-                return Ok(News {
+                let records = self.decrypt_changed(known, &rows)?;
+                return Ok(RecordChanges {
                     position: known.after(revision, &rows),
-                    is_reread: false,
+                    is_resync: false,
                     records,
                 });
             }
         }
-        let (revision, _, rows) = self.rows(connection, 0).await?;
-        let (mut records, present) =
-            (self.unseal(known, &rows)?, BTreeSet::from_iter(rows.iter().map(|it| &it.id)));
+        let (revision, _, rows) = self.select_rows(connection, 0).await?;
+        let (mut records, present) = (
+            self.decrypt_changed(known, &rows)?,
+            BTreeSet::from_iter(rows.iter().map(|it| &it.id)),
+        );
         records.extend(
             known.records().filter(|it| !present.contains(it)).map(|it| (it.clone(), None)),
         );
-        let is_reread = !records.is_empty();
-        Ok(News { position: Position::default().after(revision, &rows), is_reread, records })
+        let is_resync = !records.is_empty();
+        Ok(RecordChanges {
+            position: ReadPosition::default().after(revision, &rows),
+            is_resync,
+            records,
+        })
     }
 
-    /// The head's revision and horizon, and the rows from a revision on. It is one statement, so
-    /// that it sees one state.
-    async fn rows(
+    /// Returns the current revision, the horizon (the revision up to which deletions are
+    /// forgotten), and the rows from revision `from` on. A single statement reads all three, so
+    /// that they are consistent.
+    async fn select_rows(
         &self,
         connection: &mut AnyConnection,
         from: i64,
-    ) -> Result<(i64, i64, Vec<Row>), Error> {
-        // `pg_dump` drops indexes first and makes them last, after all rows. A dump that is loaded
-        // into a store which was made meanwhile adds a second row to `head`.
+    ) -> Result<(i64, i64, Vec<RecordRow>), Error> {
+        // A restore from `pg_dump` drops indexes first and creates them last, so a missing index
+        // means that a restore is in progress. If a dump is loaded into a store that was
+        // initialised in the meantime, `head` gets a second row, so the query takes the newest.
         let statement = match self.is_remote() {
             true => "SELECT head.revision, horizon, (SELECT MAX(revision) FROM records), kind, name, records.revision, sealed
                      FROM (SELECT * FROM head ORDER BY revision DESC LIMIT 1) head
@@ -214,39 +246,47 @@ impl Database {
         let joined: Vec<Joined> =
             sqlx::query_as(statement).bind(from).fetch_all(connection).await?;
         let &(revision, horizon, newest, ..) = joined.first().ok_or(Error::Incomplete(
-            "it lacks the row of head, or the index records_by_revision",
+            "the table `head` is empty, or the index `records_by_revision` is missing",
         ))?;
         // Every commit leaves a row with its revision.
         if newest.unwrap_or(0) != revision {
             return Err(Error::Incomplete(
-                "the tables head and records are of different revisions",
+                "the tables `head` and `records` are at different revisions",
             ));
         }
         let rows = joined.into_iter().filter_map(|(.., kind, name, revision, sealed)| {
-            Some(Row { id: (kind?, name?), revision: revision?, sealed: sealed? })
+            Some(RecordRow { id: (kind?, name?), revision: revision?, sealed: sealed? })
         });
         Ok((revision, horizon, rows.collect()))
     }
 
-    /// Those of `rows` that differ from what is `known`.
-    fn unseal(&self, known: &Position, rows: &[Row]) -> Result<Vec<(Id, Option<Record>)>, Error> {
-        let each = rows.iter().filter(|it| !known.has(it)).map(|Row { id, sealed, .. }| {
-            let label = format!("{}/{}", id.0, id.1);
-            let open = || {
-                let record =
-                    self.vault.open(&label, sealed).and_then(|it| serde_json::from_slice(&it).ok());
-                record.ok_or(Error::Damaged(label.clone()))
-            };
-            Ok((id.clone(), (!sealed.is_empty()).then(open).transpose()?))
-        });
+    /// Decrypts the rows that differ from the versions in `known`.
+    fn decrypt_changed(
+        &self,
+        known: &ReadPosition,
+        rows: &[RecordRow],
+    ) -> Result<Vec<(RecordId, Option<Record>)>, Error> {
+        let each =
+            rows.iter().filter(|it| !known.has(it)).map(|RecordRow { id, sealed, .. }| {
+                let label = format!("{}/{}", id.0, id.1);
+                let open = || {
+                    let record = self
+                        .cipher
+                        .decrypt(&label, sealed)
+                        .and_then(|it| serde_json::from_slice(&it).ok());
+                    record.ok_or(Error::Damaged(label.clone()))
+                };
+                Ok((id.clone(), (!sealed.is_empty()).then(open).transpose()?))
+            });
         each.collect()
     }
 }
 
-/// Each connection first runs `setup`, which holds no user's text.
+/// Creates a pool whose connections each run the SQL in `setup` first. `setup` must not contain
+/// user input.
 async fn connect(url: &str, setup: String) -> sqlx::Result<AnyPool> {
     let options =
-        AnyPoolOptions::new().max_connections(MAX_CONNECTIONS).acquire_timeout(CONNECT_LIMIT);
+        AnyPoolOptions::new().max_connections(MAX_CONNECTIONS).acquire_timeout(CONNECT_TIMEOUT);
     let options = options.after_connect(move |connection, _| {
         let setup = AssertSqlSafe(setup.clone());
         Box::pin(async move { connection.execute(setup).await.map(drop) })
@@ -254,8 +294,8 @@ async fn connect(url: &str, setup: String) -> sqlx::Result<AnyPool> {
     options.connect(url).await
 }
 
-/// Tables that are missing under a running replica are being restored. Were they made anew, all
-/// replicas would take the empty store for the truth.
+/// Fails if the tables are missing while other replicas are running, which means that a restore is
+/// in progress. If this replica created the tables, all replicas would serve the empty store.
 async fn require_no_restore(pool: &AnyPool) -> Result<(), Error> {
     let ask = async |statement| sqlx::query_scalar::<_, bool>(statement).fetch_one(pool).await;
     let has_replicas = format!(
@@ -263,7 +303,7 @@ async fn require_no_restore(pool: &AnyPool) -> Result<(), Error> {
          WHERE datname = current_database() AND locktype = 'advisory'
          AND classid = {REPLICA_LOCK} AND objid = hashtext(current_setting('search_path'))::oid)"
     );
-    // In this order, since a replica takes the lock only once the tables are made.
+    // Check the lock first, because a replica takes it only after the tables have been created.
     if ask(AssertSqlSafe(has_replicas).into_sql_str()).await?
         && ask("SELECT to_regclass('records_by_revision') IS NULL".into_sql_str()).await?
     {
@@ -279,44 +319,44 @@ async fn migrate(pool: &AnyPool) -> Result<(), Error> {
         Migration::new(version, name.into(), MigrationType::Simple, sql.into_sql_str(), false)
     });
     Migrator::with_migrations(migrations.collect()).run(pool).await.map_err(|error| match error {
-        MigrateError::VersionMissing(version) => Error::Newer(version),
+        MigrateError::VersionMissing(version) => Error::SchemaTooNew(version),
         other => Error::Migration(other),
     })
 }
 
-fn earlier_key() -> PathBuf {
+/// The path at which earlier versions of Chancery kept the key of a PostgreSQL store.
+fn legacy_key_path() -> PathBuf {
     let name = Path::new("chancery-store.key");
     name.canonicalize().unwrap_or(name.into())
 }
 
-/// Makes a file that only its owner can read, unless there is one. Returns its URL.
-fn create(path: &Path) -> std::io::Result<String> {
+/// Creates the SQLite file, readable only by its owner, unless it exists. Returns its URL.
+fn create_sqlite_file(path: &Path) -> std::io::Result<String> {
     let path = std::path::absolute(path)?;
     path.parent().map(std::fs::create_dir_all).transpose()?;
     File::options().append(true).create(true).mode(0o600).open(&path)?;
-    let escaped = path.as_os_str().as_encoded_bytes().iter().map(|&byte| match byte {
-        b'/' | b'.' => char::from(byte).into(),
-        _ => format!("%{byte:02x}"),
-    });
-    Ok(format!("sqlite://{}", escaped.collect::<String>()))
+    // sqlx's `AnyPool` takes only a URL. It decodes this path again, whatever characters it has.
+    let url = Url::from_file_path(&path).expect("the path is absolute");
+    Ok(format!("sqlite://{}", url.path()))
 }
 
-/// Gets the key that the store was first opened with. If it has none, one `may_be_made`.
-async fn unlock(pool: &AnyPool, file: &Path, may_be_made: bool) -> Result<Vault, Error> {
-    let blame = |cause: String| Error::Key { file: file.into(), cause };
+/// Loads the encryption key from `file`, and checks that it is the key with which the store was
+/// first opened. If the store is new and `may_generate` is set, a missing key file is created.
+async fn load_key(pool: &AnyPool, file: &Path, may_generate: bool) -> Result<RecordCipher, Error> {
+    let key_error = |cause: String| Error::Key { file: file.into(), cause };
     let stored = async || {
         sqlx::query_scalar::<_, String>("SELECT key_check FROM head").fetch_one(pool).await
     };
-    if may_be_made && stored().await?.is_empty() {
-        Vault::make_key(file).map_err(|it| blame(it.to_string()))?;
+    if may_generate && stored().await?.is_empty() {
+        RecordCipher::make_key(file).map_err(|it| key_error(it.to_string()))?;
     }
-    let vault =
-        Vault::load(file).map_err(|cause| blame(format!("{cause}; --store-key names the file")))?;
+    let cipher = RecordCipher::load(file)
+        .map_err(|cause| key_error(format!("{cause}; use --store-key to choose the key file")))?;
     let claim = sqlx::query("UPDATE head SET key_check = $1 WHERE key_check = ''")
-        .bind(vault.seal(KEY_CHECK, ""));
+        .bind(cipher.encrypt(KEY_CHECK, ""));
     pool.execute(claim).await?;
-    match vault.open(KEY_CHECK, &stored().await?) {
-        Some(_) => Ok(vault),
-        None => Err(blame("the store was encrypted with another".into())),
+    match cipher.decrypt(KEY_CHECK, &stored().await?) {
+        Some(_) => Ok(cipher),
+        None => Err(key_error("the store was encrypted with another key".into())),
     }
 }

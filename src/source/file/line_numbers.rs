@@ -1,4 +1,6 @@
-//! On which line each field of a document stands.
+//! Finds the line number of a field in a YAML document, for use in error messages.
+//!
+//! Deserializing a document as [`LineNumbers`] discards its values and keeps only their positions.
 
 use std::fmt;
 
@@ -8,11 +10,12 @@ use serde::{
 };
 use serde_saphyr::Spanned;
 
-/// The children of a node: each one's key or index, its line, and its own children.
+/// The children of a YAML node. Each has its mapping key (`Ok`) or sequence index (`Err`), its line
+/// number, and its own children.
 #[derive(Default)]
-pub(super) struct Lines(Vec<(Result<String, usize>, u64, Lines)>);
+pub(super) struct LineNumbers(Vec<(Result<String, usize>, u64, LineNumbers)>);
 
-impl Lines {
+impl LineNumbers {
     /// The line of the deepest part of `path` that exists.
     pub fn find<'p>(
         &self,
@@ -20,7 +23,7 @@ impl Lines {
     ) -> Option<u64> {
         let (mut node, mut found) = (self, None);
         for step in path {
-            // Items are in the order of their indices, and a List may have very many.
+            // Index directly instead of searching, because a List may have very many items.
             let child = match step {
                 Err(index) => node.0.get(*index),
                 Ok(_) => node.0.iter().find(|(key, ..)| key == step),
@@ -32,7 +35,7 @@ impl Lines {
     }
 }
 
-impl<'de> Deserialize<'de> for Lines {
+impl<'de> Deserialize<'de> for LineNumbers {
     fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
         input.deserialize_any(Self::default())
     }
@@ -46,7 +49,7 @@ macro_rules! leaves {
     )+};
 }
 
-impl<'de> Visitor<'de> for Lines {
+impl<'de> Visitor<'de> for LineNumbers {
     type Value = Self;
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

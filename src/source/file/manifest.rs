@@ -1,4 +1,7 @@
-//! The documents of one file. After an edit, only those whose text changed are parsed again.
+//! Parses the text of one file into objects.
+//!
+//! A [`Manifest`] splits the text at its `---` lines, into [`ManifestSection`]s. After an edit,
+//! only the sections whose text changed are parsed again.
 
 use std::{
     cell::LazyCell,
@@ -12,121 +15,137 @@ use std::{
 use regex::Regex;
 use serde_json::Value;
 
-use super::line_numbers::Lines;
+use super::line_numbers::LineNumbers;
 use crate::resource::{
     Catalog, Decoded, Entry, Name, Origin, Problem,
     yaml::{documents, yaml},
 };
 
-/// What tells, of text that cannot be parsed, that it was meant as a manifest or as a policy.
-static OF_A_MANIFEST: LazyLock<Regex> = LazyLock::new(|| sign("apiVersion|kind|target"));
-static OF_A_POLICY: LazyLock<Regex> =
-    LazyLock::new(|| sign(r"kind\W+\w*polic|target_?(ref|selector)"));
+/// Matches text that was probably meant as a manifest, even though it cannot be parsed.
+static LOOKS_LIKE_MANIFEST: LazyLock<Regex> =
+    LazyLock::new(|| case_insensitive_regex("apiVersion|kind|target"));
+/// Matches text that was probably meant as a policy, even though it cannot be parsed.
+static LOOKS_LIKE_POLICY: LazyLock<Regex> =
+    LazyLock::new(|| case_insensitive_regex(r"kind\W+\w*polic|target_?(ref|selector)"));
 
-fn sign(pattern: &str) -> Regex {
+fn case_insensitive_regex(pattern: &str) -> Regex {
     Regex::new(&format!("(?i){pattern}")).expect("the patterns are valid")
 }
 
+/// A parsed file.
 pub(super) struct Manifest {
     pub text: String,
-    parts: Vec<(Range<usize>, Part)>,
+    /// Each section, with its byte range in `text`.
+    sections: Vec<(Range<usize>, ManifestSection)>,
 }
 
-/// A file that cannot be read, or is not YAML or JSON.
-pub(super) struct Unread {
+/// Why a file cannot be read, or cannot be parsed as YAML or JSON.
+pub(super) struct UnreadableFile {
     pub problem: Problem,
-    /// Whether it may hold a policy that is not among its last good objects.
+    /// Whether the file may hold a guard policy that is not among its last good objects.
     pub may_hold_guard: bool,
 }
 
-/// What stands between two `---` lines.
+/// The parsed content of the text between two `---` lines.
 #[derive(Clone, Default)]
-struct Part {
+struct ManifestSection {
     first_line: u64,
     entries: Vec<Arc<Entry>>,
     problems: Vec<Problem>,
-    passed_over: Vec<String>,
+    /// The kind of each object that was ignored because Chancery does not handle that kind.
+    ignored_kinds: Vec<String>,
 }
 
 impl Manifest {
-    /// `earlier` is the version to take parts from.
+    /// Parses a file's text. Unchanged sections are reused from `earlier`, its previous version.
     pub fn parse(
         path: &Path,
         text: io::Result<String>,
         catalog: &Catalog,
         earlier: Option<&Self>,
-    ) -> Result<Self, Unread> {
+    ) -> Result<Self, UnreadableFile> {
         let file: Name = path.display().to_string().into();
         let at = |line| Origin { file: file.clone(), line };
         let is_new = earlier.is_none_or(|it| it.entries().next().is_none());
-        let text = text.map_err(|error| Unread {
+        let text = text.map_err(|error| UnreadableFile {
             problem: Problem::error(at(0), format!("cannot be read: {error}")),
             may_hold_guard: is_new,
         })?;
-        let known = earlier
-            .iter()
-            .flat_map(|it| it.parts.iter().map(|(range, part)| (&it.text[range.clone()], part)));
+        let known = earlier.iter().flat_map(|it| {
+            it.sections.iter().map(|(range, section)| (&it.text[range.clone()], section))
+        });
         let known: HashMap<_, _> = known.collect();
 
-        let unread = |problem| {
-            let parts = split(&text).into_iter().map(|(range, _)| &text[range]);
-            let mut changed = parts.filter(|it| !known.contains_key(it));
-            let sign: &Regex = if is_new { &OF_A_MANIFEST } else { &OF_A_POLICY };
-            Unread { problem, may_hold_guard: changed.any(|it| sign.is_match(it)) }
+        let to_failure = |problem| {
+            let sections = split_sections(&text).into_iter().map(|(range, _)| &text[range]);
+            let mut changed = sections.filter(|it| !known.contains_key(it));
+            let hint: &Regex = if is_new { &LOOKS_LIKE_MANIFEST } else { &LOOKS_LIKE_POLICY };
+            UnreadableFile { problem, may_hold_guard: changed.any(|it| hint.is_match(it)) }
         };
-        let mut parts = Vec::new();
-        for (range, first_line) in split(&text) {
-            let part = match known.get(&text[range.clone()]) {
-                Some(part) => part.moved_to(first_line),
-                None => {
-                    Part::parse(&text[range.clone()], at(first_line), catalog).map_err(unread)?
-                }
+        let mut sections = Vec::new();
+        for (range, first_line) in split_sections(&text) {
+            let section = match known.get(&text[range.clone()]) {
+                Some(section) => section.moved_to(first_line),
+                None => ManifestSection::parse(&text[range.clone()], at(first_line), catalog)
+                    .map_err(to_failure)?,
             };
-            parts.push((range, part));
+            sections.push((range, section));
         }
-        Ok(Self { text, parts })
+        Ok(Self { text, sections })
     }
 
     pub fn entries(&self) -> impl Iterator<Item = &Arc<Entry>> {
-        self.parts.iter().flat_map(|(_, part)| &part.entries)
+        self.sections.iter().flat_map(|(_, section)| &section.entries)
     }
 
-    /// The documents that cannot be told to be any one object.
+    /// The errors of the documents that cannot be identified as a particular object.
     pub fn problems(&self) -> impl Iterator<Item = &Problem> {
-        self.parts.iter().flat_map(|(_, part)| &part.problems)
+        self.sections.iter().flat_map(|(_, section)| &section.problems)
     }
 
-    pub fn passed_over(&self) -> impl Iterator<Item = &String> {
-        self.parts.iter().flat_map(|(_, part)| &part.passed_over)
+    pub fn ignored_kinds(&self) -> impl Iterator<Item = &String> {
+        self.sections.iter().flat_map(|(_, section)| &section.ignored_kinds)
     }
 }
 
-/// Cuts before each `---` line, which YAML forbids inside a document. Gives each first line too.
-fn split(text: &str) -> Vec<(Range<usize>, u64)> {
-    let (mut parts, mut at, mut has_directive) = (vec![(0..0, 1)], 0, false);
-    for (line, number) in text.split_inclusive('\n').zip(1..) {
+/// Splits `text` wherever a line can only be the start of a document. Returns the byte range and the
+/// first line number of each section.
+fn split_sections(text: &str) -> Vec<(Range<usize>, u64)> {
+    let (mut sections, mut at) = (vec![(0..0, 1)], 0);
+    let (mut has_directive, mut follows_json) = (false, false);
+    for (whole_line, number) in text.split_inclusive('\n').zip(1..) {
+        // Files that were joined with `cat` may each start with a byte order mark.
+        let line = whole_line.trim_start_matches('\u{feff}');
         let is_marker = line
             .strip_prefix("---")
             .is_some_and(|it| it.is_empty() || it.starts_with(char::is_whitespace));
-        if is_marker && !std::mem::take(&mut has_directive) {
-            parts.push((at..at, number));
+        // A `%YAML` directive belongs to the document whose `---` follows it.
+        let starts_yaml = is_marker && !std::mem::take(&mut has_directive);
+        // `jq` prints JSON values one after another, with no `---` between them.
+        let starts_json = follows_json && line.starts_with(['{', '[']);
+        if starts_yaml || starts_json || line != whole_line {
+            sections.push((at..at, number));
         }
         has_directive |= line.starts_with('%');
-        at += line.len();
-        parts.last_mut().into_iter().for_each(|(range, _)| range.end = at);
+        if !line.trim().is_empty() {
+            follows_json = line.trim_end().ends_with(['}', ']']);
+        }
+        at += whole_line.len();
+        sections.last_mut().into_iter().for_each(|(range, _)| range.end = at);
     }
-    parts
+    sections
 }
 
-impl Part {
+impl ManifestSection {
     fn parse(text: &str, start: Origin, catalog: &Catalog) -> Result<Self, Problem> {
         let at = |line: u64| Origin { line: start.line + line.saturating_sub(1), ..start.clone() };
         let documents =
             documents(text).map_err(|(line, message)| Problem::error(at(line), message))?;
-        // Only a mistake or a List needs the line of each field.
-        let lines = LazyCell::new(|| yaml::<Lines>(text).unwrap_or_default());
+        // Line numbers of fields are computed lazily: only errors and the items of a List need
+        // them.
+        let lines = LazyCell::new(|| yaml::<LineNumbers>(text).unwrap_or_default());
 
-        let mut part = Self { first_line: start.line, ..Self::default() };
+        let mut section = Self { first_line: start.line, ..Self::default() };
         for (index, (first_line, document)) in documents.into_iter().enumerate() {
             for (root, object) in objects(document, Vec::new()) {
                 let locate = |path: &[_]| {
@@ -135,41 +154,43 @@ impl Part {
                     at(found.flatten().unwrap_or(first_line))
                 };
                 match catalog.decode(object, locate(&[])) {
-                    Decoded::Valid(entry) => part.entries.push(Arc::new(entry)),
-                    Decoded::PassedOver(kind) => part.passed_over.push(kind),
-                    Decoded::Unknown(why, stand_in) => {
-                        part.problems.push(Problem::error(locate(&why.path), why.to_string()));
-                        part.entries.extend(stand_in.map(Arc::new));
+                    Decoded::Valid(entry) => section.entries.push(Arc::new(entry)),
+                    Decoded::Ignored(kind) => section.ignored_kinds.push(kind),
+                    Decoded::Unknown(why, fallback) => {
+                        section.problems.push(Problem::error(locate(&why.path), why.to_string()));
+                        section.entries.extend(fallback.map(Arc::new));
                     }
-                    Decoded::Refused(entry, why) => {
-                        let fault =
+                    Decoded::Invalid(entry, why) => {
+                        let error =
                             Some(Arc::new(Problem::error(locate(&why.path), why.to_string())));
-                        part.entries.push(Arc::new(Entry { fault, ..entry }));
+                        section.entries.push(Arc::new(Entry { error, ..entry }));
                     }
                 }
             }
         }
-        Ok(part)
+        Ok(section)
     }
 
+    /// A copy of this section with its line numbers shifted so that it starts at `first_line`.
     fn moved_to(&self, first_line: u64) -> Self {
-        let mut part = Self { first_line, ..self.clone() };
+        let mut section = Self { first_line, ..self.clone() };
         if first_line != self.first_line {
             let shift =
                 |origin: &mut Origin| origin.line = origin.line + first_line - self.first_line;
-            part.problems.iter_mut().for_each(|problem| shift(&mut problem.origin));
-            for entry in part.entries.iter_mut().map(Arc::make_mut) {
+            section.problems.iter_mut().for_each(|problem| shift(&mut problem.origin));
+            for entry in section.entries.iter_mut().map(Arc::make_mut) {
                 shift(&mut entry.origin);
-                entry.fault.iter_mut().for_each(|fault| shift(&mut Arc::make_mut(fault).origin));
+                entry.error.iter_mut().for_each(|error| shift(&mut Arc::make_mut(error).origin));
             }
         }
-        part
+        section
     }
 }
 
+/// A path into a document. Each step is a mapping key (`Ok`) or a sequence index (`Err`).
 type FieldPath = Vec<Result<String, usize>>;
 
-/// The objects in a document, which may be a List or an array, each with the path to it.
+/// Returns the objects in a document, each with its path. Lists and arrays are flattened.
 fn objects(mut document: Value, mut root: FieldPath) -> Vec<(FieldPath, Value)> {
     let is_list = document["kind"].as_str().is_some_and(|kind| kind.ends_with("List"));
     if is_list && let Some(items) = document.get_mut("items") {

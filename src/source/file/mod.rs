@@ -1,9 +1,9 @@
-//! Reads objects from files, once or continually.
+//! Reads objects from YAML and JSON files, either once ([`read`]) or continuously ([`watch()`]).
 //!
 //! ```text
-//! tree (which files) ─► text ─► manifest (documents) ─► library (one object for each key)
+//! tree (finds files) ─► text (decodes) ─► manifest (parses) ─► index (one object for each key)
 //!        ▲
-//!      watch (when to read, and when to believe what was read)
+//!      watch (decides when to read a file, and whether its save is complete)
 //! ```
 
 mod index;
@@ -19,12 +19,12 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use index::Library;
+use index::FileIndex;
 use manifest::Manifest;
-use tree::Tree;
+use tree::FileTree;
 pub(crate) use watch::watch;
 
-use super::Update;
+use super::SourceUpdate;
 use crate::resource::Catalog;
 
 #[derive(Debug, thiserror::Error)]
@@ -36,15 +36,15 @@ pub(crate) enum Error {
 }
 
 /// Reads `paths` once. `-` is standard input.
-pub(crate) fn read(paths: &[PathBuf], catalog: &Catalog) -> Result<Update, Error> {
+pub(crate) fn read(paths: &[PathBuf], catalog: &Catalog) -> Result<SourceUpdate, Error> {
     let (input, paths): (Vec<_>, Vec<_>) =
         paths.iter().cloned().partition(|path| path == Path::new("-"));
-    require_all(&paths)?;
-    let (tree, mut library) = (Tree::scan(&paths), Library::default());
+    require_paths_exist(&paths)?;
+    let (tree, mut index) = (FileTree::scan(&paths), FileIndex::default());
     let mut load =
         |path: &Path, text: io::Result<String>| match Manifest::parse(path, text, catalog, None) {
-            Ok(manifest) => library.put(path, Some(manifest)),
-            Err(unread) => library.put_unreadable(path, unread),
+            Ok(manifest) => index.set_file(path, Some(manifest)),
+            Err(failure) => index.mark_unreadable(path, failure),
         };
     for path in tree.files() {
         load(path, File::open(path).and_then(text::read));
@@ -52,10 +52,11 @@ pub(crate) fn read(paths: &[PathBuf], catalog: &Catalog) -> Result<Update, Error
     if !input.is_empty() {
         load(Path::new("<stdin>"), text::read(io::stdin()));
     }
-    Ok(library.take_update(&tree.problems))
+    Ok(index.take_update(&tree.problems))
 }
 
-fn require_all(paths: &[PathBuf]) -> Result<(), Error> {
+/// Fails if one of `paths` does not exist or is not accessible.
+fn require_paths_exist(paths: &[PathBuf]) -> Result<(), Error> {
     paths.iter().try_for_each(|path| {
         path.metadata().map(drop).map_err(|error| Error::Open(path.clone(), error))
     })

@@ -1,4 +1,7 @@
-//! Which files the given paths lead to.
+//! Finds the manifest files under the paths that the user gave, following symlinks.
+//!
+//! The resulting [`FileTree`] also says which folders to watch, and which manifest a file system
+//! event is about.
 
 use std::{
     collections::{BTreeMap, HashMap, HashSet},
@@ -10,28 +13,35 @@ use walkdir::WalkDir;
 
 use crate::resource::{Origin, Problem};
 
-/// A path is as the user would write it. A *real* path has no links in it.
+/// The files and folders that a scan has found.
+///
+/// A plain *path* is spelt as the user would write it. A *real path* has all symlinks resolved, and
+/// is what file system events report.
 #[derive(Default)]
-pub(super) struct Tree {
-    /// The real path of each file. A file that is reached twice is listed once.
+pub(super) struct FileTree {
+    /// Maps each file's path to its real path. A file with several paths is listed only once.
     real_paths: BTreeMap<PathBuf, PathBuf>,
     by_real_path: HashMap<PathBuf, PathBuf>,
-    /// The folders that are searched, by real path.
+    /// Maps the real path of each scanned folder to its path.
     folders: HashMap<PathBuf, PathBuf>,
-    /// Where the given paths and the links below them lie. A change to one redraws the tree.
-    joints: HashSet<PathBuf>,
+    /// The locations of the root paths and of the symlinks below them. A change to one of these
+    /// requires a new scan.
+    roots_and_symlinks: HashSet<PathBuf>,
     /// The folders that cannot be listed, and the links without a target.
     pub problems: Vec<Problem>,
 }
 
-/// What a change at some real path means.
-pub(super) enum Touch {
+/// What a file system event at some real path affects.
+pub(super) enum EventTarget {
     Nothing,
+    /// The manifest with this path.
     File(PathBuf),
+    /// The structure of the tree, which has to be scanned again.
     Tree,
 }
 
-/// This leaves out editors' swap files, and the `..data` folders behind a ConfigMap's links.
+/// Skipping hidden names leaves out editors' swap files, and the `..data` folders of a mounted
+/// ConfigMap.
 fn is_hidden(path: &Path) -> bool {
     path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"."))
 }
@@ -41,50 +51,51 @@ fn is_manifest(path: &Path) -> bool {
     !is_hidden(path) && ["yaml", "yml", "json"].into_iter().any(is)
 }
 
-/// The path with the links in its folder resolved, but not its last part.
-fn location(path: &Path) -> Option<PathBuf> {
+/// Resolves the symlinks in the parent folders of `path`, but not in its last component.
+fn resolve_parent(path: &Path) -> Option<PathBuf> {
     let path = std::path::absolute(path).ok()?;
     Some(path.parent()?.canonicalize().ok()?.join(path.file_name()?))
 }
 
-impl Tree {
+impl FileTree {
     pub fn scan(roots: &[PathBuf]) -> Self {
         let mut tree = Self::default();
         for root in roots {
-            tree.joints.extend(location(root));
+            tree.roots_and_symlinks.extend(resolve_parent(root));
             let walk = WalkDir::new(root).follow_links(true).sort_by_file_name().into_iter();
-            // The real path of each folder on the way down.
-            let mut above = Vec::new();
+            // The real paths of the folders from the root down to the current entry.
+            let mut ancestors = Vec::new();
             for found in walk.filter_entry(|it| it.depth() == 0 || !is_hidden(it.path())) {
                 match found {
-                    Ok(entry) => tree.visit(&entry, &mut above),
-                    Err(error) => tree.note(&error, root),
+                    Ok(entry) => tree.visit(&entry, &mut ancestors),
+                    Err(error) => tree.record_error(&error, root),
                 }
             }
         }
         tree
     }
 
-    fn visit(&mut self, entry: &walkdir::DirEntry, above: &mut Vec<PathBuf>) {
-        above.truncate(entry.depth());
-        let mut real = above.last().map(|folder| folder.join(entry.file_name()));
+    fn visit(&mut self, entry: &walkdir::DirEntry, ancestors: &mut Vec<PathBuf>) {
+        ancestors.truncate(entry.depth());
+        let mut real = ancestors.last().map(|folder| folder.join(entry.file_name()));
         if entry.path_is_symlink() || real.is_none() {
-            self.joints.extend(real);
+            self.roots_and_symlinks.extend(real);
             real = entry.path().canonicalize().ok();
         }
         // A pipe, such as the shell's `<(...)`, has no real path.
         let real = real.unwrap_or_else(|| entry.path().into());
         if entry.file_type().is_dir() {
             self.folders.entry(real.clone()).or_insert_with(|| entry.path().into());
-            above.push(real);
+            ancestors.push(real);
         } else if entry.depth() == 0 || (entry.file_type().is_file() && is_manifest(entry.path())) {
             self.add(entry.path().into(), real);
         }
     }
 
-    fn note(&mut self, error: &walkdir::Error, root: &Path) {
+    fn record_error(&mut self, error: &walkdir::Error, root: &Path) {
         let path = error.path().unwrap_or(root);
-        // A loop leads to nothing new, and what has vanished below a root is simply not there.
+        // Ignore symlink loops, which lead to no new files, and entries below a root that were
+        // deleted during the scan.
         let Some(cause) = error.io_error() else { return };
         let may_hold_manifests =
             is_manifest(path) || (!is_hidden(path) && path.extension().is_none());
@@ -114,37 +125,42 @@ impl Tree {
         self.real_paths.get(path)
     }
 
-    /// The real folders in which a change can matter.
-    pub fn places(&self) -> HashSet<PathBuf> {
-        let parents = self.by_real_path.keys().chain(&self.joints).filter_map(|it| it.parent());
-        let places: HashSet<_> = parents.chain(self.folders.keys().map(PathBuf::as_path)).collect();
-        places.into_iter().map(Path::to_owned).collect()
+    /// The real paths of the folders that have to be watched.
+    pub fn folders_to_watch(&self) -> HashSet<PathBuf> {
+        let parents =
+            self.by_real_path.keys().chain(&self.roots_and_symlinks).filter_map(|it| it.parent());
+        let folders: HashSet<_> =
+            parents.chain(self.folders.keys().map(PathBuf::as_path)).collect();
+        folders.into_iter().map(Path::to_owned).collect()
     }
 
-    /// Takes note of a change at `real`. A new file needs no new scan.
-    pub fn touch(&mut self, real: &Path) -> Touch {
+    /// Says what a change at the real path `real` affects. A new manifest in a known folder is
+    /// added to the tree directly, without a new scan.
+    pub fn classify_event(&mut self, real: &Path) -> EventTarget {
         let kind = real.symlink_metadata().map(|metadata| metadata.file_type());
-        let is_fork = kind.as_ref().is_ok_and(|kind| kind.is_dir() || kind.is_symlink());
-        if let Some(path) = self.by_real_path.get(real).filter(|_| !is_fork && kind.is_ok()) {
-            return Touch::File(path.clone());
+        let is_folder_or_link = kind.as_ref().is_ok_and(|kind| kind.is_dir() || kind.is_symlink());
+        if let Some(path) =
+            self.by_real_path.get(real).filter(|_| !is_folder_or_link && kind.is_ok())
+        {
+            return EventTarget::File(path.clone());
         }
         let folder = real.parent().and_then(|parent| self.folders.get(parent));
-        if self.joints.contains(real)
+        if self.roots_and_symlinks.contains(real)
             || self.folders.contains_key(real)
-            || (is_fork && folder.is_some())
+            || (is_folder_or_link && folder.is_some())
         {
-            return Touch::Tree;
+            return EventTarget::Tree;
         }
         if let Some(path) = self.by_real_path.get(real) {
-            return Touch::File(path.clone());
+            return EventTarget::File(path.clone());
         }
         match folder.zip(real.file_name()).filter(|_| is_manifest(real)) {
             Some((folder, name)) => {
                 let path = folder.join(name);
                 self.add(path.clone(), real.into());
-                Touch::File(path)
+                EventTarget::File(path)
             }
-            None => Touch::Nothing,
+            None => EventTarget::Nothing,
         }
     }
 }

@@ -1,4 +1,7 @@
-//! The objects of our kinds: each goes to the inbox, and its stored status stays for the writer.
+//! The [`ObjectCache`] holds the watched Kubernetes objects of every kind that Chancery reads.
+//!
+//! It decodes each object and sends it to the pipeline. It also keeps the status that the object
+//! has in the cluster ([`StoredStatus`]), which the status writer compares with the desired status.
 
 use std::sync::{Arc, Mutex, MutexGuard};
 
@@ -7,112 +10,119 @@ use kube::Client;
 use tokio::sync::Notify;
 
 use super::{
-    discovery::Served,
+    discovery::ServedKind,
     retained_guards,
-    retained_guards::{Cause, Retained},
-    sync::Roll,
+    retained_guards::{RemovalCause, RetainedGuards},
+    sync::SyncTracker,
     trim, watch,
-    watch::{News, Seen, Version, Watch},
+    watch::{RawObject, ResourceVersion, Watch, WatchEvent},
 };
 use crate::{
     resource::{
-        Catalog, Entry, Key, Kind, Name, Origin, Resource, Role, edge::Record,
-        kubernetes::Namespace, observed::EmptiedNamespace, shared, shared_text,
+        Catalog, Entry, Key, Kind, Name, Origin, Resource, Role, edge::EdgeHistory, intern,
+        intern_any_length, kubernetes::Namespace, observed::TerminatingNamespace,
     },
     shrink,
     store::Batch,
 };
 
-pub(crate) struct Objects {
+pub(crate) struct ObjectCache {
     pub catalog: Catalog,
-    pub roll: Arc<Roll>,
+    pub sync: Arc<SyncTracker>,
     origin: Origin,
     state: Mutex<State>,
-    has_touched: Notify,
+    /// Wakes the status writer, which waits in [`Self::wait_for_status_changes`].
+    status_changed: Notify,
 }
 
 #[derive(Default)]
 struct State {
-    kinds: HashMap<Kind, Shelf>,
-    /// The objects whose stored status has changed since the writer last asked.
-    touched: HashSet<Key>,
-    retained: Retained,
+    kinds: HashMap<Kind, KindCache>,
+    /// The objects whose stored status may have changed since the status writer last asked.
+    changed_statuses: HashSet<Key>,
+    retained: RetainedGuards,
 }
 
 /// The objects of one kind.
-struct Shelf {
-    served: Arc<Served>,
-    objects: HashMap<Key, Known>,
+struct KindCache {
+    served: Arc<ServedKind>,
+    objects: HashMap<Key, CachedObject>,
 }
 
-struct Known {
+struct CachedObject {
     entry: Arc<Entry>,
-    stored: Option<Box<Stored>>,
+    /// `None` if Chancery does not write the status of this kind.
+    stored_status: Option<Box<StoredStatus>>,
     is_being_deleted: bool,
 }
 
-/// An object's status in the cluster.
+/// An object's status in the cluster, and the `resourceVersion` at which it was read.
 #[derive(Clone)]
-pub(crate) struct Stored {
-    pub version: Version,
-    /// As JSON. Routes that were accepted in one second mostly have the same.
+pub(crate) struct StoredStatus {
+    pub version: ResourceVersion,
+    /// The status as JSON. Short texts are interned, because routes that were accepted within the
+    /// same second usually have identical statuses.
     pub status: Option<Name>,
 }
 
-impl Stored {
-    pub fn of(object: &mut Seen) -> Self {
+impl StoredStatus {
+    /// Moves the status out of `object`.
+    pub fn take_from(object: &mut RawObject) -> Self {
         Self {
             version: object.metadata.resource_version.clone(),
             status: object.fields.remove("status").map(|it| match it.get() {
                 large if large.len() > 1024 => large.into(),
-                small => shared_text(small),
+                small => intern_any_length(small),
             }),
         }
     }
 }
 
-impl Objects {
-    pub fn new(catalog: Catalog, roll: Arc<Roll>) -> Self {
+impl ObjectCache {
+    pub fn new(catalog: Catalog, sync: Arc<SyncTracker>) -> Self {
         let origin = Origin { file: "kubernetes".into(), line: 0 };
-        Self { catalog, roll, origin, state: Mutex::default(), has_touched: Notify::new() }
+        Self { catalog, sync, origin, state: Mutex::default(), status_changed: Notify::new() }
     }
 
-    pub async fn follow(self: Arc<Self>, client: Client, served: Arc<Served>) {
+    /// Watches one kind, and keeps the cache up to date. It never returns.
+    pub async fn watch_kind(self: Arc<Self>, client: Client, served: Arc<ServedKind>) {
         let (name, descriptor) = (served.name(), self.catalog[served.kind].descriptor);
         let (api, mut config) = (watch::api(&client, &served.resource, ""), watch::config());
         config.field_selector = descriptor.field_selector.map(Into::into);
-        let mut watch = Watch::new(&name, &self.roll, api, config).of(served.kind, descriptor.role);
+        let mut watch =
+            Watch::new(&name, &self.sync, api, config).with_kind(served.kind, descriptor.role);
         loop {
-            let news = watch.next(|object| self.read(&served, object)).await;
+            let event = watch.next(|object| self.decode(&served, object)).await;
             if descriptor.role == Role::Guard
-                && let Err(error) = self.retain_guards(&client, &served, &news).await
+                && let Err(error) = self.retain_guards(&client, &served, &event).await
             {
-                // It lists again, and finds the same to be gone.
-                watch.fail(&error).await;
+                // Restart the watch. Its new list will show the same guards to be missing.
+                watch.restart_after_error(&error).await;
                 continue;
             }
-            match news {
-                News::Listed(all) => {
+            match event {
+                WatchEvent::Listed(all) => {
                     self.replace(&served, all);
-                    self.roll.listed(&name);
+                    self.sync.finish_list(&name);
                 }
-                News::Changed(known) => self.change(known),
-                News::Deleted(known) => self.delete(&known.entry.key),
+                WatchEvent::Changed(cached) => self.upsert(cached),
+                WatchEvent::Deleted(cached) => self.delete(&cached.entry.key),
             }
         }
     }
 
-    /// Finds those among the guards that `news` takes away which have to stay in force.
+    /// Marks the guards that `event` removes as retained, if they were deleted together with their
+    /// namespace or their CRD.
     async fn retain_guards(
         &self,
         client: &Client,
-        served: &Served,
-        news: &News<Known>,
+        served: &ServedKind,
+        event: &WatchEvent<CachedObject>,
     ) -> kube::Result<()> {
-        let mut gone = match news {
-            News::Changed(_) => return Ok(()),
-            News::Deleted(known) => vec![known.entry.key.clone()],
-            News::Listed(all) => {
+        let mut gone = match event {
+            WatchEvent::Changed(_) => return Ok(()),
+            WatchEvent::Deleted(cached) => vec![cached.entry.key.clone()],
+            WatchEvent::Listed(all) => {
                 let listed = HashSet::from_iter(all.iter().map(|it| &it.entry.key));
                 self.keys(served.kind).into_iter().filter(|key| !listed.contains(key)).collect()
             }
@@ -120,7 +130,7 @@ impl Objects {
         gone.sort_by(|a, b| a.namespace.cmp(&b.namespace));
         for keys in gone.chunk_by(|a, b| a.namespace == b.namespace) {
             if let Some(cause) =
-                retained_guards::cause(client, &served.name(), &keys[0].namespace).await?
+                retained_guards::removal_cause(client, &served.name(), &keys[0].namespace).await?
             {
                 keys.iter().for_each(|key| self.state().retained.insert(key.clone(), cause));
             }
@@ -132,142 +142,161 @@ impl Objects {
         self.state().kinds.get(&kind).iter().flat_map(|it| it.objects.keys()).cloned().collect()
     }
 
-    /// Removes the objects of a kind that the cluster no longer has, unless they are guards.
-    pub fn abandon(&self, served: &Arc<Served>) {
+    /// Removes the objects of a kind that the cluster no longer serves. Guards are retained.
+    pub fn remove_kind(&self, served: &Arc<ServedKind>) {
         if self.catalog.role(served.kind) == Role::Guard {
             for key in self.keys(served.kind) {
-                self.state().retained.insert(key, Cause::Definition);
+                self.state().retained.insert(key, RemovalCause::CrdRemoved);
             }
         }
-        self.roll.begin_list(&served.name());
+        self.sync.begin_list(&served.name());
         self.replace(served, Vec::new());
-        self.roll.complain(&served.name(), None);
-        self.roll.listed(&served.name());
+        self.sync.set_error(&served.name(), None);
+        self.sync.finish_list(&served.name());
     }
 
-    /// The latest that is known of an object whose status is ours to write.
-    pub fn stored(&self, key: &Key) -> Option<(Arc<Served>, Arc<Entry>, Stored)> {
+    /// The latest cached version of an object, with its kind and its stored status. Returns `None`
+    /// if the object is gone, or if Chancery does not write its status.
+    pub fn get_with_status(
+        &self,
+        key: &Key,
+    ) -> Option<(Arc<ServedKind>, Arc<Entry>, StoredStatus)> {
         let state = self.state();
-        let shelf = state.kinds.get(&key.kind)?;
-        let known = shelf.objects.get(key)?;
-        Some((shelf.served.clone(), known.entry.clone(), *known.stored.clone()?))
+        let kind_cache = state.kinds.get(&key.kind)?;
+        let cached = kind_cache.objects.get(key)?;
+        Some((kind_cache.served.clone(), cached.entry.clone(), *cached.stored_status.clone()?))
     }
 
-    /// Takes the answer to our own write.
-    pub fn wrote(&self, key: &Key, written: Stored) {
+    /// Caches the API server's response to our own status write, unless the cache has a newer
+    /// version.
+    pub fn record_status_write(&self, key: &Key, written: StoredStatus) {
         let mut state = self.state();
-        let known = state.kinds.get_mut(&key.kind).and_then(|it| it.objects.get_mut(key));
-        if let Some(stored) = known
-            .and_then(|it| it.stored.as_mut())
+        let cached = state.kinds.get_mut(&key.kind).and_then(|it| it.objects.get_mut(key));
+        if let Some(stored) = cached
+            .and_then(|it| it.stored_status.as_mut())
             .filter(|it| it.version.is_before(&written.version))
         {
             **stored = written;
         }
     }
 
-    /// Waits for objects whose stored status has changed. It is safe to cancel.
-    pub async fn touched(&self) -> HashSet<Key> {
-        self.has_touched.notified().await;
-        std::mem::take(&mut self.state().touched)
+    /// Waits for objects whose stored status may have changed. This is cancel safe.
+    pub async fn wait_for_status_changes(&self) -> HashSet<Key> {
+        self.status_changed.notified().await;
+        std::mem::take(&mut self.state().changed_statuses)
     }
 
-    fn read(&self, served: &Served, mut object: Seen) -> Known {
-        let record = Record::is_kept_for(served.kind)
-            .then(|| Record::read(served.kind, &object.field("spec"), &object.field("status")))
+    /// Converts a watched object to its cached form.
+    fn decode(&self, served: &ServedKind, mut object: RawObject) -> CachedObject {
+        let edge_history = EdgeHistory::is_kept_for(served.kind)
+            .then(|| EdgeHistory::read(served.kind, &object.field("spec"), &object.field("status")))
             .flatten();
-        let stored = served.status.is_some().then(|| Box::new(Stored::of(&mut object)));
+        let stored_status =
+            served.status_schema.is_some().then(|| Box::new(StoredStatus::take_from(&mut object)));
         let metadata = std::mem::take(&mut object.metadata);
-        let key = Key::new(served.kind, &shared(&metadata.namespace), &shared(&metadata.name));
+        let key = Key::new(served.kind, &intern(&metadata.namespace), &intern(&metadata.name));
         let known = &self.catalog[served.kind];
         let labels = trim::labels(&known.descriptor, &metadata);
-        // Of such a kind, nothing tells an object from an earlier one of its name.
+        // Trimmed kinds keep neither UID nor generation, so these cannot distinguish an object from
+        // an earlier one with the same name.
         let is_trimmed = known.descriptor.kept_fields.is_some();
         let uid = Some(if is_trimmed { Name::default() } else { metadata.uid });
         let generation = metadata.generation.filter(|_| !is_trimmed);
-        // Most events of a custom resource are about its status.
+        // Most events for a custom resource change only its status, so skip decoding if possible.
         let is_same = |it: &Arc<Entry>| {
-            (Some(it.generation), &it.uid, it.version, &it.record, &it.labels)
-                == (generation, &uid, served.version, &record, &labels)
+            (Some(it.generation), &it.uid, it.version, &it.edge_history, &it.labels)
+                == (generation, &uid, served.version, &edge_history, &labels)
         };
         let entry = self.entry(served, &key).filter(is_same).unwrap_or_else(|| {
             let entry = Entry {
                 version: served.version,
                 labels,
-                record,
+                edge_history,
                 created: metadata.creation_timestamp,
                 generation: generation.unwrap_or(1),
                 uid,
                 ..Entry::blank(key, self.origin.clone())
             };
-            let (body, strays) = (trim::body(known, &object), trim::strays(known, &object));
-            Arc::new(self.catalog.admit(entry, body, strays))
+            let (body, unknown_fields) =
+                (trim::body(known, &object), trim::unknown_fields(known, &object));
+            Arc::new(self.catalog.decode_from_cluster(entry, body, unknown_fields))
         });
-        Known { entry, stored, is_being_deleted: metadata.deletion_timestamp.is_some() }
+        CachedObject {
+            entry,
+            stored_status,
+            is_being_deleted: metadata.deletion_timestamp.is_some(),
+        }
     }
 
-    /// Unset also if it was read under another generation of its CRD, which may have hidden fields.
-    fn entry(&self, served: &Served, key: &Key) -> Option<Arc<Entry>> {
+    /// The cached entry for `key`. Returns `None` also if the entry was read under another
+    /// generation of its CRD, whose schema may have hidden some fields.
+    fn entry(&self, served: &ServedKind, key: &Key) -> Option<Arc<Entry>> {
         let state = self.state();
-        let shelf =
+        let kind_cache =
             state.kinds.get(&key.kind).filter(|it| it.served.generation == served.generation);
-        Some(shelf?.objects.get(key)?.entry.clone())
+        Some(kind_cache?.objects.get(key)?.entry.clone())
     }
 
-    /// Swaps a kind's objects for a new list, in one batch.
-    fn replace(&self, served: &Arc<Served>, all: Vec<Known>) {
+    /// Replaces all objects of a kind with a new list, and sends the differences as one batch.
+    fn replace(&self, served: &Arc<ServedKind>, all: Vec<CachedObject>) {
         let (mut state, mut batch) = (self.state(), Batch::new());
-        let shelf = Shelf { served: served.clone(), objects: HashMap::with_capacity(all.len()) };
-        let before = state.kinds.insert(served.kind, shelf).map(|it| it.objects);
+        let kind_cache =
+            KindCache { served: served.clone(), objects: HashMap::with_capacity(all.len()) };
+        let before = state.kinds.insert(served.kind, kind_cache).map(|it| it.objects);
         let (is_first, mut before) = (before.is_none(), before.unwrap_or_default());
-        for known in all {
-            if is_first && served.kind == Namespace::KIND && known.is_being_deleted {
+        for cached in all {
+            if is_first && served.kind == Namespace::KIND && cached.is_being_deleted {
                 let emptied =
-                    Entry::observed(&Name::default(), &known.entry.key.name, EmptiedNamespace);
+                    Entry::observed(&Name::default(), &cached.entry.key.name, TerminatingNamespace);
                 batch.insert(emptied.key.clone(), Some(emptied));
             }
-            let earlier = before.remove(&known.entry.key);
-            state.put(known, earlier, &mut batch);
+            let earlier = before.remove(&cached.entry.key);
+            state.put(cached, earlier, &mut batch);
         }
-        for Known { entry, .. } in before.into_values() {
-            state.take_out(&entry.key, &mut batch);
+        for CachedObject { entry, .. } in before.into_values() {
+            state.record_deletion(&entry.key, &mut batch);
         }
-        self.pass_on(&mut state, batch);
+        self.send_batch(&mut state, batch);
     }
 
-    fn change(&self, mut known: Known) {
-        let (mut state, mut batch, key) = (self.state(), Batch::new(), &known.entry.key);
+    /// Adds or updates an object. If our own status write is newer than this watch event, the
+    /// status from that write is kept.
+    fn upsert(&self, mut cached: CachedObject) {
+        let (mut state, mut batch, key) = (self.state(), Batch::new(), &cached.entry.key);
         let mut earlier = state.kinds.get_mut(&key.kind).and_then(|it| it.objects.remove(key));
-        let written = earlier.as_mut().and_then(|it| it.stored.take());
-        if let Some((stored, written)) = known.stored.as_mut().zip(written)
+        let written = earlier.as_mut().and_then(|it| it.stored_status.take());
+        if let Some((stored, written)) = cached.stored_status.as_mut().zip(written)
             && stored.version.is_before(&written.version)
         {
             *stored = written;
         }
-        state.put(known, earlier, &mut batch);
-        self.pass_on(&mut state, batch);
+        state.put(cached, earlier, &mut batch);
+        self.send_batch(&mut state, batch);
     }
 
     fn delete(&self, key: &Key) {
         let mut state = self.state();
-        if let Some(shelf) = state.kinds.get_mut(&key.kind) {
-            shelf.objects.remove(key);
-            shrink::release(&mut shelf.objects);
+        if let Some(kind_cache) = state.kinds.get_mut(&key.kind) {
+            kind_cache.objects.remove(key);
+            shrink::shrink_if_sparse(&mut kind_cache.objects);
         }
         let mut batch = Batch::new();
-        state.take_out(key, &mut batch);
-        self.pass_on(&mut state, batch);
+        state.record_deletion(key, &mut batch);
+        self.send_batch(&mut state, batch);
     }
 
-    fn pass_on(&self, state: &mut State, mut batch: Batch) {
+    /// Sends `batch` to the pipeline, together with the deletion of the retained guards whose
+    /// namespace has no policy targets left.
+    fn send_batch(&self, state: &mut State, mut batch: Batch) {
         let State { kinds, retained, .. } = state;
-        let targets = kinds.iter().filter(|(kind, _)| self.catalog.role(**kind).is_target());
-        let targets = targets.flat_map(|(_, shelf)| shelf.objects.keys());
+        let targets = kinds.iter().filter(|(kind, _)| self.catalog.role(**kind).is_policy_target());
+        let targets = targets.flat_map(|(_, kind_cache)| kind_cache.objects.keys());
         let released =
             retained.release(|namespace| targets.clone().any(|it| it.namespace == *namespace));
         batch.extend(released.into_iter().map(|key| (key, None)));
-        retained.complain(&self.roll);
-        self.roll.add(batch);
-        self.has_touched.notify_one();
+        retained.report_error(&self.sync);
+        self.sync.send(batch);
+        self.status_changed.notify_one();
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
@@ -276,26 +305,28 @@ impl Objects {
 }
 
 impl State {
-    fn take_out(&mut self, key: &Key, batch: &mut Batch) {
-        self.touched.remove(key);
+    /// Adds an object's deletion to `batch`, unless the object is a retained guard.
+    fn record_deletion(&mut self, key: &Key, batch: &mut Batch) {
+        self.changed_statuses.remove(key);
         batch.extend((!self.retained.contains(key)).then(|| (key.clone(), None)));
         if key.kind == Namespace::KIND {
-            batch.insert(Key::cluster_scoped(EmptiedNamespace::KIND, &key.name), None);
+            batch.insert(Key::cluster_scoped(TerminatingNamespace::KIND, &key.name), None);
         }
     }
 
-    fn put(&mut self, mut known: Known, earlier: Option<Known>, batch: &mut Batch) {
-        let key = known.entry.key.clone();
+    /// Caches an object, and adds it to `batch` if it differs from its `earlier` version.
+    fn put(&mut self, mut cached: CachedObject, earlier: Option<CachedObject>, batch: &mut Batch) {
+        let key = cached.entry.key.clone();
         self.retained.remove(&key);
         match earlier.filter(|it| {
-            (it.entry.digest, it.entry.version) == (known.entry.digest, known.entry.version)
+            (it.entry.digest, it.entry.version) == (cached.entry.digest, cached.entry.version)
         }) {
-            Some(same) => known.entry = same.entry,
-            None => drop(batch.insert(key.clone(), Some(known.entry.clone()))),
+            Some(same) => cached.entry = same.entry,
+            None => drop(batch.insert(key.clone(), Some(cached.entry.clone()))),
         }
-        self.touched.extend(known.stored.is_some().then(|| key.clone()));
+        self.changed_statuses.extend(cached.stored_status.is_some().then(|| key.clone()));
         self.kinds
             .get_mut(&key.kind)
-            .map(|shelf| shelf.objects.insert(known.entry.key.clone(), known));
+            .map(|kind_cache| kind_cache.objects.insert(cached.entry.key.clone(), cached));
     }
 }

@@ -1,7 +1,8 @@
-//! Guards that stay in force although the cluster no longer has them.
+//! Keeps guards in effect after they were deleted together with their namespace or their CRD.
 //!
-//! Nobody meant to open a route by deleting a namespace or a CRD. But the API server then deletes
-//! objects in no particular order, and a route may outlast its policy.
+//! Someone who deletes a namespace or a CRD does not intend to leave a route unprotected. But the
+//! API server deletes the objects in no particular order, so a route may outlive its policy.
+//! [`removal_cause`] detects these deletions, and [`RetainedGuards`] tracks the affected guards.
 
 use std::collections::BTreeMap;
 
@@ -10,29 +11,31 @@ use kube::{
     api::{ApiResource, ListParams},
 };
 
-use super::{discovery, sync::Roll, watch};
+use super::{discovery, sync::SyncTracker, watch};
 use crate::{
     ir::phrases,
     resource::{Key, Name},
 };
 
-/// How many guards a complaint spells out.
-const MOST_NAMES: usize = 10;
+/// The maximum number of guards that the error message lists by name.
+const MAX_LISTED_GUARDS: usize = 10;
 
-/// Why a guard is gone, if it was not deleted by itself.
+/// Why a guard was removed, if it was not deleted individually.
 #[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Cause {
-    /// It stays for as long as its namespace has anything that it could apply to.
-    Namespace,
-    /// Its CRD is deleted or not served. It stays until an object of its name is there again.
-    Definition,
+pub(crate) enum RemovalCause {
+    /// Its namespace is being deleted. The guard stays in effect for as long as the namespace has
+    /// an object that a policy could target.
+    NamespaceDeleted,
+    /// Its CRD was deleted or is not served. The guard stays in effect until an object with the
+    /// same name exists again.
+    CrdRemoved,
 }
 
 #[derive(Default)]
-pub(crate) struct Retained(BTreeMap<Key, Cause>);
+pub(crate) struct RetainedGuards(BTreeMap<Key, RemovalCause>);
 
-impl Retained {
-    pub fn insert(&mut self, key: Key, cause: Cause) {
+impl RetainedGuards {
+    pub fn insert(&mut self, key: Key, cause: RemovalCause) {
         self.0.insert(key, cause);
     }
 
@@ -44,11 +47,12 @@ impl Retained {
         self.0.contains_key(key)
     }
 
-    /// Takes out those that went with a namespace which no longer `has_targets`.
+    /// Removes and returns the guards that were deleted with their namespace, if `has_targets` is
+    /// false for that namespace.
     pub fn release(&mut self, has_targets: impl Fn(&Name) -> bool) -> Vec<Key> {
         let mut known = BTreeMap::new();
         let released = self.0.extract_if(.., |key, cause| {
-            *cause == Cause::Namespace
+            *cause == RemovalCause::NamespaceDeleted
                 && !*known
                     .entry(key.namespace.clone())
                     .or_insert_with(|| has_targets(&key.namespace))
@@ -56,38 +60,50 @@ impl Retained {
         released.map(|(key, _)| key).collect()
     }
 
-    pub fn complain(&self, roll: &Roll) {
-        let keys = self.0.iter().filter(|(_, cause)| **cause == Cause::Definition);
+    /// Reports an error that lists the guards retained because of their CRD, or clears that error.
+    pub fn report_error(&self, sync: &SyncTracker) {
+        let keys = self.0.iter().filter(|(_, cause)| **cause == RemovalCause::CrdRemoved);
         let message = keys.clone().next().map(|_| {
             format!(
-                "{} went with a CRD, and each stays in force until it is applied again or Chancery restarts: {}",
+                "the removal of a CRD deleted {}; each stays in effect until it is applied again or Chancery restarts: {}",
                 phrases::count(keys.clone().count(), "object"),
-                phrases::list(keys.map(|(key, _)| key).take(MOST_NAMES)),
+                phrases::list(keys.map(|(key, _)| key).take(MAX_LISTED_GUARDS)),
             )
         });
-        roll.complain("policies", message);
+        sync.set_error("policies", message);
     }
 }
 
-/// Asks why a guard of the CRD `definition` has gone from `namespace`.
-pub(crate) async fn cause(
+/// Asks the API server whether a guard was removed because its CRD or its namespace is being
+/// deleted. Returns `None` if neither is.
+pub(crate) async fn removal_cause(
     client: &Client,
-    definition: &str,
+    crd: &str,
     namespace: &str,
-) -> kube::Result<Option<Cause>> {
-    let definitions =
-        watch::resource("apiextensions.k8s.io", "v1", "CustomResourceDefinition", discovery::NAME);
+) -> kube::Result<Option<RemovalCause>> {
+    let crds = watch::resource(
+        "apiextensions.k8s.io",
+        "v1",
+        "CustomResourceDefinition",
+        discovery::CRD_RESOURCE,
+    );
     let namespaces = watch::resource("", "v1", "Namespace", "namespaces");
-    let (definition, namespace) = tokio::try_join!(
-        is_going(client, &definitions, definition),
-        is_going(client, &namespaces, namespace)
+    let (crd, namespace) = tokio::try_join!(
+        is_gone_or_terminating(client, &crds, crd),
+        is_gone_or_terminating(client, &namespaces, namespace)
     )?;
-    Ok(definition.then_some(Cause::Definition).or(namespace.then_some(Cause::Namespace)))
+    Ok(crd
+        .then_some(RemovalCause::CrdRemoved)
+        .or(namespace.then_some(RemovalCause::NamespaceDeleted)))
 }
 
-/// Whether a cluster-scoped object is deleted, or being so. It lists, which we may do of all that
-/// we watch.
-async fn is_going(client: &Client, resource: &ApiResource, name: &str) -> kube::Result<bool> {
+/// Whether a cluster-scoped object is gone or is being deleted. This uses `list` instead of `get`,
+/// because Chancery has the `list` permission for everything that it watches.
+async fn is_gone_or_terminating(
+    client: &Client,
+    resource: &ApiResource,
+    name: &str,
+) -> kube::Result<bool> {
     let only = ListParams::default().fields(&format!("metadata.name={name}"));
     let found = watch::api(client, resource, "").list_metadata(&only).await?;
     Ok(found.items.first().is_none_or(|it| it.metadata.deletion_timestamp.is_some()))

@@ -1,8 +1,8 @@
-//! Which watches have listed, and which are in trouble.
+//! The [`SyncTracker`] tracks which watches have completed their list, and which have failed.
 //!
-//! No object passes until all have listed. After an outage, their new lists pass together too:
-//! each watch comes back in its own time, and a mix of old and new kinds is a state that the
-//! cluster never had.
+//! At startup, it holds all objects back from the pipeline until every watch has listed. After an
+//! outage, it also holds the new lists back and sends them together. Watches recover at different
+//! times, and a mix of fresh and stale kinds would be a state that the cluster was never in.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -14,79 +14,86 @@ use tokio::{sync::Notify, time::Instant};
 
 use crate::{
     resource::{Kind, Origin, Problem, Severity},
-    source::{Feed, Survey},
+    source::{SourceStatus, UpdateSender},
     store::Batch,
 };
 
-/// How long a new list waits for those of the other failed watches, one of which may never come.
+/// How long a new list is held while waiting for the other failed watches to list again. The wait
+/// is limited because one of them may never recover.
 const RELIST_TIMEOUT: Duration = Duration::from_secs(10);
 
-pub(crate) struct Roll {
-    feed: Feed,
+/// Sits between the Kubernetes watches and the update queue. Watches are identified by name.
+pub(crate) struct SyncTracker {
+    updates: UpdateSender,
     state: Mutex<State>,
     has_begun_relist: Notify,
 }
 
 #[derive(Default)]
 struct State {
-    /// The watches that the start waits for.
-    awaited: BTreeSet<String>,
+    /// The watches that must complete a list before the source counts as synced.
+    awaiting_first_list: BTreeSet<String>,
     /// The watches that have missed events, and have no new list yet.
     failed: BTreeSet<String>,
-    /// The watches that have a new list after a failure, and are passing it on.
+    /// The watches that have received a new list after a failure, and are still sending its
+    /// objects.
     relisting: BTreeSet<String>,
-    /// The watches that have missed a relist's deadline. No later one waits for them.
+    /// The watches that have missed a relist's deadline. Later relists do not wait for them.
     overdue: BTreeSet<String>,
-    /// The watches on guards that may have missed some.
-    unread: BTreeSet<String>,
-    /// The kinds of the failed watches, until their new lists have been released.
-    outdated_kinds: BTreeMap<String, Kind>,
+    /// The watches on guard kinds that may have missed a guard.
+    unread_guards: BTreeSet<String>,
+    /// The kind of each failed watch, until its new list has been sent to the pipeline.
+    stale_kinds: BTreeMap<String, Kind>,
     phase: Phase,
-    /// What has arrived since the phase was last `Watching`.
-    held: Batch,
+    /// The changes that are held back while the phase is not `Watching`.
+    held_changes: Batch,
     problems: BTreeMap<String, Problem>,
 }
 
 #[derive(Clone, Copy, Default, PartialEq)]
 enum Phase {
+    /// Changes are held until every watch has completed its first list.
     #[default]
     Starting,
+    /// Changes are sent to the pipeline immediately.
     Watching,
-    Relisting {
-        deadline: Instant,
-    },
+    /// Changes are held until the failed watches have listed again, or until `deadline`.
+    Relisting { deadline: Instant },
 }
 
-impl Roll {
-    pub fn new<'n>(feed: Feed, awaited: impl Iterator<Item = &'n str>) -> Self {
-        let state = State { awaited: awaited.map(String::from).collect(), ..State::default() };
-        Self { feed, state: Mutex::new(state), has_begun_relist: Notify::new() }
+impl SyncTracker {
+    pub fn new<'n>(updates: UpdateSender, awaited: impl Iterator<Item = &'n str>) -> Self {
+        let state =
+            State { awaiting_first_list: awaited.map(String::from).collect(), ..State::default() };
+        Self { updates, state: Mutex::new(state), has_begun_relist: Notify::new() }
     }
 
-    /// Adds a watch to those that the start waits for.
-    pub fn expect(&self, name: &str) {
-        self.state().awaited.insert(name.into());
+    /// Makes startup wait until the watch `name` has completed a list.
+    pub fn require_list(&self, name: &str) {
+        self.state().awaiting_first_list.insert(name.into());
     }
 
-    pub fn add(&self, objects: Batch) {
+    /// Sends changed objects to the pipeline, or holds them while watches are listing.
+    pub fn send(&self, objects: Batch) {
         let mut state = self.state();
         if state.phase != Phase::Watching {
-            state.held.extend(objects);
+            state.held_changes.extend(objects);
         } else if !objects.is_empty() {
-            self.feed.add(objects);
+            self.updates.send(objects);
         }
     }
 
-    /// States that the watch `name` has missed events, and has to list again.
-    pub fn fail(&self, name: &str, kind: Option<Kind>) {
+    /// Records that the watch `name` has missed events, and has to list again.
+    pub fn mark_failed(&self, name: &str, kind: Option<Kind>) {
         let mut state = self.state();
         if state.failed.insert(name.into()) {
-            state.outdated_kinds.extend(kind.map(|it| (name.into(), it)));
-            self.feed.put(Batch::new(), state.survey());
+            state.stale_kinds.extend(kind.map(|it| (name.into(), it)));
+            self.updates.send_with_status(Batch::new(), state.source_status());
         }
     }
 
-    /// States that the watch `name` has a whole list, before it adds the objects.
+    /// Records that the watch `name` has received a complete list. Call this before sending the
+    /// list's objects.
     pub fn begin_list(&self, name: &str) {
         let mut state = self.state();
         if state.failed.remove(name) {
@@ -94,27 +101,30 @@ impl Roll {
             if state.phase == Phase::Watching && !state.overdue.contains(name) {
                 state.phase = Phase::Relisting { deadline: Instant::now() + RELIST_TIMEOUT };
                 self.has_begun_relist.notify_one();
-                self.feed.put(Batch::new(), state.survey());
+                self.updates.send_with_status(Batch::new(), state.source_status());
             }
         }
     }
 
-    /// States that the watch `name` has added all the objects of its list.
-    pub fn listed(&self, name: &str) {
+    /// Records that the watch `name` has sent all objects of its list. If no other watch is being
+    /// waited for, the held changes go to the pipeline.
+    pub fn finish_list(&self, name: &str) {
         let mut state = self.state();
-        state.awaited.remove(name);
+        state.awaiting_first_list.remove(name);
         state.overdue.remove(name);
         let was_relisting = state.relisting.remove(name);
-        let was_unread = state.unread.remove(name);
+        let was_unread = state.unread_guards.remove(name);
         let can_release = match state.phase {
-            Phase::Starting => state.awaited.is_empty() && state.unread.is_empty(),
+            Phase::Starting => {
+                state.awaiting_first_list.is_empty() && state.unread_guards.is_empty()
+            }
             Phase::Relisting { .. } => {
                 state.failed.union(&state.relisting).all(|it| state.overdue.contains(it))
             }
             Phase::Watching => was_relisting || was_unread,
         };
         if can_release {
-            self.release(&mut state);
+            self.send_held_changes(&mut state);
         }
     }
 
@@ -128,44 +138,48 @@ impl Roll {
                 let mut state = self.state();
                 if state.phase == phase {
                     state.overdue = &state.failed | &state.relisting;
-                    self.release(&mut state);
+                    self.send_held_changes(&mut state);
                 }
             }
         }
     }
 
-    fn release(&self, state: &mut State) {
-        let State { phase, outdated_kinds, failed, relisting, .. } = state;
+    /// Sends the held changes to the pipeline, and stops holding new ones.
+    fn send_held_changes(&self, state: &mut State) {
+        let State { phase, stale_kinds, failed, relisting, .. } = state;
         *phase = Phase::Watching;
-        outdated_kinds.retain(|name, _| failed.contains(name) || relisting.contains(name));
-        self.feed.put(std::mem::take(&mut state.held), state.survey());
+        stale_kinds.retain(|name, _| failed.contains(name) || relisting.contains(name));
+        self.updates
+            .send_with_status(std::mem::take(&mut state.held_changes), state.source_status());
     }
 
-    /// States that guards may exist which the watch `name` has not passed on, until it has listed.
-    pub fn fall_behind(&self, name: &str) {
+    /// Records that guards may exist which the watch `name` has not sent. This lasts until the
+    /// watch completes a list.
+    pub fn mark_guards_unread(&self, name: &str) {
         let mut state = self.state();
-        if state.unread.insert(name.into()) {
-            self.feed.put(Batch::new(), state.survey());
+        if state.unread_guards.insert(name.into()) {
+            self.updates.send_with_status(Batch::new(), state.source_status());
         }
     }
 
-    /// States what is wrong with `name`, or that nothing is.
-    pub fn complain(&self, name: &str, message: Option<String>) {
-        self.state_problem(name, message, Severity::Error);
+    /// Sets the error that is reported for `name`. `None` clears its error or warning.
+    pub fn set_error(&self, name: &str, message: Option<String>) {
+        self.set_problem(name, message, Severity::Error);
     }
 
-    pub fn warn(&self, name: &str, message: Option<String>) {
-        self.state_problem(name, message, Severity::Warning);
+    /// Like [`Self::set_error`], but reports a warning.
+    pub fn set_warning(&self, name: &str, message: Option<String>) {
+        self.set_problem(name, message, Severity::Warning);
     }
 
-    fn state_problem(&self, name: &str, message: Option<String>, severity: Severity) {
+    fn set_problem(&self, name: &str, message: Option<String>, severity: Severity) {
         let mut state = self.state();
         let origin = Origin { file: format!("kubernetes {name}").into(), line: 0 };
         let problem = message.map(|message| Problem { origin, severity, message });
         if state.problems.get(name) != problem.as_ref() {
             state.problems.remove(name);
             state.problems.extend(problem.map(|it| (name.into(), it)));
-            self.feed.put(Batch::new(), state.survey());
+            self.updates.send_with_status(Batch::new(), state.source_status());
         }
     }
 
@@ -175,20 +189,20 @@ impl Roll {
 }
 
 impl State {
-    fn survey(&self) -> Survey {
-        // Other sources' routes must not get ahead of guards that are held here.
+    fn source_status(&self) -> SourceStatus {
+        // A relist may be holding guards back, so routes from other sources have to wait too.
         let held_guards = matches!(self.phase, Phase::Relisting { .. })
-            .then(|| "the cluster is being listed again".into());
-        Survey {
-            is_listed: self.phase != Phase::Starting,
+            .then(|| "Chancery is relisting the cluster's objects".into());
+        SourceStatus {
+            is_synced: self.phase != Phase::Starting,
             problems: self.problems.values().cloned().collect(),
-            unread_guards: self
-                .unread
+            unread_guards_reason: self
+                .unread_guards
                 .first()
                 .map(|name| format!("{name} cannot be read"))
                 .or(held_guards),
-            outdated_kinds: self.outdated_kinds.values().copied().collect(),
-            ..Survey::default()
+            stale_kinds: self.stale_kinds.values().copied().collect(),
+            ..SourceStatus::default()
         }
     }
 }

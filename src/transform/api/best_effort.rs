@@ -1,4 +1,7 @@
-//! What can be told of an API whose `spec` cannot be read, or is not in effect.
+//! Makes an API fail closed when its `spec` is invalid, or when a version of it that is not in
+//! effect has additional guards.
+//!
+//! [`ApiOutline`] recovers from the raw JSON which requests the API was meant to serve.
 
 use serde_json::Value;
 
@@ -13,23 +16,27 @@ use crate::{
         field::Hostname,
         gateway_api::{ParentRef, check_path},
     },
-    transform::policy::{Drafts, RuleDraft},
+    transform::policy::{BaseRules, RuleMetadata},
 };
 
-pub(super) struct Outline {
+/// The parents, hostnames and context of an API, read from its raw JSON on a best-effort basis.
+pub(super) struct ApiOutline {
     pub parents: Vec<ParentRef>,
     pub hostnames: Vec<Hostname>,
-    /// As much of its context as is a valid path. Unset if a template hides it.
+    /// The leading segments of the context that form a valid path. `None` if the context is unknown
+    /// because it contains a template.
     context: Option<String>,
+    /// Whether the API has a guard, or an unknown field that may be a misspelt guard.
     may_guard: bool,
 }
 
-impl Outline {
-    pub fn of<S: Spec>(api: &Api<S>, entry: &Entry) -> Self {
+impl ApiOutline {
+    pub fn from_raw<S: Spec>(api: &Api<S>, entry: &Entry) -> Self {
         let (raw, vhosts) = (&api.raw, field(&api.raw, "vhosts"));
         let hosts =
             [&raw["vhost"], field(vhosts, "main"), vhosts].into_iter().find_map(Value::as_str);
-        let mut hostnames = hosts.and_then(|it| operation::hostnames(it).ok()).unwrap_or_default();
+        let mut hostnames =
+            hosts.and_then(|it| operation::parse_hostnames(it).ok()).unwrap_or_default();
         if !hostnames.is_empty() && !raw["upstream"]["sandbox"].is_null() {
             let sandbox =
                 vhosts["sandbox"].as_str().and_then(|it| Hostname::parse(&it.to_lowercase()).ok());
@@ -41,36 +48,42 @@ impl Outline {
             segments.take_while(|it| check_path(it).is_ok()).collect()
         });
         let has_unknown_field =
-            entry.fault.as_ref().is_some_and(|it| it.message.contains("unknown field"));
+            entry.error.as_ref().is_some_and(|it| it.message.contains("unknown field"));
         Self {
             parents: best_effort::parents(raw),
             hostnames,
             context,
-            may_guard: has_unknown_field || !api.guards().is_empty(),
+            may_guard: has_unknown_field || !api.guard_fields().is_empty(),
         }
     }
 
-    /// One rule for all of its context.
-    pub fn drafts(&self) -> Drafts {
-        Drafts::http(self.context.iter().map(|context| {
+    /// A single closed rule that matches every path under the API's context.
+    pub fn closed_rules(&self) -> BaseRules {
+        BaseRules::http(self.context.iter().map(|context| {
             let all = Match { is_widened: true, ..Match::path(PathMatch::prefix(context)) };
-            let draft =
-                RuleDraft { may_guard: self.may_guard, is_invalid: true, ..RuleDraft::default() };
-            (Rule::answering("closed".into(), vec![all], Action::CLOSED), draft)
+            let metadata = RuleMetadata {
+                may_guard: self.may_guard,
+                is_invalid: true,
+                ..RuleMetadata::default()
+            };
+            (Rule::with_action("closed".into(), vec![all], Action::CLOSED), metadata)
         }))
     }
 }
 
-/// The versions of `api` that are not in effect, and have a policy that it lacks.
+/// The versions of `api` that are not in effect (invalid edits and duplicate definitions) and that
+/// have a policy or access rule that the version in effect lacks.
 pub(super) fn versions_with_more_guards<S: Spec>(
     api: Object<'_, Api<S>>,
 ) -> impl Iterator<Item = &Entry> {
     let count = |value: &Value| value.as_array().map_or(1, Vec::len);
-    api.entry.unserved.iter().filter_map(|it| it.typed::<Api<S>>()).filter_map(move |version| {
-        let (served, wanted) = (api.spec().guards(), version.spec().guards());
-        let is_kept = |(place, wanted): &(String, &Value)| {
-            served.iter().any(|(at, it)| at == place && count(it) >= count(wanted))
-        };
-        (!wanted.iter().all(is_kept)).then_some(version.entry)
-    })
+    api.entry.inactive_versions.iter().filter_map(|it| it.typed::<Api<S>>()).filter_map(
+        move |version| {
+            let (served, wanted) = (api.spec().guard_fields(), version.spec().guard_fields());
+            let is_kept = |(place, wanted): &(String, &Value)| {
+                served.iter().any(|(at, it)| at == place && count(it) >= count(wanted))
+            };
+            (!wanted.iter().all(is_kept)).then_some(version.entry)
+        },
+    )
 }

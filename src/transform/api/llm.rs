@@ -1,14 +1,18 @@
-//! LlmProvider, and LlmProxy, whose operations are its provider's with its own policies in front.
+//! Implements [`ToOperations`] for LlmProvider and LlmProxy.
+//!
+//! An LlmProvider's operations come from its `accessControl`. An LlmProxy has the operations of its
+//! provider, with its own policies running first. For both kinds, [`PolicyLists`] splits the
+//! operations by the paths that policies apply to.
 
 use std::cmp::Reverse;
 
 use super::{
-    Builder, Lower,
+    OperationBuilder, ToOperations,
     best_effort::versions_with_more_guards,
-    expand, ignored, operation,
-    operation::{Form, Operation},
-    path::Pattern,
-    policies::{Chain, Use},
+    expand_spec, ignored_field_notes, operation,
+    operation::{MatchMode, Operation},
+    path::PathPattern,
+    policies::{PolicyChain, PolicyEntry},
 };
 use crate::{
     ir::{self, Action, Feature, HeaderChanges},
@@ -24,92 +28,97 @@ use crate::{
     },
 };
 
-/// Paths that overlap in part make more operations.
+/// Limits the splitting of operations: each partial overlap of policy paths adds more of them.
 const MAX_OPERATIONS: usize = 4096;
 
-/// The three lists of policies that both kinds have.
-struct Lists<'l> {
+/// The three lists of policies that both LlmProvider and LlmProxy have.
+struct PolicyLists<'l> {
     global: &'l [Policy],
     by_path: &'l [PathPolicy],
-    older: &'l [PathPolicy],
+    /// `spec.policies`, the legacy form of `operationPolicies`.
+    legacy: &'l [PathPolicy],
 }
 
-impl Lists<'_> {
+impl PolicyLists<'_> {
     fn check(&self) -> Result<(), String> {
         require(
-            self.older.is_empty() || (self.global.is_empty() && self.by_path.is_empty()),
-            || "spec.policies: cannot stand beside globalPolicies or operationPolicies",
+            self.legacy.is_empty() || (self.global.is_empty() && self.by_path.is_empty()),
+            || "spec.policies: cannot be combined with globalPolicies or operationPolicies",
         )
     }
 
-    /// Splits `operations` so that each has one list of policies, and returns each with that list.
+    /// Splits `operations` until the same policies apply to all requests of an operation. Returns
+    /// each operation with its policies.
     fn apply(
         &self,
-        builder: &mut Builder<'_, '_, '_>,
+        builder: &mut OperationBuilder<'_, '_, '_>,
         mut operations: Vec<Operation>,
         definitions: &[UpstreamDefinition],
-    ) -> Vec<(Operation, Chain)> {
-        let mut global = builder.chain("spec.globalPolicies", self.global, definitions);
-        let (list, policies) = if self.older.is_empty() {
+    ) -> Vec<(Operation, PolicyChain)> {
+        let mut global = builder.resolve_policies("spec.globalPolicies", self.global, definitions);
+        let (list, policies) = if self.legacy.is_empty() {
             ("operationPolicies", self.by_path)
         } else {
-            ("policies", self.older)
+            ("policies", self.legacy)
         };
         let mut entries = Vec::new();
         for (index, policy) in policies.iter().enumerate() {
             let field = format!("spec.{list}[{index}]");
             let items = policy.paths.iter().enumerate().map(|(at, item)| {
-                let fields = (&*field, &*format!("{field}.paths[{at}]"));
-                let used = Use {
-                    fields,
+                let field_paths = (&*field, &*format!("{field}.paths[{at}]"));
+                let used = PolicyEntry {
+                    field_paths,
                     name: &policy.name,
                     version: &policy.version,
                     condition: &policy.execution_condition,
                     params: &item.params,
                 };
-                // A policy is for all that starts with the text before its first `*`.
+                // A policy applies to every path that starts with the text before its first `*`.
                 let path = item.path.0.split_inclusive('*').next().unwrap_or_default();
-                (item, Pattern::parse_glob(path), builder.policy(&used, definitions))
+                (item, PathPattern::parse_glob(path), builder.resolve_policy(&used, definitions))
             });
             entries.push(Vec::from_iter(items));
         }
 
         for (item, patterns, _) in entries.iter().flatten() {
             for pattern in patterns {
-                split(&mut operations, &item.methods.0, pattern);
+                split_operations(&mut operations, &item.methods.0, pattern);
             }
             if operations.len() > MAX_OPERATIONS {
                 global = builder
-                    .fault(&format!("spec.{list}"), "its paths overlap in too many ways")
-                    .unwrap_or_else(Chain::broken);
+                    .record_error(&format!("spec.{list}"), format!("the policies' paths overlap in too many ways, and would need more than {MAX_OPERATIONS} operations"))
+                    .unwrap_or_else(PolicyChain::invalid);
                 break;
             }
         }
         for (item, patterns, chain) in entries.iter().flatten() {
-            let is_meant = |it: &Operation| {
+            let is_targeted = |it: &Operation| {
                 item.methods.0.contains(&it.method)
                     && patterns.iter().any(|pattern| pattern.covers(&it.path))
             };
-            if operations.iter().any(is_meant) {
+            if operations.iter().any(is_targeted) {
                 continue;
             }
             let cause = format!(
-                "no request that is served has the path {} and one of its methods",
+                "the policy path {} and its methods match no request that this API serves",
                 item.path.0
             );
             match chain.may_guard() {
-                // Nobody can say which requests it was meant for.
+                // There is no way to know which requests the guard was meant for, so close all.
                 true => {
-                    global =
-                        builder.fault(&format!("spec.{list}"), cause).unwrap_or_else(Chain::broken)
+                    global = builder
+                        .record_error(&format!("spec.{list}"), cause)
+                        .unwrap_or_else(PolicyChain::invalid)
                 }
                 false => builder.notes.push(format!("spec.{list}: {cause}")),
             }
         }
         let each = operations.into_iter().map(|operation| {
             let specificity = |item: &PolicyPath| (!item.path.0.contains('*'), item.path.0.len());
-            let fitting =
-                entries.iter().filter(|_| operation.form != Form::Barrier).filter_map(|items| {
+            let fitting = entries
+                .iter()
+                .filter(|_| operation.match_mode != MatchMode::HighestPrecedence)
+                .filter_map(|items| {
                     let fits = items.iter().filter(|(it, patterns, _)| {
                         it.methods.0.contains(&operation.method)
                             && patterns.iter().any(|it| it.covers(&operation.path))
@@ -118,26 +127,32 @@ impl Lists<'_> {
                 });
             let mut fitting = Vec::from_iter(fitting);
             fitting.sort_by_key(|(item, ..)| specificity(item));
-            let chain = fitting.into_iter().fold(global.clone(), |chain, (.., own)| {
-                chain.then(&own.counting_apart(&format!("{} {}", operation.method, operation.path)))
-            });
+            let chain =
+                fitting.into_iter().fold(global.clone(), |chain, (.., own)| {
+                    chain.then(&own.with_separate_rate_limits(&format!(
+                        "{} {}",
+                        operation.method, operation.path
+                    )))
+                });
             (operation, chain)
         });
         each.collect()
     }
 }
 
-/// Adds an operation for what each has in common with `pattern`. So no path is ever opened.
-fn split(operations: &mut Vec<Operation>, methods: &[&str], pattern: &Pattern) {
+/// Adds an operation for the intersection of each existing operation with `pattern`. The new
+/// operations match only requests that were matched before, so a policy never exposes a path.
+fn split_operations(operations: &mut Vec<Operation>, methods: &[&str], pattern: &PathPattern) {
     let mut parts: Vec<Operation> = Vec::new();
     let mut wholes: Vec<_> = operations
         .iter()
-        .filter(|it| it.form != Form::Barrier && methods.contains(&it.method))
+        .filter(|it| it.match_mode != MatchMode::HighestPrecedence && methods.contains(&it.method))
         .collect();
-    // A part behaves as the operation that would have taken its requests.
+    // A new operation copies the operation that would have served its requests, so go through the
+    // existing ones in order of precedence.
     wholes.sort_by_cached_key(|it| Reverse(Vec::from_iter(it.path.ranks())));
     for whole in &wholes {
-        let is_new = |path: &Pattern| {
+        let is_new = |path: &PathPattern| {
             !parts
                 .iter()
                 .chain(wholes.iter().copied())
@@ -151,22 +166,22 @@ fn split(operations: &mut Vec<Operation>, methods: &[&str], pattern: &Pattern) {
 }
 
 impl LlmProvider {
-    fn lists(&self) -> Lists<'_> {
-        Lists {
+    fn lists(&self) -> PolicyLists<'_> {
+        PolicyLists {
             global: &self.global_policies,
             by_path: &self.operation_policies,
-            older: &self.policies,
+            legacy: &self.policies,
         }
     }
 }
 
-impl Lower for LlmProvider {
+impl ToOperations for LlmProvider {
     fn hostnames(&self) -> Result<Vec<Hostname>, String> {
         self.lists().check()?;
-        operation::vhost(self.vhost.as_deref())
+        operation::parse_vhost(self.vhost.as_deref())
     }
 
-    fn operations(&self, builder: &mut Builder<'_, '_, '_>) -> Vec<Operation> {
+    fn operations(&self, builder: &mut OperationBuilder<'_, '_, '_>) -> Vec<Operation> {
         let template =
             Key::new(LlmProviderTemplate::KIND, &builder.api.key.namespace, &self.template.0);
         if !BUILT_IN_TEMPLATES.contains(&&*self.template)
@@ -174,20 +189,24 @@ impl Lower for LlmProvider {
         {
             builder
                 .resolver
-                .note(Refusal::new("TemplateNotFound", format!("spec.template: {why}")));
+                .add_unresolved(Refusal::new("TemplateNotFound", format!("spec.template: {why}")));
         }
-        let context = operation::context(self.context.as_ref(), self.version());
-        let upstream =
-            builder.upstream("spec.upstream", &self.upstream, &self.upstream_definitions, false);
-        // With a slash after it, a path would otherwise get past its exception or its policy.
+        let context = operation::context_path(self.context.as_ref(), self.version());
+        let upstream = builder.resolve_upstream(
+            "spec.upstream",
+            &self.upstream,
+            &self.upstream_definitions,
+            false,
+        );
+        // Match a trailing slash too, or a client could add one to bypass an exception or a policy.
         let new = |method, path| Operation {
-            is_lax: true,
-            ..Operation::new(method, &context, path, Chain::default(), upstream.clone())
-                .within(self.resilience)
+            allows_trailing_slash: true,
+            ..Operation::new(method, &context, path, PolicyChain::default(), upstream.clone())
+                .with_timeouts(self.resilience)
         };
 
         let exceptions = self.access_control.exceptions.iter().flat_map(|it| {
-            Pattern::parse_glob(&it.path.0)
+            PathPattern::parse_glob(&it.path.0)
                 .into_iter()
                 .flat_map(|path| it.methods.0.iter().map(move |method| (*method, path.clone())))
         });
@@ -196,87 +215,97 @@ impl Lower for LlmProvider {
             AccessMode::DenyAll => exceptions.collect(),
             AccessMode::AllowAll => {
                 let denied = exceptions.map(|it| Operation {
-                    form: Form::Barrier,
+                    match_mode: MatchMode::HighestPrecedence,
                     chain: not_found(),
                     ..it
                 });
-                denied.chain(Verbs::ALL.map(|method| new(method, Pattern::parse("/*")))).collect()
+                denied
+                    .chain(ApiMethods::ALL.map(|method| new(method, PathPattern::parse("/*"))))
+                    .collect()
             }
         };
         let all = self.lists().apply(builder, operations, &self.upstream_definitions).into_iter();
         let each = all.map(|(it, mut chain)| {
-            // Its proxies share its counts, and a client who fails a proxy's checks must not use them up.
+            // All LlmProxies of this provider share its rate limit counters. A client that fails an
+            // LlmProxy's authentication must not use up that quota.
             rate_limit::count_after_checks(&mut chain.features);
-            // A browser's cookies are for the gateway's site, and not for the vendor.
-            let hidden = Chain::of([headers::hide("cookie".into())]);
+            // A browser's cookies are meant for the gateway's site, so keep them from the vendor.
+            let hidden =
+                PolicyChain::from_features([headers::remove_from_request("cookie".into())]);
             Operation { chain: hidden.then(&chain).then(&it.chain), ..it }
         });
         each.collect()
     }
 }
 
-fn not_found() -> Chain {
+/// The 404 response for the exceptions of an `allow_all` provider.
+fn not_found() -> PolicyChain {
     let set = vec![("content-type".into(), "application/json".into())];
-    Chain {
+    PolicyChain {
         action: Some(Action::Respond {
             status: 404,
             body: Some(r#"{"message": "Resource not found."}"#.into()),
         }),
-        responses: vec![
+        response_features: vec![
             ir::ResponseHeaders(HeaderChanges { set, ..HeaderChanges::default() }).into(),
         ],
-        ..Chain::default()
+        ..PolicyChain::default()
     }
 }
 
 impl LlmProxy {
-    fn lists(&self) -> Lists<'_> {
-        Lists {
+    fn lists(&self) -> PolicyLists<'_> {
+        PolicyLists {
             global: &self.global_policies,
             by_path: &self.operation_policies,
-            older: &self.policies,
+            legacy: &self.policies,
         }
     }
 
+    /// Builds the operations of the LlmProvider that this LlmProxy references.
     fn provider_operations(
         &self,
-        builder: &mut Builder<'_, '_, '_>,
+        builder: &mut OperationBuilder<'_, '_, '_>,
     ) -> Result<Vec<Operation>, String> {
         let key =
             Key::new(Api::<LlmProvider>::KIND, &builder.api.key.namespace, &self.provider.id.0);
         let provider = builder.resolver.cx.get::<Api<LlmProvider>>(&key)?;
-        let expanded = expand(builder.resolver.cx, provider);
-        let spec =
-            expanded.spec.ok().filter(|it| expanded.failures.is_empty() && it.hostnames().is_ok());
+        let expanded = expand_spec(builder.resolver.cx, provider);
+        let spec = expanded
+            .spec
+            .ok()
+            .filter(|it| expanded.template_errors.is_empty() && it.hostnames().is_ok());
         let spec = spec.filter(|_| versions_with_more_guards(provider).next().is_none());
         let spec = spec.ok_or_else(|| format!("{key} is invalid"))?;
         require(spec.is_deployed(), || format!("{key} is undeployed"))?;
         let (resolver, settings) = (&mut *builder.resolver, builder.settings);
-        let mut its = Builder {
+        let mut provider_builder = OperationBuilder {
             resolver,
             api: provider.entry,
             settings,
-            faults: Vec::new(),
+            errors: Vec::new(),
             notes: Vec::new(),
         };
-        let operations = spec.operations(&mut its);
-        // Its own status has the causes, which may be none of this API's business.
-        if !its.faults.is_empty() {
-            builder.fault::<()>("spec.provider.id", format!("{key} is partly invalid"));
+        let operations = spec.operations(&mut provider_builder);
+        // The details stay in the provider's status: the LlmProxy's owner may not be meant to see
+        // them.
+        if !provider_builder.errors.is_empty() {
+            builder.record_error::<()>("spec.provider.id", format!("{key} is partly invalid"));
         }
         Ok(operations)
     }
 
-    /// Puts the proxy's credential where the provider's checks look, and keeps it from the vendor.
-    fn present(
+    /// Presents the LlmProxy's `provider.auth` credential to the provider's authentication
+    /// policies, and removes that header before the request goes to the vendor.
+    fn present_credential(
         &self,
-        builder: &mut Builder<'_, '_, '_>,
-        provider: &Chain,
-    ) -> Result<Chain, String> {
+        builder: &mut OperationBuilder<'_, '_, '_>,
+        provider: &PolicyChain,
+    ) -> Result<PolicyChain, String> {
         let Some((name, value)) =
             self.provider.auth.as_ref().map(|it| it.header(false)).transpose()?.flatten()
         else {
-            return Ok(Chain::default());
+            return Ok(PolicyChain::default());
         };
         headers::credential(builder.resolver.cx, name, value)?;
         let (header, mut value) = (api_key::key_header(Some(name)), value.clone());
@@ -287,76 +316,88 @@ impl LlmProxy {
                 }
                 Feature::ApiKey(check) if check.header == header => {
                     let bare = value.strip_prefix("Bearer ").unwrap_or(&value);
-                    // It may lack the provider's `valuePrefix`.
+                    // The configured value may lack the provider's `valuePrefix`.
                     let mut keys = check.keys.iter().map(|it| &it.value);
                     match keys.find(|it| ***it == *bare || it.rsplit(' ').next() == Some(bare)) {
                         Some(key) => value = key.clone(),
-                        None => builder.notes.push("spec.provider.auth.value: it is no key of the provider, so requests get 401".into()),
+                        None => builder.notes.push("spec.provider.auth.value: is not one of the provider's API keys, so requests get 401".into()),
                     }
                 }
                 _ => {}
             }
         }
-        Ok(Chain::of([
+        Ok(PolicyChain::from_features([
             ir::PresentedCredential { header: header.clone(), value }.into(),
-            headers::hide(header),
+            headers::remove_from_request(header),
         ]))
     }
 }
 
-impl Lower for LlmProxy {
+impl ToOperations for LlmProxy {
     fn hostnames(&self) -> Result<Vec<Hostname>, String> {
         self.lists().check()?;
-        operation::vhost(self.vhost.as_deref())
+        operation::parse_vhost(self.vhost.as_deref())
     }
 
-    fn operations(&self, builder: &mut Builder<'_, '_, '_>) -> Vec<Operation> {
+    fn operations(&self, builder: &mut OperationBuilder<'_, '_, '_>) -> Vec<Operation> {
         if !self.additional_providers.is_empty() {
-            builder.fault::<()>(
+            builder.record_error::<()>(
                 "spec.additionalProviders",
-                "is not supported: no policy can choose one",
+                "is not supported: no supported policy can select an additional provider",
             );
         }
-        let context = operation::context(self.context.as_ref(), self.version());
+        let context = operation::context_path(self.context.as_ref(), self.version());
         let operations = self.provider_operations(builder).unwrap_or_else(|why| {
-            builder
-                .resolver
-                .note(Refusal::new("BackendNotFound", format!("spec.provider.id: {why}")));
-            Verbs::ALL
+            builder.resolver.add_unresolved(Refusal::new(
+                "BackendNotFound",
+                format!("spec.provider.id: {why}"),
+            ));
+            ApiMethods::ALL
                 .map(|method| {
-                    Operation::new(method, "", Pattern::parse("/*"), Chain::broken(), None)
+                    Operation::new(
+                        method,
+                        "",
+                        PathPattern::parse("/*"),
+                        PolicyChain::invalid(),
+                        None,
+                    )
                 })
                 .into()
         });
         let each =
             self.lists().apply(builder, operations, &[]).into_iter().map(|(operation, own)| {
-                // The provider's rules are for the request as it gets it, and they have been chosen by now.
-                let changes_way = own.path.is_some()
+                // The provider's access rules and policies were selected by the original path and
+                // method, so they would be the wrong ones for a rewritten request.
+                let rewrites_request = own.path_rewrite.is_some()
                     || own.features.iter().any(|it| matches!(it, Feature::MethodRewrite(_)));
-                let presented = match changes_way {
-                    true => builder.fault(
+                let presented = match rewrites_request {
+                    true => builder.record_error(
                         "spec",
-                        "to rewrite the path or the method is not supported on an LlmProxy",
+                        "rewriting the path or the method is not supported on an LlmProxy",
                     ),
-                    false => self
-                        .present(builder, &operation.chain)
-                        .map_or_else(|cause| builder.fault("spec.provider.auth", cause), Some),
+                    false => self.present_credential(builder, &operation.chain).map_or_else(
+                        |cause| builder.record_error("spec.provider.auth", cause),
+                        Some,
+                    ),
                 };
-                let chain =
-                    own.then(&presented.unwrap_or_else(Chain::broken)).then(&operation.chain);
-                Operation { context: context.clone(), chain, ..operation }.within(self.resilience)
+                let chain = own
+                    .then(&presented.unwrap_or_else(PolicyChain::invalid))
+                    .then(&operation.chain);
+                Operation { context: context.clone(), chain, ..operation }
+                    .with_timeouts(self.resilience)
             });
         each.collect()
     }
 }
 
-pub(in crate::transform) struct Templates;
+/// Reports the status of an LlmProviderTemplate, which serves nothing itself.
+pub(in crate::transform) struct LlmProviderTemplateTransformer;
 
-impl Transformer for Templates {
+impl Transformer for LlmProviderTemplateTransformer {
     type Resource = LlmProviderTemplate;
 
     fn transform(&self, template: Object<'_, LlmProviderTemplate>, cx: &mut Context<'_>) {
-        cx.report.status.conditions.push(Condition::unless(ACCEPTED, None));
-        cx.report.notes.extend(ignored(&template.spec().ignored));
+        cx.report.status.conditions.push(Condition::true_unless(ACCEPTED, None));
+        cx.report.notes.extend(ignored_field_notes(&template.spec().ignored));
     }
 }

@@ -1,9 +1,10 @@
-//! Mcp.
+//! Implements [`ToOperations`] for Mcp, which proxies a Model Context Protocol server. Its
+//! operations are fixed: the `/mcp` endpoint and the OAuth protected resource metadata.
 
 use super::{
-    Builder, Lower,
+    OperationBuilder, ToOperations,
     operation::{self, Operation},
-    path::Pattern,
+    path::PathPattern,
 };
 use crate::{
     ir::Feature,
@@ -13,20 +14,25 @@ use crate::{
     },
 };
 
-impl Lower for Mcp {
+impl ToOperations for Mcp {
     fn hostnames(&self) -> Result<Vec<Hostname>, String> {
         require(
             self.context.is_some() || self.vhost.is_some(),
             || "spec.context: context or vhost must be given",
         )?;
-        operation::vhost(self.vhost.as_deref())
+        operation::parse_vhost(self.vhost.as_deref())
     }
 
-    fn operations(&self, builder: &mut Builder<'_, '_, '_>) -> Vec<Operation> {
-        let context = operation::context(self.context.as_ref(), self.version());
-        let upstream =
-            builder.upstream("spec.upstream", &self.upstream, &self.upstream_definitions, true);
-        let chain = builder.chain("spec.policies", &self.policies, &self.upstream_definitions);
+    fn operations(&self, builder: &mut OperationBuilder<'_, '_, '_>) -> Vec<Operation> {
+        let context = operation::context_path(self.context.as_ref(), self.version());
+        let upstream = builder.resolve_upstream(
+            "spec.upstream",
+            &self.upstream,
+            &self.upstream_definitions,
+            true,
+        );
+        let chain =
+            builder.resolve_policies("spec.policies", &self.policies, &self.upstream_definitions);
         let preflight =
             chain.features.iter().any(|it| matches!(it, Feature::Cors(_))).then_some("OPTIONS");
         let paths = [
@@ -40,12 +46,12 @@ impl Lower for Mcp {
             let operation = Operation::new(
                 method,
                 &context,
-                Pattern::parse(path),
+                PathPattern::parse(path),
                 chain.clone(),
                 upstream.clone(),
             );
             Operation { upstream_path: (path == "/mcp").then(String::new), ..operation }
-                .within(self.resilience)
+                .with_timeouts(self.resilience)
         })
         .collect()
     }

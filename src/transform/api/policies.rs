@@ -1,18 +1,21 @@
-//! The policies that the API kinds name.
+//! Resolves the policies of the API kinds (`api-key-auth`, `cors`, `request-rewrite` and so on)
+//! into IR features.
+//!
+//! [`OperationBuilder::resolve_policies`] turns a list of policies into a [`PolicyChain`].
 
 use std::sync::Arc;
 
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 
-use super::{Builder, keys, upstream::Target};
+use super::{OperationBuilder, keys, upstream::UpstreamServers};
 use crate::{
-    ir::{self, Action, Counter, Feature, QueryChange},
+    ir::{self, Action, Feature, QueryChange, RateLimitKey},
     names,
     resource::{
         Resource,
         api::{Api, LlmProvider, LlmProxy, Policy, UpstreamDefinition, policies::*},
-        chancery::{Claim, Needed},
+        chancery::{Claim, TokenRequirements},
         decode,
         field::{Flag, Int, List, Port, Text, require},
         gateway_api::{self as api, HeaderModifier, PathModifier},
@@ -20,26 +23,28 @@ use crate::{
     transform::feature::*,
 };
 
-/// What some policies do, in their order.
+/// The combined effect of an ordered list of policies.
 #[derive(Clone, Default)]
-pub(super) struct Chain {
+pub(super) struct PolicyChain {
     pub features: Vec<Feature>,
-    /// A response passes the policies backwards.
-    pub responses: Vec<Feature>,
+    /// The features that change the response, in the reverse order of their policies.
+    pub response_features: Vec<Feature>,
+    /// The direct response or redirect of a `respond` or `redirect` policy.
     pub action: Option<Action>,
-    pub host: Option<Feature>,
-    pub path: Option<Arc<PathRewrite>>,
-    pub endpoint: Option<Target>,
-    /// Whether one of them cannot be applied, so that nothing may pass.
-    pub is_broken: bool,
+    pub host_rewrite: Option<Feature>,
+    pub path_rewrite: Option<Arc<PathRewrite>>,
+    /// The upstream that a `dynamic-endpoint` policy selects.
+    pub dynamic_endpoint: Option<UpstreamServers>,
+    /// Whether one of the policies cannot be applied, in which case the operation fails closed.
+    pub is_invalid: bool,
 }
 
-impl Chain {
-    pub fn of(features: impl IntoIterator<Item = Feature>) -> Self {
+impl PolicyChain {
+    pub fn from_features(features: impl IntoIterator<Item = Feature>) -> Self {
         Self { features: features.into_iter().collect(), ..Self::default() }
     }
 
-    /// These policies and then `next`.
+    /// Returns the chain that runs these policies first, and then those of `next`.
     pub fn then(&self, next: &Self) -> Self {
         let mut next = next.clone();
         if rate_limit::has_check(&self.features) {
@@ -47,17 +52,17 @@ impl Chain {
         }
         Self {
             features: [self.features.clone(), next.features].concat(),
-            responses: [next.responses, self.responses.clone()].concat(),
+            response_features: [next.response_features, self.response_features.clone()].concat(),
             action: self.action.clone().or(next.action),
-            host: next.host.or(self.host.clone()),
-            path: next.path.or(self.path.clone()),
-            endpoint: next.endpoint.or(self.endpoint.clone()),
-            is_broken: self.is_broken || next.is_broken,
+            host_rewrite: next.host_rewrite.or(self.host_rewrite.clone()),
+            path_rewrite: next.path_rewrite.or(self.path_rewrite.clone()),
+            dynamic_endpoint: next.dynamic_endpoint.or(self.dynamic_endpoint.clone()),
+            is_invalid: self.is_invalid || next.is_invalid,
         }
     }
 
-    /// The same, with limits that only the requests of `owner` count against.
-    pub fn counting_apart(&self, owner: &str) -> Self {
+    /// Returns a copy whose rate limits have separate counters for `owner`.
+    pub fn with_separate_rate_limits(&self, owner: &str) -> Self {
         let mut chain = self.clone();
         for filter in &mut chain.features {
             if let Feature::RateLimit(limit) = filter {
@@ -68,167 +73,190 @@ impl Chain {
         chain
     }
 
-    /// Whether one of them keeps some requests out, or is broken and may have been meant to.
+    /// Whether one of the policies is a guard, or is invalid and may have been meant as a guard.
     pub fn may_guard(&self) -> bool {
-        self.is_broken
+        self.is_invalid
             || self.features.iter().any(Feature::is_guard)
-            || self.action.as_ref().is_some_and(Action::is_refusal)
+            || self.action.as_ref().is_some_and(Action::is_error_response)
     }
 
-    pub fn broken() -> Self {
-        Self { is_broken: true, ..Self::default() }
+    pub fn invalid() -> Self {
+        Self { is_invalid: true, ..Self::default() }
     }
 }
 
-/// One use of a policy.
-pub(super) struct Use<'u> {
-    /// Where the policy stands, and where its parameters do.
-    pub fields: (&'u str, &'u str),
+/// One entry in a list of policies, with the parameters that apply to it.
+pub(super) struct PolicyEntry<'u> {
+    /// The field paths of the policy and of the object that holds its `params`, for error messages.
+    pub field_paths: (&'u str, &'u str),
     pub name: &'u str,
     pub version: &'u str,
     pub condition: &'u str,
     pub params: &'u Map<String, Value>,
 }
 
-impl Use<'_> {
-    fn read<T: DeserializeOwned>(&self) -> Result<T, Fault> {
-        decode(&[self.fields.1, "params"], &self.params.clone().into())
-            .map_err(|it| Fault::At(it.field(), it.cause))
+impl PolicyEntry<'_> {
+    fn parse_params<T: DeserializeOwned>(&self) -> Result<T, ApiPolicyError> {
+        decode(&[self.field_paths.1, "params"], &self.params.clone().into())
+            .map_err(|it| ApiPolicyError::Field(it.field(), it.cause))
     }
 }
 
-enum Fault {
-    At(String, String),
-    OfParams(String),
+/// Why a policy cannot be applied.
+enum ApiPolicyError {
+    /// The path of the offending field, and the cause.
+    Field(String, String),
+    /// A cause that is reported for the policy's `params` as a whole.
+    Params(String),
 }
 
-impl From<String> for Fault {
+impl From<String> for ApiPolicyError {
     fn from(cause: String) -> Self {
-        Self::OfParams(cause)
+        Self::Params(cause)
     }
 }
 
-impl Builder<'_, '_, '_> {
-    pub(super) fn chain(
+impl OperationBuilder<'_, '_, '_> {
+    /// Resolves the list of `policies` whose field path is `field`.
+    pub(super) fn resolve_policies(
         &mut self,
         field: &str,
         policies: &[Policy],
         definitions: &[UpstreamDefinition],
-    ) -> Chain {
-        policies.iter().enumerate().fold(Chain::default(), |chain, (index, it)| {
+    ) -> PolicyChain {
+        policies.iter().enumerate().fold(PolicyChain::default(), |chain, (index, it)| {
             let field = &format!("{field}[{index}]");
-            let used = Use {
-                fields: (field, field),
+            let used = PolicyEntry {
+                field_paths: (field, field),
                 name: &it.name,
                 version: &it.version,
                 condition: &it.execution_condition,
                 params: &it.params,
             };
-            chain.then(&self.policy(&used, definitions))
+            chain.then(&self.resolve_policy(&used, definitions))
         })
     }
 
-    pub(super) fn policy(&mut self, used: &Use<'_>, definitions: &[UpstreamDefinition]) -> Chain {
-        let noted = match self.try_policy(used, definitions) {
+    /// Resolves one policy. If that fails, records the error and returns an invalid chain.
+    pub(super) fn resolve_policy(
+        &mut self,
+        used: &PolicyEntry<'_>,
+        definitions: &[UpstreamDefinition],
+    ) -> PolicyChain {
+        let noted = match self.try_resolve_policy(used, definitions) {
             Ok(chain) => Some(chain),
-            Err(Fault::At(field, cause)) => self.fault(&field, cause),
-            Err(Fault::OfParams(cause)) => self.fault(&format!("{}.params", used.fields.1), cause),
+            Err(ApiPolicyError::Field(field, cause)) => self.record_error(&field, cause),
+            Err(ApiPolicyError::Params(cause)) => {
+                self.record_error(&format!("{}.params", used.field_paths.1), cause)
+            }
         };
-        noted.unwrap_or_else(Chain::broken)
+        noted.unwrap_or_else(PolicyChain::invalid)
     }
 
-    fn try_policy(
+    fn try_resolve_policy(
         &mut self,
-        used: &Use<'_>,
+        used: &PolicyEntry<'_>,
         definitions: &[UpstreamDefinition],
-    ) -> Result<Chain, Fault> {
-        let (name, at) = (used.name, |field| format!("{}.{field}", used.fields.0));
+    ) -> Result<PolicyChain, ApiPolicyError> {
+        let (name, at) = (used.name, |field| format!("{}.{field}", used.field_paths.0));
         let chain = match name {
             "api-key-auth" => {
                 let (params, keys): (ApiKeyAuth, _) =
-                    (used.read()?, keys::valid(self.resolver.cx, self.api));
-                Chain::of(api_key::resolve(
+                    (used.parse_params()?, keys::active_keys(self.resolver.cx, self.api));
+                PolicyChain::from_features(api_key::resolve(
                     self.resolver.cx,
                     params.key.as_ref(),
                     &params.value_prefix,
                     keys,
                 )?)
             }
-            "jwt-auth" => self.jwt(used.read()?)?,
+            "jwt-auth" => self.jwt(used.parse_params()?)?,
             "basic-auth" => {
-                let BasicAuth { username, password, realm, allow_unauthenticated } = used.read()?;
+                let BasicAuth { username, password, realm, allow_unauthenticated } =
+                    used.parse_params()?;
                 let check = basic_auth::resolve(
                     self.resolver.cx,
                     &[(username.0, password.0)],
                     realm.as_deref(),
                 )?;
-                // The password is for the gateway, whether or not it is checked.
-                let hidden = || headers::hide("authorization".into());
-                Chain::of([if allow_unauthenticated.0 { hidden() } else { check }])
+                // The password is meant for the gateway, so it is removed from the request even
+                // when it is not checked.
+                let hidden = || headers::remove_from_request("authorization".into());
+                PolicyChain::from_features([if allow_unauthenticated.0 { hidden() } else { check }])
             }
             "basic-ratelimit" => {
-                let limits = used.read::<BasicRatelimit>()?.limits;
+                let limits = used.parse_params::<BasicRatelimit>()?.limits;
                 let limits = limits.iter().enumerate().map(|(index, it)| {
                     rate_limit::resolve(
-                        &format!("{} {} {index}", self.api.key, used.fields.1),
+                        &format!("{} {} {index}", self.api.key, used.field_paths.1),
                         it.requests.0.get(),
                         it.duration.0,
-                        Counter::All,
+                        RateLimitKey::All,
                         true,
                     )
                 });
-                Chain::of(limits.collect::<Result<Vec<_>, _>>()?)
+                PolicyChain::from_features(limits.collect::<Result<Vec<_>, _>>()?)
             }
-            "cors" => cors(used.read()?)?,
-            "set-headers" => headers(used.read()?, |headers, is_added| match is_added {
+            "cors" => cors(used.parse_params()?)?,
+            "set-headers" => headers(used.parse_params()?, |headers, is_added| match is_added {
                 true => HeaderModifier { add: List(headers), ..HeaderModifier::default() },
                 false => HeaderModifier { set: List(headers), ..HeaderModifier::default() },
             })?,
-            "remove-headers" => headers(used.read()?, |names: Box<[Named]>, _| HeaderModifier {
-                remove: List(names.iter().map(|it| it.name.to_string()).collect()),
-                ..HeaderModifier::default()
-            })?,
-            "host-rewrite" => Chain {
-                host: Some(rewrite::host(used.read::<HostRewrite>()?.host.0)?),
-                ..Chain::default()
+            "remove-headers" => {
+                headers(used.parse_params()?, |names: Box<[NamedHeader]>, _| HeaderModifier {
+                    remove: List(names.iter().map(|it| it.name.to_string()).collect()),
+                    ..HeaderModifier::default()
+                })?
+            }
+            "host-rewrite" => PolicyChain {
+                host_rewrite: Some(rewrite::host(used.parse_params::<HostRewrite>()?.host.0)?),
+                ..PolicyChain::default()
             },
-            "request-rewrite" => rewrite(used.read()?)?,
-            "respond" => respond(used.read()?)?,
-            "redirect" => Chain { action: Some(redirect(used.read()?)?), ..Chain::default() },
+            "request-rewrite" => rewrite(used.parse_params()?)?,
+            "respond" => respond(used.parse_params()?)?,
+            "redirect" => PolicyChain {
+                action: Some(redirect(used.parse_params()?)?),
+                ..PolicyChain::default()
+            },
             "dynamic-endpoint" => {
-                let target = self
-                    .definition(&used.read::<DynamicEndpoint>()?.target_upstream.0, definitions)?;
-                Chain { endpoint: Some(target), ..Chain::default() }
+                let target = self.resolve_definition(
+                    &used.parse_params::<DynamicEndpoint>()?.target_upstream.0,
+                    definitions,
+                )?;
+                PolicyChain { dynamic_endpoint: Some(target), ..PolicyChain::default() }
             }
             _ => {
-                return Err(Fault::At(at("name"), format!("the policy {name:?} is not supported")));
+                return Err(ApiPolicyError::Field(
+                    at("name"),
+                    format!("the policy {name:?} is not supported"),
+                ));
             }
         };
         let newest = if name == "redirect" { "v0" } else { "v1" };
         if !["", newest, "v1"].contains(&used.version) {
-            return Err(Fault::At(
+            return Err(ApiPolicyError::Field(
                 at("version"),
                 format!("{name} has no version {:?}; use {newest}", used.version),
             ));
         }
         if !used.condition.trim().is_empty() {
-            return Err(Fault::At(
+            return Err(ApiPolicyError::Field(
                 at("executionCondition"),
-                format!("a condition on {name} is not supported"),
+                format!("executionCondition is not supported for the policy {name}"),
             ));
         }
         Ok(chain)
     }
 
-    fn jwt(&mut self, params: JwtAuth) -> Result<Chain, String> {
-        // With no Gateway, there is nothing to hold the issuers against.
-        let Some(settings) = self.settings else { return Ok(Chain::default()) };
+    fn jwt(&mut self, params: JwtAuth) -> Result<PolicyChain, String> {
+        // The API is not attached to a Gateway, so there are no key managers to look issuers up in.
+        let Some(settings) = self.settings else { return Ok(PolicyChain::default()) };
         let (known, hint) =
             (&settings.key_managers, "apis.keyManagers of the Gateway's parameters");
         if let Some(unknown) =
             params.issuers.iter().find(|name| known.iter().all(|it| *it.name != ***name))
         {
-            return Err(format!("the issuer {unknown:?} is not among the {hint}"));
+            return Err(format!("the issuer {unknown:?} is not listed in {hint}"));
         }
         let named = known.iter().filter(|it| {
             params.issuers.is_empty() || params.issuers.iter().any(|name| **name == *it.name)
@@ -240,40 +268,42 @@ impl Builder<'_, '_, '_> {
                 jwks: &it.jwks,
             })
             .collect();
-        let author = self.author_of_settings().filter(|_| !issuers.is_empty());
-        let author = author.ok_or_else(|| format!("there are no {hint}"))?;
+        let source = self.settings_source().filter(|_| !issuers.is_empty());
+        let source =
+            source.ok_or_else(|| format!("jwt-auth needs at least one entry in {hint}"))?;
 
-        let older = params.required_claims.iter().map(|(claim, value)| {
+        let legacy_claims = params.required_claims.iter().map(|(claim, value)| {
             Ok(Claim { claim: claim.clone().try_into()?, values: List([value.clone()].into()) })
         });
-        let older =
-            Needed { all_of: List(older.collect::<Result<_, String>>()?), any_of: List::default() };
-        let token = jwt::Token {
+        let legacy_claims = TokenRequirements {
+            all_of: List(legacy_claims.collect::<Result<_, String>>()?),
+            any_of: List::default(),
+        };
+        let token = jwt::TokenSettings {
             header: params.header_name.as_ref(),
             prefix: Some(params.auth_header_prefix.as_deref().unwrap_or("Bearer")),
-            scopes: &params
-                .scopes
-                .unwrap_or(Needed { all_of: params.required_scopes, any_of: List::default() }),
-            claims: &params.claims.unwrap_or(older),
+            scopes: &params.scopes.unwrap_or(TokenRequirements {
+                all_of: params.required_scopes,
+                any_of: List::default(),
+            }),
+            claims: &params.claims.unwrap_or(legacy_claims),
             claim_headers: &params.claim_mappings,
         };
-        // A vendor has no use for a token that was issued for the gateway.
+        // By default, a token that was issued for the gateway is not forwarded to an LLM vendor.
         let is_for_vendor =
             [Api::<LlmProvider>::KIND, Api::<LlmProxy>::KIND].contains(&self.api.key.kind);
         let is_forwarded = params.forward_token.map_or(!is_for_vendor, |it| it.0);
-        let (hidden, authority) = (
-            (!is_forwarded).then(|| headers::hide(token.header())),
-            self.resolver.authority(self.settings)?,
+        let (hidden, ca) = (
+            (!is_forwarded).then(|| headers::remove_from_request(token.header())),
+            self.resolver.upstream_ca_bundle(self.settings)?,
         );
-        Ok(Chain::of(
-            [jwt::resolve(self.resolver, author, authority, issuers, token)?]
-                .into_iter()
-                .chain(hidden),
+        Ok(PolicyChain::from_features(
+            [jwt::resolve(self.resolver, source, ca, issuers, token)?].into_iter().chain(hidden),
         ))
     }
 }
 
-fn cors(params: Cors) -> Result<Chain, String> {
+fn cors(params: Cors) -> Result<PolicyChain, String> {
     require(!params.forward_preflight.0, || "forwardPreflight is not supported")?;
     let usual = || List(["GET", "POST", "PUT", "DELETE", "OPTIONS"].map(String::from).into());
     let cors = api::Cors {
@@ -285,13 +315,13 @@ fn cors(params: Cors) -> Result<Chain, String> {
         max_age: Int(params.max_age.map_or(3600, |it| it.0)),
     };
     cors.check()?;
-    Ok(Chain::of([cors::resolve(&cors)?]))
+    Ok(PolicyChain::from_features([cors::resolve(&cors)?]))
 }
 
 fn headers<H>(
     params: HeaderPolicy<H>,
     modifier: impl Fn(Box<[H]>, bool) -> HeaderModifier,
-) -> Result<Chain, String> {
+) -> Result<PolicyChain, String> {
     require(
         params.request.is_some() || params.response.is_some(),
         || "request or response must be given",
@@ -299,10 +329,13 @@ fn headers<H>(
     let modifier = |it: Headers<H>| modifier(it.headers.0, params.mode == Some(HeaderMode::Append));
     let request = params.request.map(|it| headers::request(&modifier(it))).transpose()?;
     let response = params.response.map(|it| headers::response(&modifier(it))).transpose()?;
-    Ok(Chain { responses: Vec::from_iter(response), ..Chain::of(request.into_iter().flatten()) })
+    Ok(PolicyChain {
+        response_features: Vec::from_iter(response),
+        ..PolicyChain::from_features(request.into_iter().flatten())
+    })
 }
 
-fn rewrite(params: RequestRewrite) -> Result<Chain, String> {
+fn rewrite(params: RequestRewrite) -> Result<PolicyChain, String> {
     let changes = params.query_rewrite.iter().flat_map(|it| it.rules.iter()).map(|rule| {
         let is_plain = rule.name.chars().all(|c| c.is_ascii_alphanumeric() || "-._~[]".contains(c));
         require(is_plain, || format!("{:?} cannot be the name of a query parameter", &*rule.name))?;
@@ -318,16 +351,22 @@ fn rewrite(params: RequestRewrite) -> Result<Chain, String> {
         .map(|it| ir::QueryRewrite(it).into());
     let features =
         query.into_iter().chain(params.method_rewrite.map(|it| ir::MethodRewrite(it.0).into()));
-    Ok(Chain { path: params.path_rewrite.map(Arc::new), ..Chain::of(features) })
+    Ok(PolicyChain {
+        path_rewrite: params.path_rewrite.map(Arc::new),
+        ..PolicyChain::from_features(features)
+    })
 }
 
-fn respond(params: Respond) -> Result<Chain, String> {
+fn respond(params: Respond) -> Result<PolicyChain, String> {
     let action = Some(action::respond(params.status_code.map_or(200, |it| it.0), &params.body)?);
     let set = params.headers;
-    Ok(Chain {
+    Ok(PolicyChain {
         action,
-        responses: vec![headers::response(&HeaderModifier { set, ..HeaderModifier::default() })?],
-        ..Chain::default()
+        response_features: vec![headers::response(&HeaderModifier {
+            set,
+            ..HeaderModifier::default()
+        })?],
+        ..PolicyChain::default()
     })
 }
 

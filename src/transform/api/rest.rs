@@ -1,11 +1,12 @@
-//! RestApi.
+//! Implements [`ToOperations`] for RestApi. Each entry of `spec.operations` becomes an
+//! [`Operation`] for the main upstream, and a second one for the sandbox upstream if there is one.
 
 use std::time::Duration;
 
 use super::{
-    Builder, Lower,
-    operation::{self, DEFAULT_HOST, Form, Operation},
-    path::Pattern,
+    OperationBuilder, ToOperations,
+    operation::{self, DEFAULT_HOST, MatchMode, Operation},
+    path::PathPattern,
 };
 use crate::{
     ir::{Name, Regex, ValueMatch},
@@ -16,10 +17,11 @@ use crate::{
     },
 };
 
-pub(super) const TIMEOUT: Duration = Duration::from_secs(60);
+/// The request timeout of a RestApi or WebSubApi that does not set `resilience.timeout`.
+pub(super) const DEFAULT_TIMEOUT: Duration = Duration::from_secs(60);
 
 impl RestApi {
-    /// Unset for the default, which is any that starts with `sandbox-`.
+    /// The sandbox hostname. `None` stands for the default: any host that starts with `sandbox-`.
     fn sandbox_host(&self) -> Result<Option<Hostname>, String> {
         let given = self.vhosts.as_ref().and_then(|it| it.sandbox.as_deref());
         let given = given.filter(|it| {
@@ -32,12 +34,12 @@ impl RestApi {
     }
 
     fn main_hosts(&self) -> Result<Vec<Hostname>, String> {
-        operation::hostnames(self.vhosts.as_ref().map_or("", |it| &it.main))
+        operation::parse_hostnames(self.vhosts.as_ref().map_or("", |it| &it.main))
             .map_err(|it| format!("spec.vhosts.main: {it}"))
     }
 
-    /// What tells the requests for the main hosts and for the sandbox apart, where the route's
-    /// hostnames do not.
+    /// The `Host` header matches for the main and the sandbox operations, in that order. They
+    /// separate the two kinds of request where the route's hostnames cannot.
     fn host_matches(&self) -> Result<[Option<(Name, ValueMatch)>; 2], String> {
         let pattern = |host: &Hostname| Regex::escape(host).replace(r"\*", ".+");
         let matching = |patterns: Vec<String>| {
@@ -46,12 +48,13 @@ impl RestApi {
         };
         let (main, sandbox) = (self.main_hosts()?, self.sandbox_host()?);
         let is_widened = self.upstream.sandbox.is_some() && sandbox.is_none() && !main.is_empty();
-        let of_main = if is_widened { matching(main.iter().map(pattern).collect())? } else { None };
-        Ok([of_main, matching(vec![sandbox.as_ref().map_or("sandbox-.+".into(), pattern)])?])
+        let main_match =
+            if is_widened { matching(main.iter().map(pattern).collect())? } else { None };
+        Ok([main_match, matching(vec![sandbox.as_ref().map_or("sandbox-.+".into(), pattern)])?])
     }
 }
 
-impl Lower for RestApi {
+impl ToOperations for RestApi {
     fn hostnames(&self) -> Result<Vec<Hostname>, String> {
         self.host_matches()?;
         let (main, sandbox) = (self.main_hosts()?, self.sandbox_host()?);
@@ -59,54 +62,59 @@ impl Lower for RestApi {
             sandbox.iter().all(|it| !main.contains(it)),
             || "spec.vhosts.sandbox: must differ from every main host",
         )?;
-        // The default sandbox host is no hostname that a route can have.
+        // The default sandbox host, `sandbox-*`, is not a valid route hostname, so use `*`.
         let sandbox = sandbox.or(self.upstream.sandbox.as_ref().map(|_| Hostname("*".into())));
         Ok(if main.is_empty() { main } else { main.into_iter().chain(sandbox).collect() })
     }
 
-    fn operations(&self, builder: &mut Builder<'_, '_, '_>) -> Vec<Operation> {
-        let (context, definitions) =
-            (operation::context(Some(&self.context), self.version()), &self.upstream_definitions);
-        let [of_main, of_sandbox] = self.host_matches().unwrap_or_default();
+    fn operations(&self, builder: &mut OperationBuilder<'_, '_, '_>) -> Vec<Operation> {
+        let (context, definitions) = (
+            operation::context_path(Some(&self.context), self.version()),
+            &self.upstream_definitions,
+        );
+        let [main_match, sandbox_match] = self.host_matches().unwrap_or_default();
         let main = (
-            of_main,
-            builder.upstream("spec.upstream.main", &self.upstream.main, definitions, false),
+            main_match,
+            builder.resolve_upstream("spec.upstream.main", &self.upstream.main, definitions, false),
         );
         let sandbox = self.upstream.sandbox.as_ref().map(|it| {
-            (of_sandbox, builder.upstream("spec.upstream.sandbox", it, definitions, false))
+            (
+                sandbox_match,
+                builder.resolve_upstream("spec.upstream.sandbox", it, definitions, false),
+            )
         });
-        let shared = builder.chain("spec.policies", &self.policies, definitions);
+        let shared = builder.resolve_policies("spec.policies", &self.policies, definitions);
         if !self.subscription_plans.is_empty() {
             builder.notes.push(
-                "spec.subscriptionPlans: subscriptions are not supported, so it has no effect"
+                "spec.subscriptionPlans: subscriptions are not supported, so this field has no effect"
                     .into(),
             );
         }
 
         let mut operations = Vec::new();
-        for (index, wanted) in self.operations.iter().enumerate() {
+        for (index, spec) in self.operations.iter().enumerate() {
             let field = format!("spec.operations[{index}]");
-            let chain = shared.then(&builder.chain(
+            let chain = shared.then(&builder.resolve_policies(
                 &format!("{field}.policies"),
-                &wanted.policies,
+                &spec.policies,
                 definitions,
             ));
-            if chain.host.is_some() && main.1.as_ref().is_some_and(|it| it.takes_own_host) {
+            if chain.host_rewrite.is_some() && main.1.as_ref().is_some_and(|it| it.rewrites_host) {
                 builder.notes.push(
                     "host-rewrite has no effect unless the upstream has hostRewrite: manual".into(),
                 );
             }
-            let Some(bare) = read(
+            let Some(bare) = with_request_match(
                 builder,
                 &field,
-                wanted,
-                Operation::new("", &context, Pattern::parse("/"), chain, None),
+                spec,
+                Operation::new("", &context, PathPattern::parse("/"), chain, None),
             ) else {
                 continue;
             };
-            let bare = Operation { timeout: TIMEOUT, ..bare }
-                .within(self.resilience)
-                .within(wanted.resilience);
+            let bare = Operation { timeout: DEFAULT_TIMEOUT, ..bare }
+                .with_timeouts(self.resilience)
+                .with_timeouts(spec.resilience);
             operations.extend([&main].into_iter().chain(&sandbox).map(|(host, upstream)| {
                 Operation {
                     headers: bare.headers.iter().chain(host).cloned().collect(),
@@ -119,42 +127,45 @@ impl Lower for RestApi {
     }
 }
 
-/// Gives `operation` the requests that are `wanted`.
-fn read(
-    builder: &mut Builder<'_, '_, '_>,
+/// Sets the method, path and header matches of `operation` from `spec`.
+fn with_request_match(
+    builder: &mut OperationBuilder<'_, '_, '_>,
     field: &str,
-    wanted: &api::Operation,
+    spec: &api::Operation,
     mut operation: Operation,
 ) -> Option<Operation> {
-    let Some(wanted) = &wanted.wanted else {
+    let Some(matcher) = &spec.request_match else {
         return Some(Operation {
-            method: wanted.method?.0,
-            path: Pattern::parse(&wanted.path.as_ref()?.0),
+            method: spec.method?.0,
+            path: PathPattern::parse(&spec.path.as_ref()?.0),
             ..operation
         });
     };
-    let (text, is_exact) = (&*wanted.path.value.0, wanted.path.kind == OperationPathType::Exact);
-    // A prefix is one with or without `/*`.
-    let path = Pattern::parse(&if is_exact || text.ends_with("/*") {
+    let (text, is_exact) = (&*matcher.path.value.0, matcher.path.kind == OperationPathType::Exact);
+    // A `PathPrefix` match means the same with or without a trailing `/*`.
+    let path = PathPattern::parse(&if is_exact || text.ends_with("/*") {
         text.into()
     } else {
         format!("{}/*", text.trim_end_matches('/'))
     });
-    if path.is_literal() && !path.is_open && !path.is_root() {
-        operation.form = Form::Exact(text.into());
+    if path.is_literal() && !path.is_prefix && !path.is_root() {
+        operation.match_mode = MatchMode::Exact(text.into());
     }
-    for (index, header) in wanted.headers.iter().enumerate() {
+    for (index, header) in matcher.headers.iter().enumerate() {
         let value = match header.kind {
             MatchType::Exact => ValueMatch::Exact(header.value.0.clone()),
             MatchType::RegularExpression => {
                 ValueMatch::Regex(Regex::parse(&header.value).unwrap_or_else(|cause| {
-                    builder.fault::<()>(&format!("{field}.match.headers[{index}].value"), cause);
-                    operation.chain.is_broken = true;
-                    Regex::at_least(&header.value)
+                    builder.record_error::<()>(
+                        &format!("{field}.match.headers[{index}].value"),
+                        cause,
+                    );
+                    operation.chain.is_invalid = true;
+                    Regex::widen(&header.value)
                 }))
             }
         };
         operation.headers.push((header.name.to_ascii_lowercase().into(), value));
     }
-    Some(Operation { method: wanted.method.0, path, ..operation })
+    Some(Operation { method: matcher.method.0, path, ..operation })
 }

@@ -1,6 +1,7 @@
-//! Expands the templates in a `spec`, and its references to Secrets.
+//! Expands the `{{ … }}` templates and the `valueFrom` Secret references in a `spec`.
 //!
-//! A template is Go's, as far as pipelines of literals and a few functions go.
+//! [`expand`] supports a subset of Go's template syntax: pipelines of literals and a few functions.
+//! Values that come from secrets or environment variables are registered for redaction.
 
 use serde_json::Value;
 
@@ -14,8 +15,8 @@ use crate::{
 const MAX_DEPTH: usize = 16;
 const MAX_LENGTH: usize = 64 << 10;
 
-/// Expands `value`, which stands at `field` of `author`. Returns what is wrong with the parts
-/// that it leaves as they are.
+/// Expands the templates in `value`, which is the field `field` of the object `author`. Returns an
+/// error message for each template or reference that could not be expanded.
 pub(super) fn expand(
     cx: &mut Context<'_>,
     author: &Entry,
@@ -30,17 +31,18 @@ pub(super) fn expand(
 
 struct Expander<'e, 'a> {
     cx: &'e mut Context<'a>,
+    /// The object that contains the templates. Its source decides what they may read.
     author: &'e Entry,
-    /// Whether the action at hand has used a secret or a variable.
+    /// Whether the current `{{ … }}` action has used a secret or an environment variable.
     is_confidential: bool,
 }
 
 impl Expander<'_, '_> {
     fn walk(&mut self, field: &str, value: &mut Value, failures: &mut Vec<String>) {
         let expanded = match value {
-            Value::String(text) if text.contains("{{") => self.text(text),
+            Value::String(text) if text.contains("{{") => self.expand_string(text),
             Value::Object(fields) if fields.contains_key("valueFrom") => {
-                self.reference(&fields["valueFrom"])
+                self.resolve_value_from(&fields["valueFrom"])
             }
             Value::Object(fields) => {
                 return fields
@@ -66,21 +68,22 @@ impl Expander<'_, '_> {
         }
     }
 
-    fn reference(&mut self, from: &Value) -> Result<String, String> {
+    fn resolve_value_from(&mut self, from: &Value) -> Result<String, String> {
         require(from.get("configMapKeyRef").is_none(), || "configMapKeyRef is not supported")?;
         let from = from.get("secretKeyRef").unwrap_or(from);
         let (name, key) = from["name"]
             .as_str()
             .zip(from["key"].as_str())
             .ok_or("valueFrom needs the name and the key of a Secret")?;
-        let value = self.entry_of_secret(&name.into(), key)?;
-        self.cx.conceal(&value.as_str().into());
+        let value = self.read_secret_key(&name.into(), key)?;
+        self.cx.mark_confidential(&value.as_str().into());
         Ok(value)
     }
 
-    fn entry_of_secret(&mut self, name: &Name, key: &str) -> Result<String, String> {
-        // Whoever may post an API is not thereby trusted with the keys of listeners.
-        require(!self.author.is_posted, || {
+    fn read_secret_key(&mut self, name: &Name, key: &str) -> Result<String, String> {
+        // Users of the management API must not be able to read Secrets, which include the private
+        // keys of listeners.
+        require(!self.author.is_from_management_api, || {
             format!("the secret {name:?} does not exist in the management API")
         })?;
         let secret =
@@ -88,12 +91,12 @@ impl Expander<'_, '_> {
         require_current(secret.entry)?;
         let text = secret.spec().0.get(key).and_then(|it| str::from_utf8(it).ok());
         Ok(text
-            .ok_or_else(|| format!("{} has no text named {key}", secret.key()))?
+            .ok_or_else(|| format!("{} has no key {key} with a UTF-8 value", secret.key()))?
             .trim_end_matches(['\r', '\n'])
             .into())
     }
 
-    fn text(&mut self, mut rest: &str) -> Result<String, String> {
+    fn expand_string(&mut self, mut rest: &str) -> Result<String, String> {
         let mut expanded = String::new();
         while let Some((before, action)) = rest.split_once("{{") {
             let trimmed = action.strip_prefix("- ");
@@ -101,10 +104,10 @@ impl Expander<'_, '_> {
             (rest, self.is_confidential) = (trimmed.unwrap_or(action), false);
             let value = self.pipeline(&mut rest, 0)?;
             if self.is_confidential {
-                self.cx.conceal(&value.as_str().into());
+                self.cx.mark_confidential(&value.as_str().into());
             }
             expanded += &value;
-            require(expanded.len() <= MAX_LENGTH, || "it expands to over 64 KiB")?;
+            require(expanded.len() <= MAX_LENGTH, || "a template expands to more than 64 KiB")?;
             rest = (rest.strip_prefix("-}}").map(str::trim_start).or(rest.strip_prefix("}}")))
                 .ok_or("a template is not closed with }}")?;
         }
@@ -169,7 +172,7 @@ impl Expander<'_, '_> {
         let value = match (function, arguments) {
             ("" | "redact", [value]) => value.clone(),
             ("secret", [name]) => self.secret(&name.as_str().into())?,
-            ("env", [name]) => self.variable(name)?,
+            ("env", [name]) => self.env_variable(name)?,
             ("default", [fallback, value]) => {
                 if value.is_empty() { fallback } else { value }.clone()
             }
@@ -186,18 +189,20 @@ impl Expander<'_, '_> {
                 let known =
                     "secret, env, default, required, redact, upper, lower, trim and replace";
                 return Err(format!(
-                    "a template has no function {function:?} of {} arguments; there are {known}",
+                    "there is no template function {function:?} that takes {} arguments; the functions are {known}",
                     arguments.len()
                 ));
             }
         };
-        // The next function may quote it in an error.
+        // Redact intermediate values too, because the next function may quote them in an error.
         if self.is_confidential {
-            self.cx.conceal(&value.as_str().into());
+            self.cx.mark_confidential(&value.as_str().into());
         }
-        require(value.len() <= MAX_LENGTH, || "it expands to over 64 KiB").map(|()| value)
+        require(value.len() <= MAX_LENGTH, || "a template expands to more than 64 KiB")
+            .map(|()| value)
     }
 
+    /// The value of the ManagedSecret called `name`, or else the `value` key of that Secret.
     fn secret(&mut self, name: &Name) -> Result<String, String> {
         let key = Key::new(ManagedSecret::KIND, &self.author.key.namespace, name);
         match self.cx.entry(&key) {
@@ -213,18 +218,19 @@ impl Expander<'_, '_> {
                 }
                 Ok(secret.value.0.to_string())
             }
-            None => self.entry_of_secret(name, "value"),
+            None => self.read_secret_key(name, "value"),
         }
     }
 
-    fn variable(&mut self, name: &String) -> Result<String, String> {
+    fn env_variable(&mut self, name: &String) -> Result<String, String> {
         let settings = self.cx.settings();
-        let is_operators = !self.author.is_posted && !self.author.is_in_cluster();
-        require(is_operators || settings.shared_variables.contains(name), || {
+        let is_from_file = !self.author.is_from_management_api && !self.author.is_in_cluster();
+        require(is_from_file || settings.shared_variables.contains(name), || {
             format!("the variable {name} needs --allow-env {name}")
         })?;
         let value = settings.environment.get(name).cloned().unwrap_or_default();
-        // Variables are a common place for secrets, and nothing tells those from the others.
+        // Environment variables often hold secrets and there is no way to tell which do, so all are
+        // redacted.
         self.is_confidential |= !value.is_empty();
         Ok(value)
     }

@@ -1,22 +1,23 @@
-//! What a BackendPolicy asks for.
+//! Converts a [`BackendPolicy`] into [`ClusterSettings`]: load balancing, health checks, outlier
+//! detection, circuit breakers and the connect timeout.
 
 use std::time::Duration;
 
 use super::Resolver;
 use crate::{
     ir,
-    ir::{Guards, Tuning},
+    ir::{ClusterSettings, GuardScope},
     resource::{
         Kind, Name, Object, Role,
-        chancery::{BackendPolicy, Balancing},
+        chancery::{BackendPolicy, LoadBalancerType},
         field,
         field::Int,
     },
-    transform::policy::{Dialect, Effect, Fault, Merge},
+    transform::policy::{MergeStrategy, PolicyEffect, PolicyError, PolicyType},
 };
 
-impl Dialect for BackendPolicy {
-    const MERGE: Merge = Merge::MostSpecific;
+impl PolicyType for BackendPolicy {
+    const MERGE: MergeStrategy = MergeStrategy::MostSpecific;
 
     fn can_target(_: Kind, role: Role) -> bool {
         role == Role::Backend
@@ -25,16 +26,19 @@ impl Dialect for BackendPolicy {
     fn resolve(
         _: &mut Resolver<'_, '_>,
         policy: Object<'_, Self>,
-        effect: &mut Effect,
-    ) -> Result<(), Fault> {
-        effect.tuning =
-            Some(lower(policy.spec()).map_err(|cause| Fault::invalid(cause, Guards::Nothing))?);
+        effect: &mut PolicyEffect,
+    ) -> Result<(), PolicyError> {
+        effect.cluster_settings = Some(
+            to_cluster_settings(policy.spec())
+                .map_err(|cause| PolicyError::invalid(cause, GuardScope::Nothing))?,
+        );
         Ok(())
     }
 }
 
-/// The host of a health check is left empty where it is the backend's name.
-fn lower(policy: &BackendPolicy) -> Result<Tuning, String> {
+/// Validates a policy and fills in its defaults. An unset health check host is left empty here, and
+/// is set to the backend's name when the policy is applied to a backend.
+fn to_cluster_settings(policy: &BackendPolicy) -> Result<ClusterSettings, String> {
     let time = |field: &str, it: Option<field::Duration>, seconds| match it
         .map_or(Duration::from_secs(seconds), |it| it.0)
     {
@@ -57,25 +61,27 @@ fn lower(policy: &BackendPolicy) -> Result<Tuning, String> {
         })
     });
     let ejection = policy.outlier_detection.as_ref().map(|it| {
-        Ok::<_, String>(ir::Ejection {
+        Ok::<_, String>(ir::OutlierEjection {
             after_errors: count(it.consecutive_errors).unwrap_or(5),
             time: time("outlierDetection.ejectionTime", it.ejection_time, 30)?,
             max_percent: it.max_ejection_percent.map_or(50, |it| it.0),
         })
     });
     let balancing = policy.load_balancer.as_ref().map(|it| match it.kind {
-        Balancing::RoundRobin => ir::Balancing::RoundRobin,
-        Balancing::LeastRequest => ir::Balancing::LeastRequest,
-        Balancing::Random => ir::Balancing::Random,
-        Balancing::ConsistentHash => ir::Balancing::Hash(it.header.as_ref().map(|it| it.0.clone())),
+        LoadBalancerType::RoundRobin => ir::LoadBalancing::RoundRobin,
+        LoadBalancerType::LeastRequest => ir::LoadBalancing::LeastRequest,
+        LoadBalancerType::Random => ir::LoadBalancing::Random,
+        LoadBalancerType::ConsistentHash => {
+            ir::LoadBalancing::Hash(it.header.as_ref().map(|it| it.0.clone()))
+        }
     });
     let limits = &policy.circuit_breakers;
-    Ok(Tuning {
+    Ok(ClusterSettings {
         connect_timeout: policy
             .connect_timeout
             .map(|it| time("connectTimeout", Some(it), 0))
             .transpose()?,
-        balancing: balancing.unwrap_or_default(),
+        load_balancing: balancing.unwrap_or_default(),
         health_check: health_check.transpose()?,
         ejection: ejection.transpose()?,
         max_connections: count(limits.max_connections),

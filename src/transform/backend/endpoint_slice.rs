@@ -1,8 +1,12 @@
-//! An EndpointSlice that a route names itself, with no Service in front.
+//! Resolves a `backendRef` that references an EndpointSlice directly, without a Service. See
+//! [`Resolver::endpoint_slice`].
 
-use super::{Place, Resolver, Source, Target, Usage, not_found, unsupported};
+use super::{
+    EndpointDiscovery, EndpointSource, ResolvedBackend, Resolver, TrafficKind, not_found,
+    unsupported,
+};
 use crate::{
-    ir::{ClientTls, Host, Identity, Protocol},
+    ir::{ClientTls, Host, Protocol, SanMatcher},
     resource::{
         Key, Name,
         field::{Port, Subdomain},
@@ -13,22 +17,26 @@ use crate::{
 };
 
 impl<'a> Resolver<'_, 'a> {
-    pub(super) fn slice(
+    pub(super) fn endpoint_slice(
         &mut self,
         key: &Key,
         port: Option<Port>,
-        usage: Usage,
-    ) -> Result<Target<'a>, Refusal> {
+        usage: TrafficKind,
+    ) -> Result<ResolvedBackend<'a>, Refusal> {
         let number = port.ok_or_else(|| not_found(format!("a reference to {key} needs a port")))?.0;
         let (transport, suffix) =
-            if usage == Usage::Udp { (Transport::Udp, "/udp") } else { (Transport::Tcp, "") };
-        let outline = Result::clone(&self.cx.ask(FindOutline(key.clone(), number, transport)))
-            .map_err(not_found)?;
-        let place = match outline.names {
-            None => Place::Listed(vec![(1, Source::Slice(key.clone(), outline.port.clone()))]),
+            if usage == TrafficKind::Udp { (Transport::Udp, "/udp") } else { (Transport::Tcp, "") };
+        let slice_port =
+            Result::clone(&self.cx.query(FindSlicePort(key.clone(), number, transport)))
+                .map_err(not_found)?;
+        let discovery = match slice_port.names {
+            None => EndpointDiscovery::Eds(vec![(
+                1,
+                EndpointSource::Slice(key.clone(), slice_port.port.clone()),
+            )]),
             Some(_)
-                if outline.is_in_cluster
-                    && self.fence.is_none()
+                if slice_port.is_in_cluster
+                    && self.egress_policy.is_none()
                     && !self.cx.settings().allows_external_names =>
             {
                 return Err(Refusal::new(
@@ -36,52 +44,56 @@ impl<'a> Resolver<'_, 'a> {
                     format!("{key} is of type FQDN, which needs --allow-external-names"),
                 ));
             }
-            Some(names) => Place::Dns(names.into_iter().map(|name| (name, number)).collect()),
+            Some(names) => {
+                EndpointDiscovery::Dns(names.into_iter().map(|name| (name, number)).collect())
+            }
         };
-        let is_http = matches!(usage, Usage::Http | Usage::Grpc);
+        let is_http = matches!(usage, TrafficKind::Http | TrafficKind::Grpc);
         let (mut policies, mut protocol) =
             (self.policies_of_all_ports(key, usage)?, Protocol::Plain);
-        match outline.app_protocol.as_deref().filter(|_| is_http) {
+        match slice_port.app_protocol.as_deref().filter(|_| is_http) {
             Some("kubernetes.io/h2c" | "h2c" | "http2" | "grpc") => protocol = Protocol::Http2,
             Some("https" | "kubernetes.io/wss") if policies.tls.is_none() => {
-                let name = outline.certified_name.or(self.rewritten_host.clone()).ok_or_else(|| {
-                    let annotation = EndpointSlice::CERTIFIED_NAME;
-                    unsupported(format!("{key} speaks https, and needs the annotation {annotation}, a URLRewrite hostname or a BackendTLSPolicy"))
+                let name = slice_port.certificate_hostname.or(self.rewritten_host.clone()).ok_or_else(|| {
+                    let annotation = EndpointSlice::CERT_HOSTNAME_ANNOTATION;
+                    unsupported(format!("{key} uses HTTPS, so it needs a hostname to verify: set the annotation {annotation}, a URLRewrite hostname or a BackendTLSPolicy"))
                 })?;
-                let identities = vec![Identity::Host(Host::new(&name))];
+                let subject_alt_names = vec![SanMatcher::Host(Host::new(&name))];
                 policies.tls = Some(ClientTls {
                     server_name: name,
-                    authority: None,
-                    identities,
+                    ca_secret: None,
+                    subject_alt_names,
                     certificate: None,
                 });
             }
             _ => {}
         }
-        Ok(policies.on(Target::new(
+        Ok(policies.apply_to(ResolvedBackend::new(
             format!("slice/{}:{number}{suffix}", key.path()),
-            place,
+            discovery,
             protocol,
         )))
     }
 }
 
-/// All of one port of a slice but its IP addresses, so that a change to those redoes no route.
+/// Everything about one port of an EndpointSlice except the IP addresses, so that a change to the
+/// addresses reruns no route.
 #[derive(Clone, PartialEq)]
-struct Outline {
+struct SlicePort {
     port: Name,
     app_protocol: Option<Name>,
-    /// Set if its endpoints are DNS names.
+    /// The DNS names of the ready endpoints. Set only for a slice of type FQDN.
     names: Option<Vec<Name>>,
-    certified_name: Option<Name>,
+    /// The hostname to verify in the endpoints' certificates, from the slice's annotation.
+    certificate_hostname: Option<Name>,
     is_in_cluster: bool,
 }
 
 #[derive(PartialEq, Eq, Hash)]
-struct FindOutline(Key, u16, Transport);
+struct FindSlicePort(Key, u16, Transport);
 
-impl Query for FindOutline {
-    type Answer = Result<Outline, String>;
+impl Query for FindSlicePort {
+    type Answer = Result<SlicePort, String>;
 
     fn answer(&self, cx: &mut Context<'_>) -> Self::Answer {
         let Self(key, number, transport) = self;
@@ -97,13 +109,16 @@ impl Query for FindOutline {
             Address::Name(name) => Some(name.clone()),
             Address::Ip(_) => None,
         });
-        let certified_name =
-            slice.entry.labels.get(EndpointSlice::CERTIFIED_NAME).map(|it| Subdomain::parse(it));
-        Ok(Outline {
+        let certificate_hostname = slice
+            .entry
+            .labels
+            .get(EndpointSlice::CERT_HOSTNAME_ANNOTATION)
+            .map(|it| Subdomain::parse(it));
+        Ok(SlicePort {
             port: port.name.clone(),
             app_protocol: port.app_protocol.clone(),
-            names: slice.spec().has_names().then(|| names.collect()),
-            certified_name: certified_name
+            names: slice.spec().is_fqdn().then(|| names.collect()),
+            certificate_hostname: certificate_hostname
                 .transpose()
                 .map_err(|why| format!("the annotation on {key}: {why}"))?
                 .map(|it| it.0),

@@ -1,27 +1,31 @@
-//! Keeps backends from what only the proxy's own machine should reach: Chancery's addresses, which
-//! trust a local caller, and the link-local addresses at which clouds serve credentials.
+//! Keeps backends away from addresses that only the proxy's own machine should reach: Chancery's
+//! own addresses, which trust local callers, and the link-local addresses at which cloud metadata
+//! services hand out credentials.
+//!
+//! [`check_host`] and [`Resolver::check_not_own_address`] check the addresses that are known here.
+//! [`Resolver::egress_policy_for`] has the proxy check the addresses that DNS names resolve to.
 
 use std::{
     net::{IpAddr, SocketAddr},
     sync::Arc,
 };
 
-use super::{Place, Resolver, Source, Target};
+use super::{EndpointDiscovery, EndpointSource, ResolvedBackend, Resolver};
 use crate::{
     ir,
-    ir::{Fence, Name},
+    ir::{EgressPolicy, Name},
     resource::Entry,
     status::Refusal,
     transform::{Context, Settings},
 };
 
-/// Requires that the author of `object` may send to `host`, an address or a name.
+/// Checks that `object` may use `host`, an IP address or a DNS name, as a backend.
 pub(super) fn check_host(cx: &Context<'_>, object: &Entry, host: &str) -> Result<(), Refusal> {
-    let is_barred = |fence: Fence| match host.parse() {
-        Ok(address) => fence.bars_address(address),
-        Err(_) => ir::may_be_local(host) && fence.bars_address([127, 0, 0, 1].into()),
+    let is_forbidden = |policy: EgressPolicy| match host.parse() {
+        Ok(address) => policy.denies_address(address),
+        Err(_) => ir::may_be_local(host) && policy.denies_address([127, 0, 0, 1].into()),
     };
-    if !is_barred(fence(cx.settings(), object, false)) {
+    if !is_forbidden(local_egress_policy(cx.settings(), object, false)) {
         return Ok(());
     }
     let message = format!(
@@ -31,21 +35,23 @@ pub(super) fn check_host(cx: &Context<'_>, object: &Entry, host: &str) -> Result
     Err(Refusal::new("RefNotPermitted", message))
 }
 
-/// In a cluster both loopback and link-local addresses are barred, and in a posted API the latter.
-fn fence(settings: &Settings, object: &Entry, bars_loopback: bool) -> Fence {
+/// Returns the egress policy for the backends of `object`. Without `--allow-local-backends`, an
+/// object in a cluster may use neither loopback nor link-local addresses, and an object from the
+/// management API may not use link-local ones. `denies_loopback` forbids loopback in any case.
+fn local_egress_policy(settings: &Settings, object: &Entry, denies_loopback: bool) -> EgressPolicy {
     let is_limited = !settings.allows_local_backends;
-    let bars_loopback = bars_loopback || (is_limited && object.is_in_cluster());
-    let bars_link_local = is_limited && (object.is_in_cluster() || object.is_posted);
-    let allowed = Fence::ranges().filter(|range| match range.addr() {
+    let denies_loopback = denies_loopback || (is_limited && object.is_in_cluster());
+    let denies_link_local = is_limited && (object.is_in_cluster() || object.is_from_management_api);
+    let allowed = EgressPolicy::denied_ranges().filter(|range| match range.addr() {
         address if !ir::is_local(address) => true,
-        address if is_link_local(address) => !bars_link_local,
-        // The form that holds an IPv4 address may hold either.
+        address if is_link_local(address) => !denies_link_local,
+        // An IPv4-mapped IPv6 address can be either loopback or link-local.
         IpAddr::V6(address) if address.to_ipv4_mapped().is_some() => {
-            !bars_loopback && !bars_link_local
+            !denies_loopback && !denies_link_local
         }
-        _ => !bars_loopback,
+        _ => !denies_loopback,
     });
-    Fence { allowed: allowed.copied().collect(), closed_ports: Vec::new(), resolver: None }
+    EgressPolicy { allowed: allowed.copied().collect(), denied_ports: Vec::new(), resolver: None }
 }
 
 fn is_link_local(address: IpAddr) -> bool {
@@ -55,19 +61,20 @@ fn is_link_local(address: IpAddr) -> bool {
     }
 }
 
-/// Whether `address` is one of Chancery's own. With `is_operators`, one that asks for passwords is not.
-pub(super) fn is_own(settings: &Settings, address: SocketAddr, is_operators: bool) -> bool {
+/// Whether `address` is one that Chancery listens on. With `allows_api`, the management API's
+/// address does not count if the API requires passwords.
+pub(super) fn is_own_address(settings: &Settings, address: SocketAddr, allows_api: bool) -> bool {
     let ip = address.ip().to_canonical();
     let mut own = settings.own_addresses.iter().filter(|it| it.port() == address.port());
     own.any(|own| {
         let is_same = ip == own.ip()
             || ip.is_unspecified()
             || (ip.is_loopback() && own.ip().is_unspecified());
-        is_same && !(is_operators && Some(*own) == settings.api_with_users)
+        is_same && !(allows_api && Some(*own) == settings.authenticated_api_address)
     })
 }
 
-pub(super) fn own_address(address: impl std::fmt::Display) -> Refusal {
+pub(super) fn own_address_error(address: impl std::fmt::Display) -> Refusal {
     Refusal::new(
         "RefNotPermitted",
         format!("{address} is Chancery's own address, which cannot be a backend"),
@@ -75,40 +82,48 @@ pub(super) fn own_address(address: impl std::fmt::Display) -> Refusal {
 }
 
 impl Resolver<'_, '_> {
-    /// Refuses what is sure to be one of Chancery's own addresses. A Service's are left out later.
-    pub(super) fn check_not_own(&mut self, target: &Target<'_>) -> Result<(), Refusal> {
+    /// Rejects a backend whose literal address or local hostname is one of Chancery's own. Among
+    /// listed endpoints, such as a Service's, those addresses are left out when they are emitted.
+    pub(super) fn check_not_own_address(
+        &mut self,
+        target: &ResolvedBackend<'_>,
+    ) -> Result<(), Refusal> {
         let (settings, mut known) = (self.cx.settings(), Vec::new());
-        match &target.place {
-            Place::Dns(hosts) => known.extend(hosts.iter().filter_map(|(host, port)| {
-                let loopback = || ir::may_be_local(host).then(|| IpAddr::from([127, 0, 0, 1]));
-                Some(SocketAddr::new(host.parse().ok().or_else(loopback)?, *port))
-            })),
-            Place::Listed(sources) => known.extend(sources.iter().filter_map(|(_, it)| match it {
-                Source::Fixed(address) => Some(*address),
-                _ => None,
-            })),
+        match &target.discovery {
+            EndpointDiscovery::Dns(hosts) => {
+                known.extend(hosts.iter().filter_map(|(host, port)| {
+                    let loopback = || ir::may_be_local(host).then(|| IpAddr::from([127, 0, 0, 1]));
+                    Some(SocketAddr::new(host.parse().ok().or_else(loopback)?, *port))
+                }))
+            }
+            EndpointDiscovery::Eds(sources) => {
+                known.extend(sources.iter().filter_map(|(_, it)| match it {
+                    EndpointSource::Fixed(address) => Some(*address),
+                    _ => None,
+                }))
+            }
         }
-        let is_operators =
-            known.is_empty() || self.cx.entry(self.from).is_some_and(|it| !it.is_posted);
+        let allows_api = known.is_empty()
+            || self.cx.entry(self.from).is_some_and(|it| !it.is_from_management_api);
         known
             .into_iter()
-            .find(|it| is_own(settings, *it, is_operators))
-            .map_or(Ok(()), |it| Err(own_address(it)))
+            .find(|it| is_own_address(settings, *it, allows_api))
+            .map_or(Ok(()), |it| Err(own_address_error(it)))
     }
 
-    /// What the proxy has to check for a backend with DNS names, if anything.
-    pub(super) fn fence_for(&mut self, hosts: &[(Name, u16)]) -> Option<Arc<Fence>> {
-        if self.fence.is_some() {
-            return self.fence.clone();
+    /// Returns the egress policy that the proxy must apply to the addresses that `hosts` resolve
+    /// to, or `None` if all addresses are allowed.
+    pub(super) fn egress_policy_for(&mut self, hosts: &[(Name, u16)]) -> Option<Arc<EgressPolicy>> {
+        if self.egress_policy.is_some() {
+            return self.egress_policy.clone();
         }
         let (settings, object) = (self.cx.settings(), self.cx.entry(self.from)?);
-        let own = settings
-            .own_addresses
-            .iter()
-            .filter(|it| object.is_posted || Some(**it) != settings.api_with_users);
+        let own = settings.own_addresses.iter().filter(|it| {
+            object.is_from_management_api || Some(**it) != settings.authenticated_api_address
+        });
         let has_own_port =
             own.into_iter().any(|own| hosts.iter().any(|(_, port)| *port == own.port()));
-        let fence = fence(settings, object, has_own_port);
-        (fence.allowed.len() < Fence::ranges().count()).then(|| fence.into())
+        let policy = local_egress_policy(settings, object, has_own_port);
+        (policy.allowed.len() < EgressPolicy::denied_ranges().count()).then(|| policy.into())
     }
 }

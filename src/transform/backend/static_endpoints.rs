@@ -1,4 +1,4 @@
-//! Backends that are lists of addresses.
+//! The Backend kind, which is a static list of IP addresses and hostnames. See [`static_backend`].
 
 use super::local_addresses;
 use crate::{
@@ -11,8 +11,8 @@ use crate::{
     transform::{Context, Transformer},
 };
 
-/// A Backend of ours, or of Envoy Gateway's.
-pub(super) fn address_list<'a>(cx: &mut Context<'a>, key: &Key) -> Result<&'a Backend, Refusal> {
+/// Reads a Chancery or Envoy Gateway Backend, and checks that its addresses are permitted.
+pub(super) fn static_backend<'a>(cx: &mut Context<'a>, key: &Key) -> Result<&'a Backend, Refusal> {
     let found = match key.kind {
         Backend::KIND => cx.get::<Backend>(key).map(|it| (it.entry, it.spec())),
         _ => cx.get::<envoy_gateway::Backend>(key).map(|it| (it.entry, &it.spec().0)),
@@ -29,15 +29,17 @@ pub(super) fn address_list<'a>(cx: &mut Context<'a>, key: &Key) -> Result<&'a Ba
     Ok(backend)
 }
 
-pub(in crate::transform) struct Backends;
+/// Sets the `Accepted` condition of a Backend in a cluster.
+pub(in crate::transform) struct BackendTransformer;
 
-impl Transformer for Backends {
+impl Transformer for BackendTransformer {
     type Resource = Backend;
 
     fn transform(&self, backend: Object<'_, Backend>, cx: &mut Context<'_>) {
-        // Every installation states this, so it must not depend on their flags.
+        // Every Chancery installation in the cluster writes this condition, so it must not depend
+        // on flags that could differ between them.
         if backend.entry.is_in_cluster() {
-            cx.report.status.conditions.push(Condition::unless(ACCEPTED, None));
+            cx.report.status.conditions.push(Condition::true_unless(ACCEPTED, None));
         }
     }
 }

@@ -1,8 +1,9 @@
-//! TLS towards backends, as a BackendTLSPolicy or an XBackend asks for it.
+//! Converts the TLS settings of a [`BackendTlsPolicy`] or an [`XBackend`] into [`ClientTls`], for
+//! connections from the proxy to a backend.
 
 use super::Resolver;
 use crate::{
-    ir::{ClientTls, Guards, Host, Identity},
+    ir::{ClientTls, GuardScope, Host, SanMatcher},
     resource::{
         Key, Kind, Object, Role,
         gateway_api::{BackendTlsPolicy, ServerValidation, SubjectAltName, XBackend},
@@ -10,16 +11,18 @@ use crate::{
     status::Refusal,
     transform::{
         Context, Transformer, credentials,
-        policy::{self, Dialect, Effect, Fault, Merge},
+        policy::{self, MergeStrategy, PolicyEffect, PolicyError, PolicyType},
     },
 };
 
-/// The refusal of a route's backend, whose TLS settings in `source` are refused.
-pub(super) fn unusable(source: &Key, refusal: &Refusal) -> Refusal {
-    Refusal::new("InvalidBackendTLS", &refusal.message).at(source)
+/// Returns the error to report on a route when its backend's TLS settings, defined in `source`,
+/// are invalid.
+pub(super) fn invalid_backend_tls(source: &Key, refusal: &Refusal) -> Refusal {
+    Refusal::new("InvalidBackendTLS", &refusal.message).with_prefix(source)
 }
 
-pub(super) fn of_x_backend(
+/// Returns the TLS settings of an XBackend, if it has any, and its unresolved references.
+pub(super) fn x_backend_tls(
     cx: &mut Context<'_>,
     key: &Key,
     backend: &XBackend,
@@ -35,20 +38,21 @@ pub(super) fn of_x_backend(
     (Some(tls), unresolved)
 }
 
+/// Converts a `validation` field into TLS settings. Also returns its unresolved CA references.
 fn validate(
     cx: &mut Context<'_>,
     from: &Key,
     validation: &ServerValidation,
 ) -> (Result<ClientTls, Refusal>, Vec<Refusal>) {
     let references = validation.ca_certificate_refs.iter().map(|it| it.reference());
-    let (authority, unresolved) = credentials::authorities(cx, from, references, "InvalidKind");
+    let (ca_bundle, unresolved) = credentials::ca_bundle(cx, from, references, "InvalidKind");
     let named = validation.subject_alt_names.iter().map(|name| match name {
-        SubjectAltName::Hostname { hostname } => Identity::Host(Host::new(&hostname.0)),
-        SubjectAltName::Uri { uri } => Identity::Uri(uri.0.clone()),
+        SubjectAltName::Hostname { hostname } => SanMatcher::Host(Host::new(&hostname.0)),
+        SubjectAltName::Uri { uri } => SanMatcher::Uri(uri.0.clone()),
     });
     let server_name = validation.hostname.0.clone();
-    let identities = match named.len() {
-        0 => vec![Identity::Host(Host::new(&server_name))],
+    let subject_alt_names = match named.len() {
+        0 => vec![SanMatcher::Host(Host::new(&server_name))],
         _ => named.collect(),
     };
 
@@ -57,16 +61,21 @@ fn validate(
             "Invalid",
             format!("wellKnownCACertificates {other:?} is not supported"),
         )),
-        (_, Some(why)) if authority.is_none() => {
+        (_, Some(why)) if ca_bundle.is_none() => {
             Err(Refusal::new("NoValidCACertificate", why.message))
         }
-        _ => Ok(ClientTls { server_name, authority, identities, certificate: None }),
+        _ => Ok(ClientTls {
+            server_name,
+            ca_secret: ca_bundle,
+            subject_alt_names,
+            certificate: None,
+        }),
     };
     (tls, unresolved)
 }
 
-impl Dialect for BackendTlsPolicy {
-    const MERGE: Merge = Merge::MostSpecific;
+impl PolicyType for BackendTlsPolicy {
+    const MERGE: MergeStrategy = MergeStrategy::MostSpecific;
 
     fn can_target(_: Kind, role: Role) -> bool {
         role == Role::Backend
@@ -75,28 +84,32 @@ impl Dialect for BackendTlsPolicy {
     fn resolve(
         resolver: &mut Resolver<'_, '_>,
         policy: Object<'_, Self>,
-        effect: &mut Effect,
-    ) -> Result<(), Fault> {
-        let closes = Guards::Connections;
+        effect: &mut PolicyEffect,
+    ) -> Result<(), PolicyError> {
+        let closes = GuardScope::Connections;
         if let Some(option) = policy.spec().options.keys().next() {
-            return Err(Fault::invalid(format!("the option {option:?} is not supported"), closes));
+            return Err(PolicyError::invalid(
+                format!("the option {option:?} is not supported"),
+                closes,
+            ));
         }
         let (tls, unresolved) = validate(resolver.cx, policy.key(), &policy.spec().validation);
         resolver.unresolved.extend(unresolved);
-        effect.tls = Some(tls.map_err(|why| Fault { why, closes })?);
+        effect.tls = Some(tls.map_err(|cause| PolicyError { cause, closes })?);
         Ok(())
     }
 }
 
-pub(in crate::transform) struct XBackends;
+/// Reports the status of an XBackend. Its configuration is emitted by the routes that use it.
+pub(in crate::transform) struct XBackendTransformer;
 
-impl Transformer for XBackends {
+impl Transformer for XBackendTransformer {
     type Resource = XBackend;
 
     fn transform(&self, backend: Object<'_, XBackend>, cx: &mut Context<'_>) {
-        let (tls, unresolved) = of_x_backend(cx, backend.key(), backend.spec());
+        let (tls, unresolved) = x_backend_tls(cx, backend.key(), backend.spec());
         let portless = backend.spec().port.number.is_none();
         let refusal = portless.then(|| Refusal::new("Invalid", "port.number is required"));
-        policy::state(cx, refusal.or(tls.and_then(Result::err)), &unresolved);
+        policy::set_conditions(cx, refusal.or(tls.and_then(Result::err)), &unresolved);
     }
 }

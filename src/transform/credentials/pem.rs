@@ -1,6 +1,8 @@
-//! Checks certificates and keys for all that Envoy would refuse in them.
+//! Parses and validates PEM certificates, private keys and certificate revocation lists (CRLs).
+//!
+//! [`check_key_pair`] catches everything in a certificate or key that Envoy would reject.
 
-use base64::{Engine, prelude::BASE64_STANDARD};
+use ::pem::{EncodeConfig, LineEnding, Pem};
 use rustls::pki_types::{
     CertificateDer, CertificateRevocationListDer, PrivateKeyDer, pem::PemObject,
 };
@@ -10,7 +12,7 @@ use crate::{ir::Host, resource::field::require};
 
 const ED25519_PKCS8_V1_BYTES: usize = 48;
 
-/// Requires one certificate at least, and that each is well formed.
+/// Parses the certificates in `pem`. Fails if there is none, or if any is malformed.
 pub(super) fn certificates(pem: &[u8]) -> Result<Vec<CertificateDer<'static>>, String> {
     let numbered = CertificateDer::pem_slice_iter(pem).zip(1..);
     let all = numbered
@@ -22,7 +24,8 @@ pub(super) fn certificates(pem: &[u8]) -> Result<Vec<CertificateDer<'static>>, S
     require(!all.is_empty(), || "it holds no PEM certificate").map(|()| all)
 }
 
-/// Those among the authorities in `bundle`, and those in `lists`, which must have one.
+/// Parses the CRLs in the CA bundle `bundle` (`ca.crt`) and in `lists` (`ca.crl`). If `lists` is
+/// given, it must contain at least one CRL.
 pub(super) fn revocation_lists(
     bundle: &[u8],
     lists: Option<&[u8]>,
@@ -40,11 +43,12 @@ pub(super) fn revocation_lists(
 }
 
 pub(super) fn encode(label: &str, der: &[u8]) -> Vec<u8> {
-    let lines: Vec<_> = der.chunks(48).map(|chunk| BASE64_STANDARD.encode(chunk)).collect();
-    format!("-----BEGIN {label}-----\n{}\n-----END {label}-----\n", lines.join("\n")).into()
+    let config = EncodeConfig::new().set_line_ending(LineEnding::LF);
+    ::pem::encode_config(&Pem::new(label, der), config).into()
 }
 
-/// Returns the DNS names that the pair is for. No error quotes the key.
+/// Validates a certificate chain with its private key, and returns the DNS names of the leaf
+/// certificate. Error messages never include the key.
 pub(super) fn check_key_pair(chain: &[u8], key: &[u8]) -> Result<Vec<Host>, String> {
     let chain = certificates(chain)?;
     let (_, leaf) = X509Certificate::from_der(&chain[0]).map_err(|error| error.to_string())?;

@@ -1,9 +1,10 @@
-//! How a library user's kind serves HTTP.
+//! The public API with which a custom kind serves HTTP: [`HttpRule`], [`Redirect`] and
+//! [`Context::serve_http`].
 
 use std::time::Duration;
 
 use crate::{
-    ir::{Action, Share},
+    ir::{Action, WeightedAction},
     resource::{
         Entry, Object, Resource,
         chancery::{TrafficPolicy, TrafficSettings},
@@ -16,10 +17,10 @@ use crate::{
     status::Refusal,
     transform::{
         Context,
-        backend::{Resolver, Usage},
+        backend::{Resolver, TrafficKind},
         feature::action,
-        policy::{Effect, traffic},
-        route::{Attachment, Draft, Matches, lower_rules},
+        policy::{PolicyEffect, traffic},
+        route::{Matches, RouteAttachment, RuleSpec, convert_rules},
     },
 };
 
@@ -30,13 +31,13 @@ use crate::{
 #[derive(Debug)]
 pub struct HttpRule<'a> {
     name: Option<String>,
-    wanted: HttpMatch,
+    request_match: HttpMatch,
     backends: &'a [BackendRef],
     response: Option<Action>,
     filters: Vec<api::Filter>,
     timeouts: api::Timeouts,
     settings: Option<&'a TrafficSettings>,
-    fault: Option<String>,
+    error: Option<String>,
 }
 
 impl<'a> HttpRule<'a> {
@@ -50,22 +51,22 @@ impl<'a> HttpRule<'a> {
         Self::new(PathMatchType::PathPrefix, path)
     }
 
-    /// Matches the paths that this RE2 expression matches whole.
+    /// Matches the paths that this RE2 expression matches in full.
     pub fn regex(pattern: &str) -> Self {
         Self::new(PathMatchType::RegularExpression, pattern)
     }
 
-    /// Gives it the name by which logs, `explain` and a policy's `sectionName` know it.
+    /// Names the rule, for logs, `chancery explain` and a policy's `sectionName`.
     #[must_use]
     pub fn named(mut self, name: &str) -> Self {
-        self.name = self.checked(Subdomain::parse(name)).map(|it| it.to_string());
+        self.name = self.record_error(Subdomain::parse(name)).map(|it| it.to_string());
         self
     }
 
     /// Matches only requests with this method, such as `GET`.
     #[must_use]
     pub fn method(mut self, method: &str) -> Self {
-        self.wanted.method = self.checked(Method::try_from(method.to_owned()));
+        self.request_match.method = self.record_error(Method::try_from(method.to_owned()));
         self
     }
 
@@ -75,7 +76,7 @@ impl<'a> HttpRule<'a> {
         self.with_header(MatchType::Exact, name, value)
     }
 
-    /// Matches only requests in which this RE2 expression matches the header whole.
+    /// Matches only requests in which this RE2 expression matches the header's whole value.
     #[must_use]
     pub fn header_regex(self, name: &str, pattern: &str) -> Self {
         self.with_header(MatchType::RegularExpression, name, pattern)
@@ -84,8 +85,8 @@ impl<'a> HttpRule<'a> {
     /// Matches only requests with this value in this query parameter.
     #[must_use]
     pub fn query(mut self, name: &str, value: &str) -> Self {
-        let added = self.checked(value_match(MatchType::Exact, name, value));
-        push(&mut self.wanted.query_params, added);
+        let added = self.record_error(value_match(MatchType::Exact, name, value));
+        push(&mut self.request_match.query_params, added);
         self
     }
 
@@ -95,63 +96,66 @@ impl<'a> HttpRule<'a> {
         Self { backends, response: None, ..self }
     }
 
-    /// Has Envoy answer by itself, with a status from 200 to 599 and at most 4,096 bytes.
+    /// Sends a direct response, with a status from 200 to 599 and a body of at most 4,096 bytes.
     #[must_use]
     pub fn respond(self, status: u16, body: &str) -> Self {
-        self.answering(action::respond(status, body))
+        self.with_response(action::respond(status, body))
     }
 
-    /// Has Envoy answer with a redirect.
+    /// Responds with a redirect.
     #[must_use]
     pub fn redirect(mut self, to: &Redirect) -> Self {
-        let has_prefix = to.prefix.is_none() || self.wanted.path.kind == PathMatchType::PathPrefix;
-        self.checked(require(has_prefix, || NEEDS_PREFIX));
-        self.answering(to.action())
+        let has_prefix =
+            to.prefix.is_none() || self.request_match.path.kind == PathMatchType::PathPrefix;
+        self.record_error(require(has_prefix, || NEEDS_PREFIX));
+        self.with_response(to.action())
     }
 
-    /// Gives the backend this hostname as the Host.
+    /// Rewrites the `Host` header to this hostname before forwarding.
     #[must_use]
     pub fn rewrite_host(mut self, hostname: &str) -> Self {
-        let hostname = self.checked(Subdomain::parse(hostname));
+        let hostname = self.record_error(Subdomain::parse(hostname));
         self.rewrite().hostname = hostname;
         self
     }
 
-    /// Gives the backend this path in place of the request's.
+    /// Replaces the whole request path with this path before forwarding.
     #[must_use]
     pub fn rewrite_path(mut self, path: &str) -> Self {
-        let path = self.checked(path.to_owned().try_into());
+        let path = self.record_error(path.to_owned().try_into());
         self.rewrite().path = path.map(PathModifier::Full);
         self
     }
 
-    /// Gives the backend this in place of the prefix that a rule made by [`Self::prefix`] has matched.
+    /// Replaces the matched prefix before forwarding. The rule must come from [`Self::prefix`].
     #[must_use]
     pub fn rewrite_prefix(mut self, prefix: &str) -> Self {
         let has_prefix =
-            require(self.wanted.path.kind == PathMatchType::PathPrefix, || NEEDS_PREFIX);
-        let prefix = self.checked(has_prefix.and_then(|()| prefix.to_owned().try_into()));
+            require(self.request_match.path.kind == PathMatchType::PathPrefix, || NEEDS_PREFIX);
+        let prefix = self.record_error(has_prefix.and_then(|()| prefix.to_owned().try_into()));
         self.rewrite().path = prefix.map(PathModifier::Prefix);
         self
     }
 
-    /// Answers 504 if the backend takes longer for its whole response. By default there is no limit.
+    /// Responds with 504 if the backend takes longer than `timeout` to send its whole response.
+    /// By default there is no timeout.
     #[must_use]
     pub fn timeout(mut self, timeout: Duration) -> Self {
         self.timeouts.request = Some(field::Duration(timeout));
         self
     }
 
-    /// Applies what a TrafficPolicy with these settings would, in place of any earlier ones. The
-    /// Secrets and backends that they name are in the object's namespace. If they cannot be
-    /// honoured, the rule answers 500. Rules with the very same `settings` share their rate limits.
+    /// Applies these settings as a TrafficPolicy would, replacing those of any earlier call. The
+    /// Secrets and backends that they reference are in the object's namespace. If the settings
+    /// cannot be applied, the rule responds with 500. Rules that are given a reference to the same
+    /// `settings` value share their rate limits.
     #[must_use]
     pub fn policy(self, settings: &'a TrafficSettings) -> Self {
         Self { settings: Some(settings), ..self }
     }
 
-    /// Applies the TrafficPolicy of this name in the object's namespace. Without it, the rule
-    /// answers 500.
+    /// Applies the TrafficPolicy of this name in the object's namespace. If that policy does not
+    /// exist, the rule responds with 500.
     #[must_use]
     pub fn policy_named(mut self, name: &str) -> Self {
         self.filters.push(api::Filter::ExtensionRef(LocalRef::to(TrafficPolicy::KIND, name)));
@@ -159,8 +163,8 @@ impl<'a> HttpRule<'a> {
     }
 
     fn new(kind: PathMatchType, path: &str) -> Self {
-        let fault = check_path(path).err().filter(|_| kind != PathMatchType::RegularExpression);
-        let wanted = match fault {
+        let error = check_path(path).err().filter(|_| kind != PathMatchType::RegularExpression);
+        let request_match = match error {
             Some(_) => HttpMatch::widened(&serde_json::json!({ "path": path })),
             None => HttpMatch {
                 path: api::PathMatch { kind, value: Text(path.into()) },
@@ -169,33 +173,33 @@ impl<'a> HttpRule<'a> {
         };
         Self {
             name: None,
-            wanted,
+            request_match,
             backends: &[],
             response: None,
             filters: Vec::new(),
             timeouts: api::Timeouts::default(),
             settings: None,
-            fault,
+            error,
         }
     }
 
-    /// Keeps the first fault.
-    fn checked<T>(&mut self, outcome: Result<T, String>) -> Option<T> {
-        self.fault = self.fault.take().or_else(|| outcome.as_ref().err().cloned());
+    /// Returns the value of `outcome`, or saves its error unless the rule already has one.
+    fn record_error<T>(&mut self, outcome: Result<T, String>) -> Option<T> {
+        self.error = self.error.take().or_else(|| outcome.as_ref().err().cloned());
         outcome.ok()
     }
 
     fn with_header(mut self, kind: MatchType, name: &str, value: &str) -> Self {
-        let added = self.checked(value_match(kind, name, value));
-        push(&mut self.wanted.headers, added);
+        let added = self.record_error(value_match(kind, name, value));
+        push(&mut self.request_match.headers, added);
         self
     }
 
-    fn answering(mut self, action: Result<Action, String>) -> Self {
-        Self { backends: &[], response: self.checked(action), ..self }
+    fn with_response(mut self, action: Result<Action, String>) -> Self {
+        Self { backends: &[], response: self.record_error(action), ..self }
     }
 
-    /// Its one rewrite, which is its first filter.
+    /// The rule's URLRewrite filter, which is inserted as the first filter if there is none yet.
     fn rewrite(&mut self) -> &mut api::Rewrite {
         if !matches!(self.filters.first(), Some(api::Filter::UrlRewrite(_))) {
             self.filters
@@ -207,22 +211,22 @@ impl<'a> HttpRule<'a> {
         rewrite
     }
 
-    fn draft(&self, inline: Option<Result<Effect, ()>>) -> Draft<'_> {
-        let mut matches = Matches::http(std::slice::from_ref(&self.wanted));
-        matches.fault = self.fault.clone().or(matches.fault);
-        Draft {
+    fn draft(&self, inline_policy: Option<Result<PolicyEffect, ()>>) -> RuleSpec<'_> {
+        let mut matches = Matches::http(std::slice::from_ref(&self.request_match));
+        matches.error = self.error.clone().or(matches.error);
+        RuleSpec {
             name: self.name.as_deref(),
             filters: &self.filters,
             backends: self.backends,
             timeouts: Some(&self.timeouts),
-            fallback: self.response.clone().map(Share::whole),
-            inline,
-            ..Draft::new(matches)
+            fallback: self.response.clone().map(WeightedAction::single),
+            inline_policy,
+            ..RuleSpec::new(matches)
         }
     }
 }
 
-const NEEDS_PREFIX: &str = "only a rule that matches a prefix can replace it";
+const NEEDS_PREFIX: &str = "replacing a path prefix requires a rule with a prefix match";
 
 fn value_match<const MAX: usize>(
     kind: MatchType,
@@ -238,7 +242,7 @@ fn push<T, const MAX: usize>(list: &mut List<T, 0, MAX>, item: Option<T>) {
     list.0 = std::mem::take(&mut list.0).into_iter().chain(item).collect();
 }
 
-/// Where [`HttpRule::redirect`] leads. What is not given stays as the request has it.
+/// The target of an [`HttpRule::redirect`]. Parts that are not set are taken from the request.
 #[derive(Clone, Debug)]
 pub struct Redirect {
     status: u16,
@@ -250,36 +254,37 @@ pub struct Redirect {
 }
 
 impl Redirect {
-    /// With the status 301, 302, 303, 307 or 308.
+    /// Creates a redirect with this status, which must be 301, 302, 303, 307 or 308.
     pub fn new(status: u16) -> Self {
         Self { status, scheme: None, hostname: None, port: None, path: None, prefix: None }
     }
 
-    /// To HTTPS, or else to HTTP, on that scheme's own port unless another is given.
+    /// Redirects to HTTPS if `is_https`, and otherwise to HTTP. Uses that scheme's default port
+    /// unless [`Self::port`] sets another.
     #[must_use]
     pub fn https(self, is_https: bool) -> Self {
         Self { scheme: Some(if is_https { Scheme::Https } else { Scheme::Http }), ..self }
     }
 
-    /// To this hostname.
+    /// Redirects to this hostname.
     #[must_use]
     pub fn host(self, hostname: &str) -> Self {
         Self { hostname: Some(hostname.into()), ..self }
     }
 
-    /// To this port.
+    /// Redirects to this port.
     #[must_use]
     pub fn port(self, port: u16) -> Self {
         Self { port: Some(port), ..self }
     }
 
-    /// To this path.
+    /// Redirects to this path.
     #[must_use]
     pub fn path(self, path: &str) -> Self {
         Self { path: Some(path.into()), prefix: None, ..self }
     }
 
-    /// To the request's path, with this in place of the prefix that the rule has matched.
+    /// Redirects to the request's path, with the prefix that the rule matched replaced by `prefix`.
     #[must_use]
     pub fn prefix(self, prefix: &str) -> Self {
         Self { prefix: Some(prefix.into()), path: None, ..self }
@@ -300,14 +305,15 @@ impl Redirect {
     }
 }
 
-/// Resolves settings that `author` has within itself, or notes why they cannot be honoured.
-pub(super) fn resolve(
+/// Resolves the [`TrafficSettings`] of a rule of the object `author`, or reports in its status why
+/// they cannot be applied. Rules with the same `position` share their rate limits.
+pub(super) fn resolve_inline_settings(
     resolver: &mut Resolver<'_, '_>,
     author: &Entry,
     position: usize,
     settings: &TrafficSettings,
-) -> Result<Effect, ()> {
-    let (mut effect, noted) = (Effect::default(), resolver.unresolved.len());
+) -> Result<PolicyEffect, ()> {
+    let (mut effect, noted) = (PolicyEffect::default(), resolver.unresolved.len());
     let outcome = traffic::resolve(
         resolver,
         author,
@@ -317,7 +323,7 @@ pub(super) fn resolve(
     );
     outcome.map(|()| effect).map_err(|cause| {
         if resolver.unresolved.len() == noted {
-            resolver.note(Refusal::new("InvalidPolicy", cause));
+            resolver.add_unresolved(Refusal::new("InvalidPolicy", cause));
         }
     })
 }
@@ -335,21 +341,25 @@ impl Context<'_> {
         let first_with = |settings| {
             rules.iter().position(|it| it.settings.is_some_and(|it| std::ptr::eq(it, settings)))
         };
-        let attachment = Attachment {
+        let attachment = RouteAttachment {
             route: object.entry,
             kind: HttpRoute::KIND,
             parents,
-            to_defaults: false,
+            use_default_gateways: false,
             hostnames,
-            lower: &|resolver, _| {
-                let drafts =
-                    rules.iter().map(|rule| {
-                        rule.draft(rule.settings.map(|it| {
-                            resolve(resolver, object.entry, first_with(it).unwrap_or(0), it)
-                        }))
-                    });
-                let drafts = Vec::from_iter(drafts);
-                lower_rules(resolver, drafts.into_iter(), Usage::Http)
+            convert_rules: &|resolver, _| {
+                let specs = rules.iter().map(|rule| {
+                    rule.draft(rule.settings.map(|it| {
+                        resolve_inline_settings(
+                            resolver,
+                            object.entry,
+                            first_with(it).unwrap_or(0),
+                            it,
+                        )
+                    }))
+                });
+                let specs = Vec::from_iter(specs);
+                convert_rules(resolver, specs.into_iter(), TrafficKind::Http)
             },
         };
         attachment.attach(self);

@@ -1,5 +1,8 @@
-//! The public interface of a library user's transformer. It is a dialect like ours: its rules are
-//! attached, guarded and reported on as a route's are.
+//! The public API for the transformers of custom kinds, as methods on [`Context`].
+//!
+//! This file has the methods that read other objects and set conditions. `http` has [`HttpRule`]
+//! and `tcp` has [`TcpRule`]. Their rules are attached, guarded and reported on in the same way as
+//! the rules of a Gateway API route.
 
 mod http;
 mod tcp;
@@ -9,26 +12,26 @@ pub use tcp::TcpRule;
 
 use super::{
     Context,
-    policy::{Drafts, RuleDraft},
-    route::{Attachment, Lowered},
+    policy::{BaseRules, RuleMetadata},
+    route::{ConvertedRules, RouteAttachment},
 };
 use crate::{
     ir::{Action, Match, PathMatch, Rule},
     resource::{
         Entry, Key, Name, Object, Resource,
-        best_effort::RouteOutline,
+        best_effort::BestEffortRoute,
         gateway_api::HttpRoute,
         kubernetes::{Namespace, Secret},
     },
-    status::{Condition, Truth},
+    status::{Condition, ConditionStatus},
 };
 
 impl<'a> Context<'a> {
-    /// The object of the kind `T` with this namespace and name, or a sentence on why there is none.
-    /// A kind without namespaces has an empty one.
+    /// Returns the object of the kind `T` with this namespace and name, or a message that says why
+    /// there is none. For a cluster-scoped kind, pass an empty namespace.
     ///
-    /// `T` must be registered. The transformer runs again when that object comes, changes or goes.
-    /// No ReferenceGrant is asked for, so take the namespace from your own object's key.
+    /// `T` must be registered. The transformer runs again when that object is created, changed or
+    /// deleted. ReferenceGrants are not checked, so take the namespace from your own object's key.
     pub fn read<T: Resource>(
         &mut self,
         namespace: &str,
@@ -39,13 +42,13 @@ impl<'a> Context<'a> {
 
     /// The valid objects of the kind `T` in a namespace, the oldest first.
     pub fn list<T: Resource>(&mut self, namespace: &str) -> Vec<Object<'a, T>> {
-        let mut all = self.filed(&Key::cluster_scoped(Namespace::KIND, &namespace.into()));
-        all.retain(|it| it.entry.sound);
+        let mut all = self.indexed(&Key::cluster_scoped(Namespace::KIND, &namespace.into()));
+        all.retain(|it| it.entry.has_valid_spec);
         all
     }
 
-    /// The text under `key` in a Secret of `object`'s namespace, without a final line end. It is
-    /// kept out of all that Chancery shows.
+    /// Returns the text under `key` in a Secret of `object`'s namespace, without trailing newlines.
+    /// Chancery redacts the value in all of its output.
     pub fn read_secret<T>(
         &mut self,
         object: Object<'_, T>,
@@ -53,18 +56,19 @@ impl<'a> Context<'a> {
         key: &str,
     ) -> Result<String, String> {
         let secret = self.read::<Secret>(object.namespace(), name)?;
-        let bytes = secret.spec().0.get(key).filter(|_| secret.entry.fault.is_none());
+        let bytes = secret.spec().0.get(key).filter(|_| secret.entry.error.is_none());
         let text = bytes.and_then(|it| str::from_utf8(it).ok());
-        let text = text.ok_or_else(|| format!("{} has no text named {key}", secret.key()))?;
+        let text =
+            text.ok_or_else(|| format!("{} has no key {key} with a UTF-8 value", secret.key()))?;
         let text = text.trim_end_matches(['\r', '\n']);
-        self.conceal(&Name::from(text));
+        self.mark_confidential(&Name::from(text));
         Ok(text.into())
     }
 
-    /// Gives the object a condition of the type `kind`, in place of an earlier one of that type.
-    /// One that is false counts as an error in `chancery check` and `chancery status`.
+    /// Sets the object's condition of the type `kind`, replacing any earlier one of that type.
+    /// A false condition counts as an error in `chancery check` and `chancery status`.
     ///
-    /// Use a type of your own: the conditions of routes are stated for each parent.
+    /// Use a type of your own: the standard route conditions are reported for each parent.
     pub fn set_condition(
         &mut self,
         kind: &'static str,
@@ -72,29 +76,33 @@ impl<'a> Context<'a> {
         reason: &'static str,
         message: &str,
     ) {
-        let (conditions, status) =
-            (&mut self.report.status.conditions, if is_true { Truth::True } else { Truth::False });
+        let (conditions, status) = (
+            &mut self.report.status.conditions,
+            if is_true { ConditionStatus::True } else { ConditionStatus::False },
+        );
         conditions.retain(|it| it.kind != kind);
         conditions.push(Condition::new(kind, status, reason, message.to_owned()));
     }
 }
 
-/// No transformer can be shown an invalid object, so nobody knows which requests it was for. All
-/// of its hostnames are closed if a policy guards it, or if its kind `may_guard`.
+/// Makes an invalid object of a custom kind fail closed. Transformers never see invalid objects, so
+/// the requests that it was meant to match are unknown. All of its hostnames are therefore closed,
+/// if a policy guards the object or its kind sets `MAY_GUARD`.
 pub(super) fn close_invalid(cx: &mut Context<'_>, entry: &Entry, may_guard: bool) {
-    let outline = entry.spec.as_ref().and_then(|it| it.downcast_ref::<RouteOutline>());
+    let outline = entry.spec.as_ref().and_then(|it| it.downcast_ref::<BestEffortRoute>());
     let Some(outline) = outline.filter(|it| !it.parents.is_empty()) else { return };
-    let attachment = Attachment {
+    let attachment = RouteAttachment {
         route: entry,
         kind: HttpRoute::KIND,
         parents: &outline.parents,
-        to_defaults: false,
+        use_default_gateways: false,
         hostnames: &outline.hostnames,
-        lower: &|_, _| {
+        convert_rules: &|_, _| {
             let all = Match { is_widened: true, ..Match::path(PathMatch::prefix("/")) };
-            let rule = Rule::answering("closed".into(), vec![all], Action::CLOSED);
-            let drafts = Drafts::http([(rule, RuleDraft { may_guard, ..RuleDraft::default() })]);
-            Lowered { drafts, dropped: Vec::new(), is_refused: true }
+            let rule = Rule::with_action("closed".into(), vec![all], Action::CLOSED);
+            let base_rules =
+                BaseRules::http([(rule, RuleMetadata { may_guard, ..RuleMetadata::default() })]);
+            ConvertedRules { base_rules, dropped: Vec::new(), is_rejected: true }
         },
     };
     attachment.attach(cx);

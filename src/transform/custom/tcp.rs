@@ -1,7 +1,7 @@
-//! How a library user's kind serves TCP.
+//! The public API with which a custom kind serves TCP: [`TcpRule`] and [`Context::serve_tcp`].
 
 use crate::{
-    ir::{Guards, Stream},
+    ir::{GuardScope, Stream},
     resource::{
         Object, Resource,
         chancery::TrafficSettings,
@@ -10,9 +10,9 @@ use crate::{
     status::Refusal,
     transform::{
         Context,
-        backend::{Resolver, Usage},
-        policy::{Drafts, Effect},
-        route::{Attachment, Lowered, stream_backends},
+        backend::{Resolver, TrafficKind},
+        policy::{BaseRules, PolicyEffect},
+        route::{ConvertedRules, RouteAttachment, stream_backends},
     },
 };
 
@@ -24,13 +24,13 @@ pub struct TcpRule<'a> {
 }
 
 impl<'a> TcpRule<'a> {
-    /// Sends them to these backends, as a TCPRoute would.
+    /// Forwards connections to these backends, as a TCPRoute would.
     pub fn forward(backends: &'a [BackendRef]) -> Self {
         Self { backends, settings: None }
     }
 
-    /// Applies the `clientAddresses` of these settings. If they have anything else, which only
-    /// requests could be given, all connections are closed.
+    /// Applies the `clientAddresses` of these settings. If they include a setting that applies only
+    /// to HTTP requests, all connections are closed.
     #[must_use]
     pub fn policy(self, settings: &'a TrafficSettings) -> Self {
         Self { settings: Some(settings), ..self }
@@ -46,36 +46,41 @@ impl Context<'_> {
         parents: &[ParentRef],
         rule: &TcpRule<'_>,
     ) {
-        let lower = |resolver: &mut Resolver<'_, '_>| {
-            let backends = stream_backends(resolver, rule.backends.iter(), Usage::Tcp);
-            let effect =
-                rule.settings.map(|it| super::http::resolve(resolver, object.entry, 0, it));
-            let stream = match effect.unwrap_or(Ok(Effect::default())) {
-                Ok(Effect { features, credential, action: None, .. })
+        let convert = |resolver: &mut Resolver<'_, '_>| {
+            let backends = stream_backends(resolver, rule.backends.iter(), TrafficKind::Tcp);
+            let effect = rule
+                .settings
+                .map(|it| super::http::resolve_inline_settings(resolver, object.entry, 0, it));
+            let stream = match effect.unwrap_or(Ok(PolicyEffect::default())) {
+                Ok(PolicyEffect { features, credential, action: None, .. })
                     if credential.is_empty()
-                        && features.iter().all(|it| it.guards() == Guards::Connections) =>
+                        && features
+                            .iter()
+                            .all(|it| it.guard_scope() == GuardScope::Connections) =>
                 {
                     Stream { backends, features }
                 }
-                _ => {
-                    resolver.note(Refusal::new(
+                // The cause is already in the object's status.
+                Err(()) => Stream::default(),
+                Ok(_) => {
+                    resolver.add_unresolved(Refusal::new(
                         "InvalidPolicy",
-                        "only clientAddresses can apply to connections",
+                        "only clientAddresses can apply to TCP connections",
                     ));
                     Stream::default()
                 }
             };
-            let drafts =
-                Drafts::Stream { stream, names: vec![None], may_guard: rule.settings.is_some() };
-            Lowered { drafts, dropped: Vec::new(), is_refused: false }
+            let base_rules =
+                BaseRules::Stream { stream, names: vec![None], may_guard: rule.settings.is_some() };
+            ConvertedRules { base_rules, dropped: Vec::new(), is_rejected: false }
         };
-        let attachment = Attachment {
+        let attachment = RouteAttachment {
             route: object.entry,
             kind: TcpRoute::KIND,
             parents,
-            to_defaults: false,
+            use_default_gateways: false,
             hostnames: &[],
-            lower: &|resolver, _| lower(resolver),
+            convert_rules: &|resolver, _| convert(resolver),
         };
         attachment.attach(self);
     }

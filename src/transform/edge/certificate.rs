@@ -1,13 +1,16 @@
 //! The certificates that the platform provides: its wildcard, and one for each custom hostname.
 //!
-//! They are in the platform's namespace, where no tenant can read a key or forge a challenge.
+//! [`sync_certificates`] requests the latter from cert-manager, and [`AcmeChallengeTransformer`]
+//! answers the HTTP-01 challenges. All of these objects are in the platform's namespace, where no
+//! tenant can read a private key or forge a challenge.
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use super::{FindPlatforms, Platform};
+use super::{EdgePlatform, FindEdgePlatforms};
 use crate::{
     ir::{
-        self, CertificateOrder, Host, Item, Match, PathMatch, Port, Rule, Rules, Slot, Transport,
+        self, DesiredCertificate, Host, Item, ListenerSlot, Match, PathMatch, Port, Rule, Rules,
+        Transport,
     },
     names,
     resource::{
@@ -21,35 +24,42 @@ use crate::{
     transform::{Context, Transformer, credentials, feature::action, gateway::Fleet},
 };
 
-pub(super) fn wildcard_name(platform: &Platform) -> Host {
+pub(super) fn wildcard_hostname(platform: &EdgePlatform) -> Host {
     Host::new(&format!("*.{}", platform.edge.domain).into())
 }
 
-pub(super) fn wildcard(cx: &mut Context<'_>, platform: &Platform) -> Result<Name, Refusal> {
+/// The secret name of the platform's certificate, which must be for `*.DOMAIN`.
+pub(super) fn wildcard_certificate(
+    cx: &mut Context<'_>,
+    platform: &EdgePlatform,
+) -> Result<Name, Refusal> {
     let found =
         credentials::certificate(cx, &platform.source, &platform.edge.certificate_ref, "Invalid");
-    let (found, wanted) =
-        (found.map_err(|it| it.at("the platform's certificate"))?, wildcard_name(platform));
+    let (found, wanted) = (
+        found.map_err(|it| it.with_prefix("the platform's certificate"))?,
+        wildcard_hostname(platform),
+    );
     match found.hosts.contains(&wanted) {
         true => Ok(found.name),
-        false => {
-            Err(Refusal::new("Invalid", format!("the platform's certificate is not for {wanted}")))
-        }
+        false => Err(Refusal::new(
+            "Invalid",
+            format!("the platform's certificate does not cover {wanted}"),
+        )),
     }
 }
 
-fn name_for(hostname: &str) -> Name {
+fn certificate_name(hostname: &str) -> Name {
     names::certificate(hostname).into()
 }
 
-/// The secret for a custom hostname, or what it waits for.
-pub(super) fn issued(
+/// The secret name of a custom hostname's certificate, or why the certificate is not ready.
+pub(super) fn issued_certificate(
     cx: &mut Context<'_>,
-    platform: &Platform,
+    platform: &EdgePlatform,
     hostname: &Name,
 ) -> Result<Name, Refusal> {
-    let key = Key::new(Secret::KIND, &platform.source.namespace, &name_for(hostname));
-    let why = match usable(cx, &key, hostname) {
+    let key = Key::new(Secret::KIND, &platform.source.namespace, &certificate_name(hostname));
+    let why = match validate_certificate(cx, &key, hostname) {
         Ok(name) => return Ok(name),
         Err(why) => why,
     };
@@ -58,20 +68,25 @@ pub(super) fn issued(
     let order =
         cx.get::<Certificate>(&key.with_kind(Certificate::KIND)).map(|it| it.spec().failure());
     let (reason, how) = match order {
-        Ok(Some(words)) => (CERTIFICATE_FAILED, format!("cert-manager says: {words}")),
-        Ok(None) => (CERTIFICATE_PENDING, "cert-manager has been asked for it".into()),
+        Ok(Some(detail)) => (CERTIFICATE_FAILED, format!("cert-manager says: {detail}")),
+        Ok(None) => (CERTIFICATE_PENDING, "it has been requested from cert-manager".into()),
         Err(_) if is_ordered => {
-            (CERTIFICATE_PENDING, "it has no Certificate yet, which needs cert-manager".into())
+            (CERTIFICATE_PENDING, "no Certificate object exists for it yet; check that cert-manager is installed".into())
         }
         Err(_) => (
             CERTIFICATE_PENDING,
-            "nothing issues it here, so the operator has to provide it".into(),
+            "automatic issuance needs Kubernetes and edge.issuerRef, so the platform's operator must provide the Secret".into(),
         ),
     };
     Err(Refusal::new(reason, format!("HTTPS for {hostname} waits for a certificate: {why}; {how}")))
 }
 
-fn usable(cx: &mut Context<'_>, secret: &Key, hostname: &Name) -> Result<Name, String> {
+/// Checks that `secret` holds a certificate for `hostname` that is within its validity period.
+fn validate_certificate(
+    cx: &mut Context<'_>,
+    secret: &Key,
+    hostname: &Name,
+) -> Result<Name, String> {
     let found = credentials::key_pair(cx, secret)?;
     let is_for = |it: &Host| {
         it.covers(&Host::new(hostname))
@@ -86,33 +101,36 @@ fn usable(cx: &mut Context<'_>, secret: &Key, hostname: &Name) -> Result<Name, S
     }
 }
 
-/// Orders the Certificates that are missing or differ, and the deletion of those that nobody needs.
-pub(in crate::transform) fn order(cx: &mut Context<'_>, platform: &Platform) {
+/// Requests the creation or update of the cert-manager Certificates that are missing or out of
+/// date, and the deletion of those that no listener needs.
+pub(in crate::transform) fn sync_certificates(cx: &mut Context<'_>, platform: &EdgePlatform) {
     let (namespace, fleet) = (&platform.source.namespace, Fleet::of_class(cx, &platform.class));
     let label: Name =
         names::certificate_label(&cx.settings().controller, &platform.class.name).into();
-    let existing = cx.filed::<Certificate>(&Key::cluster_scoped(Namespace::KIND, namespace));
+    let existing = cx.indexed::<Certificate>(&Key::cluster_scoped(Namespace::KIND, namespace));
     let mut existing: BTreeMap<_, _> =
         existing.into_iter().map(|it| (it.key().name.clone(), it)).collect();
     let is_own =
         |it: Object<'_, Certificate>| it.entry.labels.get(Certificate::CLASS_LABEL) == Some(&label);
-    let order = |name, wanted| CertificateOrder {
+    let order = |name, host_and_issuer| DesiredCertificate {
         namespace: namespace.clone(),
         name,
-        label: label.clone(),
-        wanted,
+        class_label: label.clone(),
+        host_and_issuer,
     };
 
-    let issued = fleet.listeners().filter(|it| it.held().is_some_and(|claim| claim.is_issued));
+    let issued = fleet
+        .listeners()
+        .filter(|it| it.active_claim().is_some_and(|claim| claim.uses_platform_certificate));
     for (listener, issuer) in issued.filter_map(|it| Some((it, platform.edge.issuer_ref.clone()?)))
     {
         let hostname = listener.host.as_str();
-        let order = order(name_for(hostname), Some((hostname.into(), issuer)));
-        // One that another class has made for the same hostname serves both.
-        let stands = |it: Object<'_, Certificate>| {
+        let order = order(certificate_name(hostname), Some((hostname.into(), issuer)));
+        // A Certificate that another class has created for the same hostname serves both classes.
+        let needs_no_update = |it: Object<'_, Certificate>| {
             !is_own(it) || order.spec().as_ref() == Some(&it.spec().spec)
         };
-        if !existing.remove(&order.name).is_some_and(stands) {
+        if !existing.remove(&order.name).is_some_and(needs_no_update) {
             cx.emit(Item::Certificate(Arc::new(order)));
         }
     }
@@ -122,9 +140,9 @@ pub(in crate::transform) fn order(cx: &mut Context<'_>, platform: &Platform) {
 }
 
 /// Answers an ACME server's HTTP-01 challenge, on the HTTP listener of its hostname.
-pub(in crate::transform) struct Challenges;
+pub(in crate::transform) struct AcmeChallengeTransformer;
 
-impl Transformer for Challenges {
+impl Transformer for AcmeChallengeTransformer {
     type Resource = Challenge;
 
     fn transform(&self, challenge: Object<'_, Challenge>, cx: &mut Context<'_>) {
@@ -134,12 +152,12 @@ impl Transformer for Challenges {
             .and(Subdomain::parse(&spec.dns_name))
             .and(action::respond(200, &spec.key));
         let Some(action) = checked.ok().filter(|_| spec.kind == "HTTP-01") else { return };
-        let rule = Rule::answering(
+        let rule = Rule::with_action(
             "challenge".into(),
             vec![Match::path(PathMatch::Exact(path.into()))],
             action,
         );
-        let platforms = cx.ask(FindPlatforms);
+        let platforms = cx.query(FindEdgePlatforms);
         for platform in
             platforms.all.iter().filter(|it| it.source.namespace == *challenge.namespace())
         {
@@ -149,9 +167,9 @@ impl Transformer for Challenges {
             );
             cx.emit(Item::Route(Arc::new(ir::Route {
                 source: challenge.key().clone(),
-                seniority: challenge.seniority(),
+                creation_order: challenge.creation_order(),
                 hosts: vec![host.clone()],
-                slot: Slot { fleet: platform.class.name.clone(), port, host },
+                slot: ListenerSlot { fleet: platform.class.name.clone(), port, host },
                 rules: Rules::Http([rule.clone()].into()),
             })));
         }

@@ -1,49 +1,52 @@
-//! Which tenant has which custom hostname.
+//! Decides which tenant holds each custom hostname.
+//!
+//! A listener with a verified custom hostname has a [`HostnameClaim`]. [`resolve_conflicts`]
+//! rejects the listeners whose claims lose, and [`record_claims`] saves the claims that won.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, hash_map::Entry::*};
 
-use super::{domain, keep, recorded};
+use super::{domain, load_record, save_record};
 use crate::{
     ir::Host,
     resource::{
         Entry, Name,
-        edge::{HOSTNAMES_CLAIMED, Record},
+        edge::{EdgeHistory, HOSTNAMES_CLAIMED},
     },
-    status::{Condition, Refusal, Truth},
-    transform::{Context, gateway::Candidate},
+    status::{Condition, ConditionStatus, Refusal},
+    transform::{Context, gateway::ListenerCandidate},
 };
 
-pub(in crate::transform) const IN_USE: &str = "HostnameInUse";
+pub(in crate::transform) const HOSTNAME_IN_USE: &str = "HostnameInUse";
 
-/// Each hostname with the namespaces that want it, the one with the best claim first.
-pub(in crate::transform) type Contested = BTreeMap<Host, Vec<Name>>;
+/// The hostnames that several namespaces claim, each with those namespaces in order of precedence.
+pub(in crate::transform) type ContestedHostnames = BTreeMap<Host, Vec<Name>>;
 
-/// A listener's wish for a custom hostname that is verified.
+/// A listener's claim to a custom hostname that has passed domain verification.
 #[derive(Clone, Copy, PartialEq)]
-pub(in crate::transform) struct Claim {
-    /// Whether its owner is on record as holding the hostname.
+pub(in crate::transform) struct HostnameClaim {
+    /// Whether the listener's Gateway or HTTPProxy is recorded as holding the hostname.
     pub is_recorded: bool,
-    /// Whether its certificate is the platform's business.
-    pub is_issued: bool,
+    /// Whether the platform provides the listener's certificate, rather than the tenant.
+    pub uses_platform_certificate: bool,
 }
 
-impl Candidate {
-    /// Its claim, while it is served or only waits for a certificate.
-    pub fn held(&self) -> Option<Claim> {
+impl ListenerCandidate {
+    /// The listener's claim, if the listener is served or is only waiting for a certificate.
+    pub fn active_claim(&self) -> Option<HostnameClaim> {
         self.claim.filter(|_| self.refusal().is_none())
     }
 }
 
-/// Gives each hostname to one namespace, on all ports, and on each port to one of its listeners.
-/// `listeners` come from the most senior.
-pub(in crate::transform) fn settle(
+/// Assigns each hostname to one namespace on all ports, and on each port to one listener of that
+/// namespace. The other listeners get `HostnameInUse`. `listeners` must be ordered oldest first.
+pub(in crate::transform) fn resolve_conflicts(
     cx: &mut Context<'_>,
-    listeners: &mut [&mut Candidate],
-) -> Contested {
+    listeners: &mut [&mut ListenerCandidate],
+) -> ContestedHostnames {
     let mut claimants: Vec<_> =
-        listeners.iter_mut().filter_map(|it| Some((it.held()?, it))).collect();
+        listeners.iter_mut().filter_map(|it| Some((it.active_claim()?, it))).collect();
     claimants.sort_by_key(|(claim, _)| !claim.is_recorded);
-    let mut contested = Contested::new();
+    let mut contested = ContestedHostnames::new();
     for (_, listener) in &claimants {
         let tenants = contested.entry(listener.host.clone()).or_default();
         let namespace = &listener.owner.namespace;
@@ -52,16 +55,16 @@ pub(in crate::transform) fn settle(
     contested.retain(|_, tenants| tenants.len() > 1);
     let winners = contested
         .iter()
-        .map(|(host, tenants)| (host.clone(), domain::rightful(cx, host, tenants).clone()));
+        .map(|(host, tenants)| (host.clone(), domain::choose_owner(cx, host, tenants).clone()));
     let (mut tenants, mut holders) = (HashMap::<_, _>::from_iter(winners), HashMap::new());
     for (_, listener) in claimants {
         let (host, namespace) = (listener.host.clone(), &listener.owner.namespace);
-        // Who the other tenant is, is none of this one's business.
+        // The message must not reveal who the other tenant is.
         let message =
             if tenants.entry(host.clone()).or_insert_with(|| namespace.clone()) != namespace {
                 format!("another tenant holds {host}")
             } else {
-                match holders.entry((host.clone(), listener.number)) {
+                match holders.entry((host.clone(), listener.port_number)) {
                     Occupied(holder) => format!("{} holds {host}", holder.get()),
                     Vacant(free) => {
                         free.insert(listener.owner.clone());
@@ -69,27 +72,36 @@ pub(in crate::transform) fn settle(
                     }
                 }
             };
-        listener.outcome = Err(Refusal::new(IN_USE, message));
+        listener.outcome = Err(Refusal::new(HOSTNAME_IN_USE, message));
         listener.unresolved.clear();
     }
     contested
 }
 
 /// The hostnames that `listeners` hold.
-pub(in crate::transform) fn held(listeners: &[Candidate]) -> BTreeSet<Name> {
-    listeners.iter().filter(|it| it.held().is_some()).map(|it| it.host.as_str().into()).collect()
+pub(in crate::transform) fn claimed_hostnames(listeners: &[ListenerCandidate]) -> BTreeSet<Name> {
+    listeners
+        .iter()
+        .filter(|it| it.active_claim().is_some())
+        .map(|it| it.host.as_str().into())
+        .collect()
 }
 
-/// Puts a Gateway's claims on record.
-pub(in crate::transform) fn state(cx: &mut Context<'_>, gateway: &Entry, claims: BTreeSet<Name>) {
+/// Records a Gateway's claims in its `HostnamesClaimed` condition and in the store.
+pub(in crate::transform) fn record_claims(
+    cx: &mut Context<'_>,
+    gateway: &Entry,
+    claims: BTreeSet<Name>,
+) {
     let message = Vec::from_iter(claims.iter().map(|it| &**it)).join(", ");
-    let condition = Condition::new(HOSTNAMES_CLAIMED, Truth::True, "Claimed", message);
+    let condition = Condition::new(HOSTNAMES_CLAIMED, ConditionStatus::True, "Claimed", message);
     cx.report.status.conditions.extend((!claims.is_empty()).then_some(condition));
-    keep(cx, gateway, Record { claims, ..Record::default() });
+    save_record(cx, gateway, EdgeHistory { claims, ..EdgeHistory::default() });
 }
 
-/// A mistake in the platform's settings must not cost a Gateway its claims.
-pub(in crate::transform) fn restate(cx: &mut Context<'_>, gateway: &Entry) {
-    let claims = recorded(cx, gateway).claims;
-    state(cx, gateway, claims);
+/// Records a Gateway's earlier claims again, so that an error in the platform's settings does not
+/// make the Gateway lose its hostnames.
+pub(in crate::transform) fn preserve_claims(cx: &mut Context<'_>, gateway: &Entry) {
+    let claims = load_record(cx, gateway).claims;
+    record_claims(cx, gateway, claims);
 }

@@ -1,41 +1,49 @@
-//! The hostname that a tenant's Gateway or HTTPProxy is given.
+//! Chooses the generated hostname, `NAME-HASH.DOMAIN`, of a tenant's Gateway or HTTPProxy. See
+//! [`generated_hostname`].
 
-use super::Platform;
+use super::EdgePlatform;
 use crate::{
     resource::{
-        Entry, Name, Resource, Seniority,
-        edge::{HttpProxy, label_key, own_label},
+        CreationOrder, Entry, Name, Resource,
+        edge::{HttpProxy, generated_hostname_label, hostname_label_key},
         field::DnsLabel,
         gateway_api::Gateway,
     },
     transform::Context,
 };
 
-/// The one that stands in its status, unless that is another's; or else one that is only its own.
-pub(super) fn generated(cx: &mut Context<'_>, entry: &Entry, platform: &Platform) -> Name {
+/// Returns the hostname that is already in the object's status, unless it belongs to another
+/// object. Otherwise derives a hostname that is unique to this object.
+pub(super) fn generated_hostname(
+    cx: &mut Context<'_>,
+    entry: &Entry,
+    platform: &EdgePlatform,
+) -> Name {
     let domain = &platform.edge.domain;
-    let kept = kept_label(entry, domain).filter(|label| !is_taken(cx, entry, label, domain));
-    format!("{}.{domain}", kept.unwrap_or_else(|| own_label(entry))).into()
+    let kept = label_from_status(entry, domain).filter(|label| !is_taken(cx, entry, label, domain));
+    format!("{}.{domain}", kept.unwrap_or_else(|| generated_hostname_label(entry))).into()
 }
 
-fn kept_label(entry: &Entry, domain: &str) -> Option<Name> {
-    let mut addresses = entry.record.as_ref()?.addresses.iter();
+/// The first DNS label of the object's hostname under `domain`, if its status has such a hostname.
+fn label_from_status(entry: &Entry, domain: &str) -> Option<Name> {
+    let mut addresses = entry.edge_history.as_ref()?.addresses.iter();
     addresses
         .find_map(|it| Some(DnsLabel::parse(it.strip_suffix(domain)?.strip_suffix('.')?).ok()?.0))
 }
 
-/// Whether `label` is another object's own, or stands in the status of an older one too.
+/// Whether `label` is the label derived for another object, or is also in the status of an older
+/// object.
 fn is_taken(cx: &mut Context<'_>, entry: &Entry, label: &Name, domain: &str) -> bool {
-    if own_label(entry) == *label {
+    if generated_hostname_label(entry) == *label {
         return false;
     }
-    let seniority = |it: &Entry| Seniority::new(&it.key, it.created);
-    let rivals =
-        [Gateway::KIND, HttpProxy::KIND].map(|kind| cx.filed_keys(kind, &label_key(label)));
-    let mut rivals = rivals.into_iter().flatten().filter_map(|key| cx.entry(key));
-    rivals.any(|rival| {
-        own_label(rival) == *label
-            || (kept_label(rival, domain).as_ref() == Some(label)
-                && seniority(rival) < seniority(entry))
+    let creation_order = |it: &Entry| CreationOrder::new(&it.key, it.created);
+    let others = [Gateway::KIND, HttpProxy::KIND]
+        .map(|kind| cx.indexed_keys(kind, &hostname_label_key(label)));
+    let mut others = others.into_iter().flatten().filter_map(|key| cx.entry(key));
+    others.any(|other| {
+        generated_hostname_label(other) == *label
+            || (label_from_status(other, domain).as_ref() == Some(label)
+                && creation_order(other) < creation_order(entry))
     })
 }

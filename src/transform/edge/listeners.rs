@@ -1,71 +1,79 @@
-//! A tenant's listeners: the two that it is given, and those of its own that it may have.
+//! Builds a tenant's listeners: `default-http` and `default-https` for its generated hostname, and
+//! the listeners for its custom hostnames, which must meet the platform's requirements.
+//!
+//! [`Tenancy::listeners`] is the entry point. [`http_proxy_as_gateway`] calls it for an HTTPProxy.
 
 use std::sync::Arc;
 
-use super::{Platform, Tenancy, certificate, claims::Claim, domain, hostname, recorded};
+use super::{
+    EdgePlatform, Tenancy, certificate, claims::HostnameClaim, domain, hostname, load_record,
+};
 use crate::{
     ir::Host,
     resource::{
         Entry, Name, Object,
-        edge::{HttpProxy, Record, is_qualified},
+        edge::{EdgeHistory, HttpProxy, is_fully_qualified},
         field::{Hostname, Port, Protocol, Subdomain},
         gateway_api::{Listener, Namespaces},
     },
     status::Refusal,
     transform::{
         Context,
-        gateway::{Candidate, Draft, Family, Inherited, Member, examine, listener_settings},
+        gateway::{
+            GatewayGroup, GroupMember, InheritedSettings, ListenerCandidate, ListenerInput,
+            listener_settings, validate_listener,
+        },
     },
 };
 
 /// The names and protocols of the listeners that every tenant has.
-const DEFAULTS: [(&str, &str); 2] = [("default-http", "HTTP"), ("default-https", "HTTPS")];
-/// With the value `auto`, each asks for a certificate from the platform.
+const DEFAULT_LISTENERS: [(&str, &str); 2] = [("default-http", "HTTP"), ("default-https", "HTTPS")];
+/// The `tls.options` keys that, with the value `auto`, ask the platform for a certificate.
 const ISSUER_OPTIONS: [&str; 2] =
     ["chancery.dev/certificate-issuer", "gateway.networking.datumapis.com/certificate-issuer"];
 pub(in crate::transform) const UNVERIFIED: &str = "UnverifiedHostnamesPresent";
 
 impl Tenancy {
-    pub fn new(cx: &mut Context<'_>, entry: &Entry, platform: Arc<Platform>) -> Self {
-        Self { hostname: hostname::generated(cx, entry, &platform), platform }
+    pub fn new(cx: &mut Context<'_>, entry: &Entry, platform: Arc<EdgePlatform>) -> Self {
+        Self { hostname: hostname::generated_hostname(cx, entry, &platform), platform }
     }
 
-    /// The default listeners, and then the rest of `own`.
+    /// The two default listeners, followed by the other listeners in `declared`.
     pub fn listeners(
         &self,
         cx: &mut Context<'_>,
         entry: &Entry,
-        own: &[Listener],
-        inherited: Inherited<'_>,
-    ) -> Vec<Candidate> {
-        let record = recorded(cx, entry);
-        let mut all = Vec::from(DEFAULTS.map(|(name, protocol)| {
-            let written = own.iter().find(|it| *it.name == *name);
-            self.default(
+        declared: &[Listener],
+        inherited: InheritedSettings<'_>,
+    ) -> Vec<ListenerCandidate> {
+        let record = load_record(cx, entry);
+        let mut all = Vec::from(DEFAULT_LISTENERS.map(|(name, protocol)| {
+            let written = declared.iter().find(|it| *it.name == *name);
+            self.default_listener(
                 cx,
                 entry,
-                &self.listener(name, protocol, &self.hostname),
+                &self.listener_spec(name, protocol, &self.hostname),
                 written,
                 inherited,
             )
         }));
-        let custom = own.iter().filter(|it| !is_default(it));
-        all.extend(custom.map(|it| self.custom(cx, entry, it, &record, inherited)));
+        let custom = declared.iter().filter(|it| !is_default(it));
+        all.extend(custom.map(|it| self.custom_listener(cx, entry, it, &record, inherited)));
         all
     }
 
-    /// What `own` says of the default listeners that has no effect.
-    pub fn overruled(&self, own: &[Listener]) -> impl Iterator<Item = String> {
+    /// A note for each default listener that is `declared` with settings that the platform ignores.
+    pub fn ignored_setting_notes(&self, declared: &[Listener]) -> impl Iterator<Item = String> {
         let differs = |it: &&Listener| {
             it.hostname.as_ref().is_some_and(|name| name.0 != self.hostname)
-                || !DEFAULTS.contains(&(&it.name, &it.protocol))
+                || !DEFAULT_LISTENERS.contains(&(&it.name, &it.protocol))
                 || Some(it.port) != self.port(&it.protocol)
                 || it.allowed_routes.namespaces() != Namespaces::Same
                 || it.tls.iter().any(|tls| !tls.certificate_refs.is_empty())
         };
-        own.iter().filter(|it| is_default(it)).filter(differs).map(|it| {
+        declared.iter().filter(|it| is_default(it)).filter(differs).map(|it| {
             let (name, hostname) = (&it.name, &self.hostname);
-            format!("The platform sets all of the listener {name} but its filters. Its hostname is {hostname}")
+            format!("The platform manages the listener {name}, so only its filters are used. Its hostname is {hostname}")
         })
     }
 
@@ -78,7 +86,7 @@ impl Tenancy {
         }
     }
 
-    fn listener(&self, name: &str, protocol: &str, hostname: &Name) -> Listener {
+    fn listener_spec(&self, name: &str, protocol: &str, hostname: &Name) -> Listener {
         Listener {
             name: Subdomain(name.into()),
             hostname: Some(Hostname(hostname.clone())),
@@ -90,59 +98,73 @@ impl Tenancy {
         }
     }
 
-    fn default(
+    /// Builds a default listener. If the tenant has `written` one too, only its filters are used.
+    fn default_listener(
         &self,
         cx: &mut Context<'_>,
         entry: &Entry,
         listener: &Listener,
         written: Option<&Listener>,
-        inherited: Inherited<'_>,
-    ) -> Candidate {
-        let certificate =
-            (*listener.protocol == *"HTTPS").then(|| certificate::wildcard(cx, &self.platform));
+        inherited: InheritedSettings<'_>,
+    ) -> ListenerCandidate {
+        let certificate = (*listener.protocol == *"HTTPS")
+            .then(|| certificate::wildcard_certificate(cx, &self.platform));
         let filters = written.map_or(&[][..], |it| &it.filters.requests);
-        let mut candidate =
-            examine(cx, &entry.key, Draft { listener, filters, certificate }, inherited);
-        // A filter chain for each tenant would have Envoy rebuild them all for each new one.
+        let mut candidate = validate_listener(
+            cx,
+            &entry.key,
+            ListenerInput { listener, filters, certificate },
+            inherited,
+        );
+        // Share one filter chain for the wildcard. With a filter chain per tenant, Envoy would
+        // rebuild them all whenever a tenant is added.
         let tls = candidate.outcome.as_mut().ok().and_then(|it| it.tls.as_mut());
-        if let Some(tls) = tls.filter(|it| it.clients.is_none()) {
-            tls.shared = Some(certificate::wildcard_name(&self.platform));
+        if let Some(tls) = tls.filter(|it| it.client_validation.is_none()) {
+            tls.shared_wildcard = Some(certificate::wildcard_hostname(&self.platform));
         }
         candidate
     }
 
-    fn custom(
+    /// Builds a listener for a custom hostname, with its claim to that hostname.
+    fn custom_listener(
         &self,
         cx: &mut Context<'_>,
         entry: &Entry,
         listener: &Listener,
-        record: &Record,
-        inherited: Inherited<'_>,
-    ) -> Candidate {
-        let mut draft = Draft::from(listener);
-        let hostname = match self.admit(cx, entry, listener) {
+        record: &EdgeHistory,
+        inherited: InheritedSettings<'_>,
+    ) -> ListenerCandidate {
+        let mut input = ListenerInput::from(listener);
+        let hostname = match self.validate_custom_listener(cx, entry, listener) {
             Ok(hostname) => hostname,
             Err(refusal) => {
-                return Candidate {
+                return ListenerCandidate {
                     outcome: Err(refusal),
-                    ..examine(cx, &entry.key, draft, inherited)
+                    ..validate_listener(cx, &entry.key, input, inherited)
                 };
             }
         };
-        let is_left_to_us = listener.tls.iter().all(|tls| {
+        let uses_platform_certificate = listener.tls.iter().all(|tls| {
             tls.certificate_refs.is_empty()
                 && tls.options.iter().all(|(key, value)| {
                     ISSUER_OPTIONS.contains(&key.as_str()) && **value == *"auto"
                 })
         });
-        let is_issued = *listener.protocol == *"HTTPS" && is_left_to_us;
-        draft.certificate = is_issued.then(|| certificate::issued(cx, &self.platform, hostname));
-        let claim = Claim { is_recorded: record.claims.contains(hostname), is_issued };
-        Candidate { claim: Some(claim), ..examine(cx, &entry.key, draft, inherited) }
+        let is_issued = *listener.protocol == *"HTTPS" && uses_platform_certificate;
+        input.certificate =
+            is_issued.then(|| certificate::issued_certificate(cx, &self.platform, hostname));
+        let claim = HostnameClaim {
+            is_recorded: record.claims.contains(hostname),
+            uses_platform_certificate: is_issued,
+        };
+        ListenerCandidate {
+            claim: Some(claim),
+            ..validate_listener(cx, &entry.key, input, inherited)
+        }
     }
 
-    /// Returns the listener's hostname, if a tenant may have such a listener.
-    fn admit<'l>(
+    /// Checks that a tenant is allowed to have this listener, and returns its hostname.
+    fn validate_custom_listener<'l>(
         &self,
         cx: &mut Context<'_>,
         entry: &Entry,
@@ -154,13 +176,13 @@ impl Tenancy {
             None => {
                 return Err(Refusal::new(
                     "UnsupportedProtocol",
-                    "a tenant's listener is HTTP or HTTPS",
+                    "a tenant's listener must use the protocol HTTP or HTTPS",
                 ));
             }
             Some(port) if port != listener.port => {
                 return Err(Refusal::new(
                     "PortUnavailable",
-                    format!("{protocol} is served on port {}", port.0),
+                    format!("a tenant's {protocol} listener must use port {}", port.0),
                 ));
             }
             Some(_) => {}
@@ -171,26 +193,26 @@ impl Tenancy {
                 self.hostname
             ));
         };
-        if !Host::new(hostname).is_exact() || !is_qualified(hostname) {
+        if !Host::new(hostname).is_exact() || !is_fully_qualified(hostname) {
             return unsupported(format!(
                 "{hostname} is not a fully qualified hostname without a wildcard"
             ));
         }
         if **hostname == *edge.domain
-            || certificate::wildcard_name(&self.platform).covers(&Host::new(hostname))
+            || certificate::wildcard_hostname(&self.platform).covers(&Host::new(hostname))
         {
             return unsupported(format!(
-                "hostnames under {} are given out by the platform",
+                "hostnames under {} are reserved for the platform to assign",
                 edge.domain
             ));
         }
         if listener.allowed_routes.namespaces() != Namespaces::Same {
             return unsupported(
-                "a tenant's listener takes routes only from its own namespace".into(),
+                "a tenant's listener may allow routes only from its own namespace".into(),
             );
         }
         let namespace = &entry.key.namespace;
-        if edge.verifies() && !domain::covers(cx, namespace, hostname) {
+        if edge.verifies_domains() && !domain::is_hostname_verified(cx, namespace, hostname) {
             return Err(Refusal::new(
                 UNVERIFIED,
                 format!("no verified Domain in the namespace {namespace} covers {hostname}"),
@@ -201,38 +223,39 @@ impl Tenancy {
 }
 
 fn is_default(listener: &Listener) -> bool {
-    DEFAULTS.iter().any(|(name, _)| *name == &*listener.name)
+    DEFAULT_LISTENERS.iter().any(|(name, _)| *name == &*listener.name)
 }
 
-/// The Gateway that an HTTPProxy stands for. Its listeners are named by hostname, not by position.
-pub(in crate::transform) fn family(
+/// Builds the Gateway that an HTTPProxy is equivalent to. Its listeners are named after their
+/// hostnames rather than their positions.
+pub(in crate::transform) fn http_proxy_as_gateway(
     cx: &mut Context<'_>,
     proxy: Object<'_, HttpProxy>,
-) -> Option<Family> {
-    let platform = Platform::of_proxy(cx, proxy).ok()?;
+) -> Option<GatewayGroup> {
+    let platform = EdgePlatform::for_http_proxy(cx, proxy).ok()?;
     let (parameters, tenancy) =
         (platform.parameters.clone(), Tenancy::new(cx, proxy.entry, platform));
     let own = proxy.spec().hostnames.iter().flat_map(|hostname| {
         [("http", "HTTP"), ("https", "HTTPS")].map(|(name, protocol)| {
-            tenancy.listener(&format!("{name}-{hostname}"), protocol, &hostname.0)
+            tenancy.listener_spec(&format!("{name}-{hostname}"), protocol, &hostname.0)
         })
     });
-    let fence = Some(&tenancy.platform.fence);
+    let egress_policy = Some(&tenancy.platform.egress_policy);
     let settings = &Arc::new(listener_settings(&parameters, Vec::new(), None));
-    let inherited = Inherited {
+    let inherited = InheritedSettings {
         gateway: proxy.key(),
         frontend: None,
         client_certificate: &Ok(None),
-        fence,
+        egress_policy,
         settings,
     };
     let listeners = tenancy.listeners(cx, proxy.entry, &Vec::from_iter(own), inherited);
-    let members = vec![Member { key: proxy.key().clone(), refusal: None, listeners }];
-    Some(Family {
+    let members = vec![GroupMember { key: proxy.key().clone(), refusal: None, listeners }];
+    Some(GatewayGroup {
         members,
         client_certificate: Ok(None),
         parameters,
-        overruled: None,
+        ignored_settings: None,
         used: Vec::new(),
         tenancy: Some(tenancy),
     })

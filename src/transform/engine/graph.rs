@@ -1,8 +1,9 @@
-//! Makes work follow the change, by recording what each run read.
+//! The dependency [`Graph`], which makes transformation incremental by recording what each run
+//! read.
 //!
-//! A node is one object's transformer or one query. When an input changes, its readers run
-//! again, and a query whose answer then differs passes that on. Runs are pure, so this comes to
-//! rest where a fresh build would, whatever the order.
+//! A [`Node`] is either the transformer of one object or one [`Query`]. When an [`Input`] changes,
+//! the nodes that read it run again. If a query's answer then differs, its own readers run again
+//! too. Runs are pure, so in any order the result converges to that of a full rebuild.
 
 use std::{
     any::{Any, TypeId},
@@ -19,16 +20,16 @@ use crate::{
     ir::{Changes, Item},
     resource::{Key, Kind},
     shrink,
-    status::{Recent, Report},
-    store::{Change, Store},
+    status::{Interner, Report},
+    store::{Change, ObjectStore},
     transform::{Context, Registry, Settings},
 };
 
 pub(in crate::transform) type NodeId = u64;
 type Answer = Arc<dyn Any + Send + Sync>;
 
-/// Something that can be read: an object, a list of them, a query, or whether a time has come.
-/// There are many for each object, so it is packed into one word, with its sort in the top bits.
+/// Something that a node can depend on: an object, an index lookup, a query, or a point in time.
+/// There are many inputs per object, so each is packed into a `u64`, with its type in the top bits.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(in crate::transform) struct Input(u64);
 
@@ -36,16 +37,16 @@ impl Input {
     const NODE: u64 = 1 << 62;
     const TIME: u64 = 2 << 62;
 
-    /// Keys are hashed: a collision only costs a needless run.
+    /// Only a hash of the key is kept. A collision only costs an unnecessary rerun.
     pub fn object(key: &Key) -> Self {
         Self(hash(key) % Self::NODE)
     }
 
-    pub fn filed(kind: Kind, key: &Key) -> Self {
+    pub fn indexed(kind: Kind, key: &Key) -> Self {
         Self(hash(&(kind, key)) % Self::NODE)
     }
 
-    pub fn all_filed(key: &Key) -> Self {
+    pub fn indexed_policies(key: &Key) -> Self {
         Self(hash(&(true, key)) % Self::NODE)
     }
 
@@ -72,22 +73,23 @@ fn hash(value: &impl Hash) -> u64 {
     HASHER.hash_one(value)
 }
 
-/// What stays the same for all runs of a pass.
+/// The read-only state that all runs of one [`Graph::update`] share.
 #[derive(Clone, Copy)]
-pub(in crate::transform) struct World<'a> {
-    pub store: &'a Store,
+pub(in crate::transform) struct PassState<'a> {
+    pub store: &'a ObjectStore,
     pub settings: &'a Settings,
     pub now: Timestamp,
     pub registry: &'a Registry,
 }
 
+/// Keeps the IR and the status reports up to date with the store, rerunning as little as possible.
 pub(crate) struct Graph {
     registry: Registry,
     settings: Settings,
     nodes: Nodes,
 }
 
-/// What a pass changed.
+/// The IR items that one [`Graph::update`] added and removed, and the reports that it recomputed.
 pub(crate) struct Output {
     pub changes: Changes,
     pub reports: HashMap<Key, Arc<Report>>,
@@ -103,24 +105,25 @@ impl Graph {
         self.nodes.ids.len() + self.nodes.nodes.len() + self.nodes.readers.len()
     }
 
-    /// When something will change of itself.
+    /// The next time at which a node must rerun even if no object changes.
     pub fn next_deadline(&self) -> Option<Timestamp> {
         self.nodes.deadlines().next().map(|(at, _)| at)
     }
 
-    /// Catches up with `changes`, which `store` holds already, and with the time.
-    pub fn update(&mut self, store: &Store, changes: &[Change], now: Timestamp) -> Output {
+    /// Reruns the nodes affected by `changes`, and those whose deadline has passed. `store` must
+    /// already contain the changes.
+    pub fn update(&mut self, store: &ObjectStore, changes: &[Change], now: Timestamp) -> Output {
         let nodes = &mut self.nodes;
         let due: Vec<_> =
             nodes.deadlines().take_while(|(at, _)| *at <= now).map(|(_, id)| id).collect();
         nodes.dirty.extend(due);
-        for change in changes.iter().filter(|change| change.is_material()) {
+        for change in changes.iter().filter(|change| change.affects_transformers()) {
             nodes.invalidate(Input::object(&change.key));
             let is_policy = self.registry.dialects.contains_key(&change.key.kind);
-            for key in change.filings() {
-                nodes.invalidate(Input::filed(change.key.kind, key));
+            for key in change.index_keys() {
+                nodes.invalidate(Input::indexed(change.key.kind, key));
                 if is_policy {
-                    nodes.invalidate(Input::all_filed(key));
+                    nodes.invalidate(Input::indexed_policies(key));
                 }
             }
             if self.registry.transformer(change.key.kind).is_some() {
@@ -132,28 +135,30 @@ impl Graph {
             }
         }
 
-        let world = World { store, settings: &self.settings, now, registry: &self.registry };
+        let pass = PassState { store, settings: &self.settings, now, registry: &self.registry };
         while let Some(id) = nodes.dirty.pop_first() {
-            nodes.run(id, world);
+            nodes.run(id, pass);
         }
-        while let Some(id) = nodes.maybe_unasked.pop() {
+        while let Some(id) = nodes.maybe_unused.pop() {
             if nodes.readers_of(Input::node(id)).next().is_none() {
                 nodes.remove(id);
             }
         }
-        shrink::release(&mut nodes.ids);
-        shrink::release(&mut nodes.nodes);
-        nodes.maybe_unasked.shrink_to(64);
+        shrink::shrink_if_sparse(&mut nodes.ids);
+        shrink::shrink_if_sparse(&mut nodes.nodes);
+        nodes.maybe_unused.shrink_to(64);
         Output { changes: nodes.take_changes(), reports: std::mem::take(&mut nodes.reports) }
     }
 }
 
+/// What a node computes: the transformer of one object, or a query.
 #[derive(Clone, PartialEq, Eq, Hash)]
 enum Task {
     Object(Key),
     Query(Arc<dyn AnyQuery>),
 }
 
+/// A task with the inputs and results of its last run.
 struct Node {
     task: Task,
     answer: Option<Answer>,
@@ -168,26 +173,29 @@ pub(in crate::transform) struct Nodes {
     next_id: NodeId,
     readers: BTreeSet<(Input, NodeId)>,
     dirty: BTreeSet<NodeId>,
-    maybe_unasked: Vec<NodeId>,
-    /// What each node that this pass touched had emitted before it.
+    /// Query nodes that have lost a reader. Those with no readers left are removed after the pass.
+    maybe_unused: Vec<NodeId>,
+    /// The items that each node rerun or removed in this pass had emitted before the pass.
     emitted_before: HashMap<NodeId, Vec<Item>>,
     reports: HashMap<Key, Arc<Report>>,
-    recent: Recent<Report>,
+    interner: Interner<Report>,
 }
 
 impl Nodes {
+    /// Records that `reader` depends on `input`.
     pub fn record(&mut self, reader: NodeId, input: Input) {
         if self.readers.insert((input, reader)) {
             self.node(reader).reads.push(input);
         }
     }
 
-    pub fn ask(&mut self, asker: NodeId, query: impl Query, world: World<'_>) -> Answer {
+    /// Returns the answer to `query`, running it if it is dirty, and makes `reader` depend on it.
+    pub fn query(&mut self, reader: NodeId, query: impl Query, pass: PassState<'_>) -> Answer {
         let id = self.find_or_add(Task::Query(Arc::new(query)));
         if self.dirty.remove(&id) {
-            self.run(id, world);
+            self.run(id, pass);
         }
-        self.record(asker, Input::node(id));
+        self.record(reader, Input::node(id));
         self.node(id).answer.clone().expect("no query asks itself")
     }
 
@@ -219,11 +227,11 @@ impl Nodes {
         self.dirty.extend(readers);
     }
 
-    /// Takes back what a node read and emitted.
+    /// Clears a node's dependencies, and moves its emitted items to `emitted_before`.
     fn retract(&mut self, id: NodeId) {
         for input in std::mem::take(&mut self.node(id).reads) {
             self.readers.remove(&(input, id));
-            self.maybe_unasked.extend(input.as_node());
+            self.maybe_unused.extend(input.as_node());
         }
         let items = std::mem::take(&mut self.node(id).items);
         self.emitted_before.entry(id).or_insert(items);
@@ -238,16 +246,16 @@ impl Nodes {
         }
     }
 
-    fn run(&mut self, id: NodeId, world: World<'_>) {
+    fn run(&mut self, id: NodeId, pass: PassState<'_>) {
         self.retract(id);
         let Node { task, answer: before, .. } = self.node(id);
         let (task, before) = (task.clone(), before.clone());
         let mut cx =
-            Context { world, nodes: self, running: id, items: vec![], report: Report::default() };
-        let differing = match &task {
-            Task::Query(query) => query.answer_unless_equal(&mut cx, before.as_ref()),
+            Context { pass, nodes: self, running: id, items: vec![], report: Report::default() };
+        let new_answer = match &task {
+            Task::Query(query) => query.answer_if_changed(&mut cx, before.as_ref()),
             Task::Object(key) => {
-                let found = world.registry.transformer(key.kind).zip(world.store.get(key));
+                let found = pass.registry.transformer(key.kind).zip(pass.store.get(key));
                 found.into_iter().for_each(|(transform, entry)| transform(entry, &mut cx));
                 None
             }
@@ -260,29 +268,31 @@ impl Nodes {
         node.reads.shrink_to_fit();
         let is_inert = node.reads.is_empty() && node.items.is_empty();
         if let Task::Object(key) = task {
-            self.reports.insert(key, self.recent.share(report));
-            // Only a change to its own object can matter to it, and that makes a node anew.
+            self.reports.insert(key, self.interner.intern(report));
+            // The node read and emitted nothing, so it need not be kept: only a change to its own
+            // object can affect it, and such a change creates the node again.
             if is_inert {
                 self.remove(id);
             }
         }
-        if differing.is_some() {
-            self.node(id).answer = differing;
+        if new_answer.is_some() {
+            self.node(id).answer = new_answer;
             self.invalidate(Input::node(id));
         }
     }
 
+    /// Returns the net difference between the items emitted before and after this pass.
     fn take_changes(&mut self) -> Changes {
-        // To grow it would mean to hash whole routes again.
-        let mut surplus: HashMap<Item, isize> =
+        // Allocated up front, because growing the map would hash whole routes again.
+        let mut net_counts: HashMap<Item, isize> =
             HashMap::with_capacity(2 * self.emitted_before.len());
         for (id, before) in std::mem::take(&mut self.emitted_before) {
             let after = self.nodes.get(&id).into_iter().flat_map(|node| &node.items).cloned();
-            after.for_each(|item| *surplus.entry(item).or_default() += 1);
-            before.into_iter().for_each(|item| *surplus.entry(item).or_default() -= 1);
+            after.for_each(|item| *net_counts.entry(item).or_default() += 1);
+            before.into_iter().for_each(|item| *net_counts.entry(item).or_default() -= 1);
         }
         let mut changes = Changes::default();
-        for (item, count) in surplus {
+        for (item, count) in net_counts {
             let list = if count > 0 { &mut changes.added } else { &mut changes.removed };
             list.extend(std::iter::repeat_n(item, count.unsigned_abs()));
         }
@@ -290,21 +300,21 @@ impl Nodes {
     }
 }
 
-/// A [`Query`] of any type.
+/// A type-erased [`Query`], which can be a hash map key.
 trait AnyQuery: Any + Send + Sync {
-    fn answer_unless_equal(&self, cx: &mut Context<'_>, before: Option<&Answer>) -> Option<Answer>;
-    fn is(&self, other: &dyn Any) -> bool;
+    fn answer_if_changed(&self, cx: &mut Context<'_>, before: Option<&Answer>) -> Option<Answer>;
+    fn equals(&self, other: &dyn Any) -> bool;
     fn digest(&self) -> u64;
 }
 
 impl<Q: Query> AnyQuery for Q {
-    fn answer_unless_equal(&self, cx: &mut Context<'_>, before: Option<&Answer>) -> Option<Answer> {
+    fn answer_if_changed(&self, cx: &mut Context<'_>, before: Option<&Answer>) -> Option<Answer> {
         let answer = self.answer(cx);
         let is_equal = before.and_then(|before| before.downcast_ref()) == Some(&answer);
         (!is_equal).then(|| Arc::new(answer) as Answer)
     }
 
-    fn is(&self, other: &dyn Any) -> bool {
+    fn equals(&self, other: &dyn Any) -> bool {
         other.downcast_ref() == Some(self)
     }
 
@@ -315,7 +325,7 @@ impl<Q: Query> AnyQuery for Q {
 
 impl PartialEq for dyn AnyQuery {
     fn eq(&self, other: &Self) -> bool {
-        self.is(other)
+        self.equals(other)
     }
 }
 

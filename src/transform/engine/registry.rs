@@ -1,4 +1,4 @@
-//! Which kinds are known, and the transformer of each.
+//! The [`Registry`] of the kinds that Chancery reads, with the [`Transformer`] of each kind.
 
 use std::{collections::BTreeMap, sync::Arc};
 
@@ -14,44 +14,44 @@ use crate::{
     },
     transform::{
         Context, Transformer, api, backend, custom, edge, gateway, ingress, policy,
-        policy::{AnyDialect, Dialect},
+        policy::{AnyPolicyType, PolicyType},
         route,
     },
 };
 
-type Run = Arc<dyn Fn(&Entry, &mut Context<'_>) + Send + Sync>;
+type TransformFn = Arc<dyn Fn(&Entry, &mut Context<'_>) + Send + Sync>;
 
 /// The kinds that Chancery reads.
 ///
-/// Everything downstream takes a registry by value, so none can be added to once the first
-/// object has been translated.
+/// The pipeline takes the registry by value, so no kind can be added once the first object has
+/// been translated.
 #[derive(Clone)]
 pub struct Registry {
     pub(in crate::transform) catalog: Catalog,
-    transformers: BTreeMap<Kind, Run>,
-    pub(in crate::transform) dialects: BTreeMap<Kind, AnyDialect>,
+    transformers: BTreeMap<Kind, TransformFn>,
+    pub(in crate::transform) dialects: BTreeMap<Kind, AnyPolicyType>,
 }
 
 impl Registry {
-    /// The kinds that are built in.
+    /// Returns a registry with all the built-in kinds.
     pub fn standard() -> Self {
         Self {
             catalog: Catalog::default(),
             transformers: BTreeMap::new(),
             dialects: BTreeMap::new(),
         }
-        .with(gateway::Classes)
-        .with(gateway::Gateways)
-        .with(gateway::ListenerSets)
-        .with(gateway::EnvoyProxies)
-        .with(route::Routes::<HttpRule>::new())
-        .with(route::Routes::<GrpcRule>::new())
-        .with(route::Routes::<StreamRule<Tls>>::new())
-        .with(route::Routes::<StreamRule<Tcp>>::new())
-        .with(route::Routes::<StreamRule<Udp>>::new())
-        .with(backend::XBackends)
-        .with(backend::Slices)
-        .with(backend::Backends)
+        .with(gateway::GatewayClassTransformer)
+        .with(gateway::GatewayTransformer)
+        .with(gateway::ListenerSetTransformer)
+        .with(gateway::EnvoyProxyTransformer)
+        .with(route::RouteTransformer::<HttpRule>::new())
+        .with(route::RouteTransformer::<GrpcRule>::new())
+        .with(route::RouteTransformer::<StreamRule<Tls>>::new())
+        .with(route::RouteTransformer::<StreamRule<Tcp>>::new())
+        .with(route::RouteTransformer::<StreamRule<Udp>>::new())
+        .with(backend::XBackendTransformer)
+        .with(backend::EndpointSliceTransformer)
+        .with(backend::BackendTransformer)
         .with_policy::<TrafficPolicy>()
         .with_policy::<BackendPolicy>()
         .with_policy::<BackendTlsPolicy>()
@@ -62,21 +62,21 @@ impl Registry {
         .with_policy::<eg::Policy<eg::BackendTraffic>>()
         .with_policy::<eg::Policy<eg::EnvoyPatch>>()
         .with_policy::<UnknownPolicy>()
-        .with(ingress::Ingresses)
+        .with(ingress::IngressTransformer)
         .reading::<IngressClass>()
-        .with(api::Apis::<kinds::RestApi>::new())
-        .with(api::Apis::<kinds::LlmProvider>::new())
-        .with(api::Apis::<kinds::LlmProxy>::new())
-        .with(api::Apis::<kinds::Mcp>::new())
-        .with(api::Apis::<kinds::WebSubApi>::new())
-        .with(api::Templates)
-        .with(api::Keys)
+        .with(api::ApiTransformer::<kinds::RestApi>::new())
+        .with(api::ApiTransformer::<kinds::LlmProvider>::new())
+        .with(api::ApiTransformer::<kinds::LlmProxy>::new())
+        .with(api::ApiTransformer::<kinds::Mcp>::new())
+        .with(api::ApiTransformer::<kinds::WebSubApi>::new())
+        .with(api::LlmProviderTemplateTransformer)
+        .with(api::ApiKeyTransformer)
         .reading::<kinds::ManagedSecret>()
-        .with(edge::Proxies)
-        .with(edge::Domains)
-        .with(edge::certificate::Challenges)
+        .with(edge::HttpProxyTransformer)
+        .with(edge::DomainTransformer)
+        .with(edge::certificate::AcmeChallengeTransformer)
         .reading::<crate::resource::edge::Certificate>()
-        .with(gateway::Parameters)
+        .with(gateway::GatewayParametersTransformer)
         .reading::<eg::Backend>()
         .reading::<ReferenceGrant>()
         .reading::<Namespace>()
@@ -87,7 +87,7 @@ impl Registry {
         .reading::<ClusterTrustBundle>()
     }
 
-    /// Adds a kind.
+    /// Adds a kind with its transformer.
     ///
     /// # Panics
     /// If the kind is registered already.
@@ -100,31 +100,37 @@ impl Registry {
         self.add::<T::Resource>(Arc::new(move |entry, cx| {
             once(entry, cx);
             if T::Resource::DESCRIPTOR.role == Role::Route {
-                route::close_unserved(cx, entry.unserved.iter().map(|it| &**it), &once);
+                route::close_inactive_versions(
+                    cx,
+                    entry.inactive_versions.iter().map(|it| &**it),
+                    &once,
+                );
             }
         }))
     }
 
-    fn with_policy<D: Dialect>(mut self) -> Self {
-        self.dialects.insert(D::KIND, AnyDialect::of::<D>());
-        self.add::<D>(Arc::new(policy::report))
+    fn with_policy<D: PolicyType>(mut self) -> Self {
+        self.dialects.insert(D::KIND, AnyPolicyType::of::<D>());
+        self.add::<D>(Arc::new(policy::report_status))
     }
 
-    fn add<T: Resource>(mut self, run: Run) -> Self {
+    fn add<T: Resource>(mut self, run: TransformFn) -> Self {
         assert!(self.catalog.insert::<T>(), "{:?} is registered twice", T::KIND);
         self.transformers.insert(T::KIND, run);
         self
     }
 
-    /// Adds a kind that stands for nothing by itself, and that a transformer reads with
+    /// Adds a kind that produces no configuration by itself, and that a transformer reads with
     /// [`Context::read`] or [`Context::list`].
     ///
-    /// For [`ConfigMap`](crate::ConfigMap), it has all of their content kept. By default that is only `ca.crt` and `ca.crl`.
+    /// For [`ConfigMap`](crate::ConfigMap), this makes Chancery keep all of each ConfigMap's data.
+    /// By default it keeps only `ca.crt` and `ca.crl`.
     #[must_use]
     pub fn reading<T: Resource>(mut self) -> Self {
         match self.catalog.descriptor_mut(T::KIND) {
             Some(known) => {
-                (known.kept_fields, known.kept_labels, known.is_listable) = (None, None, true)
+                (known.kept_fields, known.kept_labels, known.is_indexed_by_namespace) =
+                    (None, None, true)
             }
             None => drop(self.catalog.insert::<T>()),
         }
@@ -135,7 +141,7 @@ impl Registry {
         self.catalog.clone()
     }
 
-    pub(in crate::transform) fn transformer(&self, kind: Kind) -> Option<&Run> {
+    pub(in crate::transform) fn transformer(&self, kind: Kind) -> Option<&TransformFn> {
         self.transformers.get(&kind)
     }
 }

@@ -1,4 +1,4 @@
-//! What a proxy answers in place of a backend.
+//! Builds the actions that a proxy takes instead of forwarding: direct responses and redirects.
 
 use super::rewrite::path;
 use crate::{
@@ -9,7 +9,7 @@ use crate::{
     },
 };
 
-/// The most bytes that Envoy takes as the body of a fixed response.
+/// Envoy's limit on the body of a direct response, in bytes.
 const MAX_BODY: usize = 4096;
 
 pub(in crate::transform) fn respond(status: u16, body: &str) -> Result<Action, String> {

@@ -1,4 +1,4 @@
-//! Basic authentication.
+//! Builds the [`BasicAuth`] feature from passwords or an htpasswd file.
 
 use std::collections::BTreeMap;
 
@@ -11,13 +11,13 @@ use crate::{
     transform::Context,
 };
 
-/// The name of a Secret's entry that holds an htpasswd file.
+/// The key under which a Secret holds an htpasswd file.
 const HTPASSWD: &str = ".htpasswd";
 
-/// Each user with the SHA-1 of the password, in base64. Envoy can check no other hash.
+/// Pairs of a user name and the base64 SHA-1 of the password. Envoy supports no other hash.
 type Users<'u> = Vec<(&'u str, String)>;
 
-/// `entries` are users with their passwords, or an htpasswd file under its own name.
+/// Each of `entries` is a user name and password, or an htpasswd file under the key `.htpasswd`.
 pub(in crate::transform) fn resolve(
     cx: &mut Context<'_>,
     entries: &[(Name, Name)],
@@ -31,12 +31,12 @@ pub(in crate::transform) fn resolve(
     let mut users = Users::new();
     for (name, value) in entries {
         match &**name {
-            HTPASSWD => users.extend(htpasswd(value)?),
+            HTPASSWD => users.extend(parse_htpasswd(value)?),
             user => users.push((user, hash(value)?)),
         }
     }
-    let users = file(users)?.into();
-    cx.conceal(&users);
+    let users = format_htpasswd(users)?.into();
+    cx.mark_confidential(&users);
     Ok(BasicAuth { users, realm: realm.into() }.into())
 }
 
@@ -45,8 +45,8 @@ fn hash(password: &str) -> Result<String, String> {
     Ok(BASE64_STANDARD.encode(digest(&SHA1_FOR_LEGACY_USE_ONLY, password.as_bytes())))
 }
 
-/// No error repeats a line, which may hold a password.
-fn htpasswd(text: &str) -> Result<Users<'_>, String> {
+/// Parses an htpasswd file. Errors never quote a line, because it may contain a password.
+fn parse_htpasswd(text: &str) -> Result<Users<'_>, String> {
     let lines = (1..).zip(text.trim_start_matches('\u{feff}').lines().map(str::trim));
     let lines = lines.filter(|(_, line)| !line.is_empty() && !line.starts_with('#'));
     let users = lines.map(|(number, line)| {
@@ -72,9 +72,9 @@ fn htpasswd(text: &str) -> Result<Users<'_>, String> {
     users.collect()
 }
 
-/// In the form that Envoy reads.
-fn file(users: Users<'_>) -> Result<String, String> {
-    require(!users.is_empty(), || "there is no user")?;
+/// Formats `users` as the htpasswd file that Envoy reads.
+fn format_htpasswd(users: Users<'_>) -> Result<String, String> {
+    require(!users.is_empty(), || "no users are defined")?;
     let mut lines = BTreeMap::new();
     for (user, hash) in users {
         let is_plain = !user.is_empty()
@@ -82,7 +82,7 @@ fn file(users: Users<'_>) -> Result<String, String> {
             && !user.contains(|c: char| c == ':' || c.is_control());
         require(
             is_plain,
-            || "a user's name must not be empty, start with '#', or hold ':' or a control character",
+            || "a user name must not be empty, start with '#', or contain ':' or a control character",
         )?;
         let line = format!("{user}:{{SHA}}{hash}\n");
         let earlier = lines.insert(user, line.clone());
@@ -98,18 +98,18 @@ mod tests {
     const ANN: &str = "ann:{SHA}nU4eI71bcnBGqeO0t9tXvY1u5oQ=";
 
     fn read(text: &str) -> Result<String, String> {
-        file(htpasswd(text)?)
+        format_htpasswd(parse_htpasswd(text)?)
     }
 
     #[test]
-    fn a_file_as_editors_save_it_gives_the_same_users() {
+    fn bom_crlf_comments_and_duplicates_do_not_change_the_users() {
         for text in [format!("\u{feff}{ANN}\r\n\r\n"), format!("# staff\n {ANN}:Ann \n{ANN}")] {
             assert_eq!(read(&text), Ok(format!("{ANN}\n")));
         }
     }
 
     #[test]
-    fn a_bad_line_is_named_and_not_repeated() {
+    fn an_error_gives_the_line_number_but_not_the_line() {
         for (line, cause) in [
             ("bob:$2y$05$secret", "line 2 of .htpasswd uses bcrypt"),
             ("bob:$apr1$salt$secret", "line 2 of .htpasswd uses MD5"),

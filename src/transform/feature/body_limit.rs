@@ -1,4 +1,4 @@
-//! A limit on the size of a request's body.
+//! Builds the [`BodyLimit`] feature from a Kubernetes quantity.
 
 use crate::{
     ir::{BodyLimit, Feature},
@@ -7,7 +7,7 @@ use crate::{
 
 pub(in crate::transform) fn resolve(Quantity(text): &Quantity) -> Result<Feature, String> {
     let bytes = Quantity::amount(text).unwrap_or_default();
-    // `10m` is a hundredth of a byte, and `0` may have been meant as no limit.
+    // Reject likely mistakes: `10m` is a hundredth of a byte, and `0` may have meant "no limit".
     require(bytes >= 1.0 && !text.ends_with('m'), || {
         format!("{text} is not a size of at least one byte, such as 4096, 64Ki or 10M")
     })?;

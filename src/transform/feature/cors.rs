@@ -1,4 +1,4 @@
-//! Cross-origin resource sharing.
+//! Builds the [`ir::Cors`] feature.
 
 use crate::{
     ir::{self, Feature, Regex, ValueMatch},
@@ -17,7 +17,8 @@ pub(in crate::transform) fn resolve(cors: &api::Cors) -> Result<Feature, String>
     }))
 }
 
-/// Browsers send an origin in lower case, and without its scheme's default port.
+/// Converts an allowed origin to a match. Browsers send origins in lower case and without the
+/// scheme's default port, so the origin is normalised in the same way.
 fn origin(origin: &str) -> Result<ValueMatch, String> {
     let origin = origin.to_ascii_lowercase();
     let default_port = if origin.starts_with("https:") { ":443" } else { ":80" };

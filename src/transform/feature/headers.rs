@@ -1,4 +1,5 @@
-//! Changes to headers.
+//! Builds the features that change headers: [`RequestHeaders`], [`ResponseHeaders`] and
+//! [`UpstreamCredential`].
 
 use std::collections::HashSet;
 
@@ -14,6 +15,7 @@ use crate::{
 
 const MAX_CREDENTIAL: usize = 8192;
 
+/// Converts a request header modifier. Setting `Host` becomes a host rewrite.
 pub(in crate::transform) fn request(modifier: &HeaderModifier) -> Result<Vec<Feature>, String> {
     let mut changes = headers(modifier)?;
     let host = changes.set.extract_if(.., |(name, _)| &**name == "host").next();
@@ -25,12 +27,12 @@ pub(in crate::transform) fn response(modifier: &HeaderModifier) -> Result<Featur
     Ok(ResponseHeaders(without_host(headers(modifier)?)?).into())
 }
 
-/// Keeps a header from the backend.
-pub(in crate::transform) fn hide(header: Name) -> Feature {
+/// Removes a request header before the request reaches the backend.
+pub(in crate::transform) fn remove_from_request(header: Name) -> Feature {
     RequestHeaders(HeaderChanges { remove: vec![header], ..HeaderChanges::default() }).into()
 }
 
-/// Sets a header whose value nothing shows.
+/// Sets a credential header for the backend, and marks its value to be redacted from all output.
 pub(in crate::transform) fn credential(
     cx: &mut Context<'_>,
     header: &HeaderName,
@@ -42,10 +44,11 @@ pub(in crate::transform) fn credential(
         (1..=MAX_CREDENTIAL).contains(&value.len()) && !value.contains(char::is_control),
         || format!("the value must have 1 to {MAX_CREDENTIAL} bytes, and no control character"),
     )?;
-    cx.conceal(value);
+    cx.mark_confidential(value);
     Ok(vec![UpstreamCredential { header: name, value: value.clone() }.into()])
 }
 
+/// Validates header names and converts them to lower case.
 pub(super) fn names(names: &[String]) -> Result<Vec<Name>, String> {
     names.iter().map(|name| Ok(HeaderName::parse(name)?.to_ascii_lowercase().into())).collect()
 }
@@ -55,9 +58,9 @@ fn headers(modifier: &HeaderModifier) -> Result<HeaderChanges, String> {
         let (mut seen, mut pairs) = (HashSet::new(), Vec::new());
         for api::Header { name, value } in headers {
             require(!value.contains(|c: char| c.is_control() && c != '\t'), || {
-                format!("the value of the header {name} holds a control character")
+                format!("the value of the header {name} contains a control character")
             })?;
-            // Of several entries for one name, only the first counts.
+            // If several entries have the same name, only the first is used.
             let name: Name = name.to_ascii_lowercase().into();
             pairs.extend(seen.insert(name.clone()).then(|| (name, value.0.clone())));
         }

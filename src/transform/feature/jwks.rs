@@ -1,4 +1,5 @@
-//! Checks a JSON Web Key Set. One that Envoy refused would hold back a whole port's verifiers.
+//! Validates an inline JSON Web Key Set (JWKS). If Envoy rejected one key set, it would reject the
+//! JWT configuration of the whole port.
 
 use aws_lc_rs::signature::{self, ParsedPublicKey};
 use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD};
@@ -6,8 +7,8 @@ use serde_json::{Map, Value, json};
 
 use crate::resource::field::require;
 
-/// The set's signing keys, each with only the fields that were checked.
-pub(super) fn vetted(text: &str) -> Result<String, String> {
+/// Returns the set's signing keys as a JWKS, each with only the fields that were validated.
+pub(super) fn validate(text: &str) -> Result<String, String> {
     let set: Value = serde_json::from_str(text).map_err(|_| "the key set is not JSON")?;
     let signing = set["keys"]
         .as_array()
@@ -16,26 +17,26 @@ pub(super) fn vetted(text: &str) -> Result<String, String> {
         .enumerate()
         .filter(|(_, key)| key["use"] != "enc");
     let keys = signing.map(|(index, key)| {
-        vet(key).map_err(|cause| format!("keys[{index}] of the key set {cause}"))
+        validate_key(key).map_err(|cause| format!("keys[{index}] of the key set {cause}"))
     });
     let keys = keys.collect::<Result<Vec<_>, _>>()?;
-    require(!keys.is_empty(), || "the key set has no key for signatures")
+    require(!keys.is_empty(), || "the key set has no signing key")
         .map(|()| json!({ "keys": keys }).to_string())
 }
 
-fn vet(key: &Value) -> Result<Map<String, Value>, String> {
+fn validate_key(key: &Value) -> Result<Map<String, Value>, String> {
     let text = |field: &str| key[field].as_str().unwrap_or_default();
     let bytes = |field| {
         BASE64_URL_SAFE_NO_PAD.decode(text(field).trim_end_matches('=')).unwrap_or_default()
     };
     let on_curve =
         |curve| ParsedPublicKey::new(curve, [vec![4], bytes("x"), bytes("y")].concat()).is_ok();
-    let (is_sound, algorithms, fields): (_, &[&str], &[&str]) = match (text("kty"), text("crv")) {
+    let (is_valid, algorithms, fields): (_, &[&str], &[&str]) = match (text("kty"), text("crv")) {
         ("RSA", _) => {
-            let is_sound = (256..=1025).contains(&bytes("n").len())
+            let is_valid = (256..=1025).contains(&bytes("n").len())
                 && bytes("n").last().is_some_and(|it| it % 2 == 1)
                 && bytes("e") == [1, 0, 1];
-            (is_sound, &["RS256", "RS384", "RS512", "PS256", "PS384", "PS512"], &["n", "e"])
+            (is_valid, &["RS256", "RS384", "RS512", "PS256", "PS384", "PS512"], &["n", "e"])
         }
         ("EC", "P-256") => {
             (on_curve(&signature::ECDSA_P256_SHA256_FIXED), &["ES256"], &["crv", "x", "y"])
@@ -50,10 +51,10 @@ fn vet(key: &Value) -> Result<Map<String, Value>, String> {
         ("oct", _) => (!bytes("k").is_empty(), &["HS256", "HS384", "HS512"], &["k"]),
         _ => return Err("is of a type or curve that is not supported".into()),
     };
-    require(is_sound, || "is malformed, or too weak")?;
+    require(is_valid, || "is malformed, or too weak")?;
     require(
         text("alg").is_empty() || algorithms.contains(&text("alg")),
-        || "has an alg that does not fit it",
+        || "has an alg that does not match its key type",
     )?;
     let kept = ["kty", "kid", "alg"].iter().chain(fields).filter(|it| !text(it).is_empty());
     Ok(kept.map(|&field| (field.into(), text(field).into())).collect())

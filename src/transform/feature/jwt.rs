@@ -1,4 +1,4 @@
-//! JSON Web Tokens.
+//! Builds the [`ir::Jwt`] feature from a list of [`Issuer`]s and the [`TokenSettings`].
 
 use std::collections::BTreeMap;
 
@@ -7,10 +7,10 @@ use crate::{
     ir::{self, Feature, Name},
     resource::{
         Entry,
-        chancery::{Claim, Jwks, Needed},
+        chancery::{Claim, Jwks, TokenRequirements},
         field::{HeaderName, Text, require},
     },
-    transform::backend::{Approach, Resolver},
+    transform::backend::{Resolver, UrlOptions},
 };
 
 pub(in crate::transform) struct Issuer<'i> {
@@ -19,42 +19,49 @@ pub(in crate::transform) struct Issuer<'i> {
     pub jwks: &'i Jwks,
 }
 
-/// Where a token is, and what it must hold.
-pub(in crate::transform) struct Token<'t> {
+/// Where a request carries its token, and which scopes and claims the token must have.
+pub(in crate::transform) struct TokenSettings<'t> {
     pub header: Option<&'t HeaderName>,
-    /// By default `Bearer` in `Authorization`, and nothing in any other header.
+    /// The default is `Bearer` in the `Authorization` header, and no prefix in any other header.
     pub prefix: Option<&'t str>,
-    pub scopes: &'t Needed<Text<1, 256>>,
-    pub claims: &'t Needed<Claim>,
+    pub scopes: &'t TokenRequirements<Text<1, 256>>,
+    pub claims: &'t TokenRequirements<Claim>,
     pub claim_headers: &'t BTreeMap<String, HeaderName>,
 }
 
-impl Token<'_> {
+impl TokenSettings<'_> {
     pub fn header(&self) -> Name {
         self.header.map_or("authorization".into(), |it| it.to_ascii_lowercase().into())
     }
 }
 
-/// `author` has given the issuers. `authority` is for the URLs of their keys.
+/// `author` is the object that lists the issuers. `ca_secret` holds the CAs to trust when fetching
+/// a remote JWKS.
 pub(in crate::transform) fn resolve(
     resolver: &mut Resolver<'_, '_>,
     author: &Entry,
-    authority: Option<Name>,
+    ca_secret: Option<Name>,
     issuers: Vec<Issuer<'_>>,
-    token: Token<'_>,
+    token: TokenSettings<'_>,
 ) -> Result<Feature, String> {
     let providers = issuers.into_iter().map(|it| {
         let keys = match it.jwks {
-            Jwks::Local { inline } => ir::Jwks::Local(jwks::vetted(inline)?.into()),
+            Jwks::Local { inline } => ir::Jwks::Local(jwks::validate(inline)?.into()),
             Jwks::Remote { uri } => {
-require(!uri.host.contains('_'), || format!("Envoy fetches no keys from {}, since it has a '_'; give the server another name", uri.host))?;
+                require(!uri.host.contains('_'), || {
+                    format!(
+                        "Envoy cannot fetch a JWKS from {}, because the hostname contains '_'; \
+                         use another hostname",
+                        uri.host
+                    )
+                })?;
                 let backend = resolver.url(
                     uri,
                     author,
-                    Approach {
-                        authority: authority.clone(),
-                        is_side_call: true,
-                        ..Approach::default()
+                    UrlOptions {
+                        ca_bundle: ca_secret.clone(),
+                        is_proxy_initiated: true,
+                        ..UrlOptions::default()
                     },
                 );
                 ir::Jwks::Remote {
@@ -70,24 +77,24 @@ require(!uri.host.contains('_'), || format!("Envoy fetches no keys from {}, sinc
         })
     });
     let providers = providers.collect::<Result<Vec<_>, String>>()?;
-    // A shared secret signs tokens too.
+    // A symmetric (`oct`) key can also sign tokens, so it must be redacted.
     providers.iter().for_each(|it| {
         if let ir::Jwks::Local(keys) = &it.keys
             && keys.contains(r#""oct""#)
         {
-            resolver.cx.conceal(keys)
+            resolver.cx.mark_confidential(keys)
         }
     });
 
     let header = token.header();
-    require(&*header != "host", || "a token cannot be in Host")?;
+    require(&*header != "host", || "the Host header cannot carry a token")?;
     let prefix =
         token.prefix.unwrap_or(if &*header == "authorization" { "Bearer" } else { "" }).trim();
     require(prefix.chars().all(|c| c.is_ascii_graphic()), || "the prefix must be one word")?;
     let claim_headers = token.claim_headers.iter().map(|(claim, name)| {
         require(
             !claim.is_empty() && !name.eq_ignore_ascii_case("host"),
-            || "a claim needs a name, and cannot go into Host",
+            || "a claim must have a name, and cannot be copied into the Host header",
         )?;
         Ok((claim.as_str().into(), name.to_ascii_lowercase().into()))
     });
@@ -103,15 +110,20 @@ require(!uri.host.contains('_'), || format!("Envoy fetches no keys from {}, sinc
             .map(|value| ir::Claim { name: it.claim.0.clone(), value: value.0.clone() })
             .collect()
     };
-    let required = [choices(token.scopes, scope), choices(token.claims, claim)].concat();
+    let required =
+        [required_claims(token.scopes, scope), required_claims(token.claims, claim)].concat();
     Ok(Feature::from(ir::Jwt {
-        verifier: ir::Verifier { providers, header, prefix, claim_headers },
+        verifier: ir::JwtVerifier { providers, header, prefix, claim_headers },
         required,
     }))
 }
 
-fn choices<T>(needed: &Needed<T>, ways: impl Fn(&T) -> Vec<ir::Claim>) -> Vec<Vec<ir::Claim>> {
+/// Converts `allOf` and `anyOf` to lists of claims, where a token needs one claim from each list.
+fn required_claims<T>(
+    needed: &TokenRequirements<T>,
+    to_claims: impl Fn(&T) -> Vec<ir::Claim>,
+) -> Vec<Vec<ir::Claim>> {
     let any =
-        Some(Vec::from_iter(needed.any_of.iter().flat_map(&ways))).filter(|it| !it.is_empty());
-    needed.all_of.iter().map(ways).chain(any).collect()
+        Some(Vec::from_iter(needed.any_of.iter().flat_map(&to_claims))).filter(|it| !it.is_empty());
+    needed.all_of.iter().map(to_claims).chain(any).collect()
 }

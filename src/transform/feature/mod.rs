@@ -1,7 +1,9 @@
-//! Resolvers: each builds one feature of the IR, from whichever dialect's fields.
+//! Builders for the features in `ir::feature`, one module for each.
 //!
-//! A resolver reads the Secrets and backends that its feature names, and refuses the forms of it
-//! that Envoy would.
+//! TrafficPolicies (`transform::policy::traffic`), route filters (`transform::route::filter`) and
+//! API policies (`transform::api::policies`) all use these builders. A builder reads the Secrets
+//! and backends that its feature references, and returns an error for settings that Envoy would
+//! reject.
 
 pub(super) mod action;
 pub(super) mod api_key;

@@ -1,4 +1,4 @@
-//! Changes to the host and the path.
+//! Builds the features that rewrite a request's host ([`HostRewrite`]) and path ([`PathChange`]).
 
 use crate::{
     ir::{Feature, HostRewrite, Name, PathChange},
@@ -18,8 +18,11 @@ pub(in crate::transform) fn host(host: Name) -> Result<Feature, String> {
     require(is_valid, || format!("{host:?} is not a valid Host")).map(|()| HostRewrite(host).into())
 }
 
-/// A path that can be sent as it is.
-pub(in crate::transform) fn rooted(text: &str, allows_query: bool) -> Result<String, String> {
+/// Returns `text` with a leading slash. Fails if it has a character that must be percent-encoded.
+pub(in crate::transform) fn absolute_path(
+    text: &str,
+    allows_query: bool,
+) -> Result<String, String> {
     let is_allowed = |c: char| c.is_ascii_graphic() && c != '#' && (allows_query || c != '?');
     match text.chars().find(|&c| !is_allowed(c)) {
         Some(c) => Err(format!("the path {text:?} must have {c:?} percent-encoded")),
@@ -27,16 +30,18 @@ pub(in crate::transform) fn rooted(text: &str, allows_query: bool) -> Result<Str
     }
 }
 
-/// Only a redirect's full path may bring a query.
+/// Converts a path modifier. Only the full path of a redirect may include a query string.
 pub(super) fn path(
     modifier: Option<&PathModifier>,
     redirects: bool,
 ) -> Result<Option<PathChange>, String> {
     Ok(match modifier {
         None => None,
-        Some(PathModifier::Full(text)) => Some(PathChange::Full(rooted(text, redirects)?.into())),
+        Some(PathModifier::Full(text)) => {
+            Some(PathChange::Full(absolute_path(text, redirects)?.into()))
+        }
         Some(PathModifier::Prefix(text)) => {
-            Some(PathChange::Prefix(rooted(text, false)?.trim_end_matches('/').into()))
+            Some(PathChange::Prefix(absolute_path(text, false)?.trim_end_matches('/').into()))
         }
     })
 }

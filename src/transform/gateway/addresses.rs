@@ -1,14 +1,17 @@
-//! The addresses that a Gateway asks for, and those that it has.
+//! Handles a Gateway's `spec.addresses` and `status.addresses`.
+//!
+//! In a cluster, [`plan_services`] plans a Service for each requested address. Outside a cluster,
+//! [`bind_addresses`] returns the addresses that listeners bind. [`report`] sets the status.
 
 use std::{collections::BTreeSet, net::IpAddr};
 
-use super::infrastructure::Front;
+use super::infrastructure::Exposure;
 use crate::{
-    ir::{Entrance, Reach},
+    ir::{Service, ServiceType},
     names,
     resource::{
         Key, Name, Resource,
-        chancery::{GatewayParameters, ServiceType},
+        chancery::{self, GatewayParameters},
         gateway_api as api,
         observed::ProxyService,
     },
@@ -17,35 +20,40 @@ use crate::{
 };
 
 const CLUSTER: &str = "Cluster";
-/// A routability that the specification has every implementation support, for tests.
+/// A routability value that the specification requires every implementation to support, for tests.
 const SENTINEL: &str = "testing.x-k8s.io/sentinel";
 
-/// A Service for each address that is asked for, since a Service has one. The first has `name`.
-pub(super) fn entrances(
+/// Plans one Service per requested address, since a Service has only one address. The first Service
+/// is called `name` where possible.
+pub(super) fn plan_services(
     cx: &mut Context<'_>,
     (namespace, name): (&Name, &Name),
     parameters: &GatewayParameters,
     wanted: &[api::Address],
-) -> Vec<Entrance> {
-    let usual = match parameters.service_type.unwrap_or_default() {
-        ServiceType::LoadBalancer => Reach::LoadBalancer,
-        ServiceType::NodePort => Reach::Nodes,
-        ServiceType::ClusterIP => Reach::Cluster,
+) -> Vec<Service> {
+    let default_type = match parameters.service_type.unwrap_or_default() {
+        chancery::ServiceType::LoadBalancer => ServiceType::LoadBalancer,
+        chancery::ServiceType::NodePort => ServiceType::NodePort,
+        chancery::ServiceType::ClusterIP => ServiceType::ClusterIp,
     };
     let asked = wanted.iter().filter(|it| &*it.kind == "IPAddress").filter_map(|it| {
         match it.routability.as_str() {
-            "" => Some((usual, it.value.parse::<IpAddr>().ok())),
-            CLUSTER | SENTINEL => Some((Reach::Cluster, it.value.parse().ok())),
+            "" => Some((default_type, it.value.parse::<IpAddr>().ok())),
+            CLUSTER | SENTINEL => Some((ServiceType::ClusterIp, it.value.parse().ok())),
             _ => None,
         }
     });
     let mut asked: Vec<_> = asked.collect();
-    // A hostname is whatever a load balancer is given.
+    // A hostname cannot be chosen: it is whichever one the load balancer is assigned.
     let wants_hostname = wanted.iter().any(|it| &*it.kind == "Hostname");
-    if asked.is_empty() || (wants_hostname && asked.iter().all(|(reach, _)| *reach != usual)) {
-        asked.push((usual, None));
+    if asked.is_empty()
+        || (wants_hostname && asked.iter().all(|(service_type, _)| *service_type != default_type))
+    {
+        asked.push((default_type, None));
     }
-    asked.sort_by_key(|(reach, address)| (*reach != usual, address.is_none(), *address));
+    asked.sort_by_key(|(service_type, address)| {
+        (*service_type != default_type, address.is_none(), *address)
+    });
 
     let mut observed = |name: &Name| {
         cx.get::<ProxyService>(&Key::new(ProxyService::KIND, namespace, name))
@@ -53,32 +61,37 @@ pub(super) fn entrances(
             .map(|it| it.spec())
     };
     let (first, is_single) = (observed(name), asked.len() == 1);
-    let mut entrances = Vec::<Entrance>::new();
-    for (reach, address) in asked {
-        let alike =
-            entrances.iter().filter(|it| (it.reach, it.address) == (reach, address)).count();
-        let own: Name = names::service(name, reach.in_name(), address, alike).into();
+    let mut services = Vec::<Service>::new();
+    for (service_type, address) in asked {
+        let duplicates = services
+            .iter()
+            .filter(|it| (it.service_type, it.address) == (service_type, address))
+            .count();
+        let own: Name =
+            names::extra_service(name, service_type.hash_input(), address, duplicates).into();
         let takes_first = match address {
             None => true,
-            // A Service's own address cannot be changed, so one that is chosen is part of its name.
-            Some(_) if reach != Reach::LoadBalancer => false,
-            // An address stays with the Service that has it, whichever others come and go.
+            // A cluster IP is immutable, so a requested one is part of the Service's name.
+            Some(_) if service_type != ServiceType::LoadBalancer => false,
+            // An address stays with its Service when other addresses are added or removed.
             Some(address) => {
-                observed(&own).is_none() && (is_single || first.is_some_and(|it| it.has(address)))
+                observed(&own).is_none()
+                    && (is_single || first.is_some_and(|it| it.has_load_balancer_ip(address)))
             }
         };
-        let is_free = entrances.iter().all(|it| it.name != *name);
+        let is_free = services.iter().all(|it| it.name != *name);
         let name = if takes_first && is_free { name.clone() } else { own };
-        entrances.push(Entrance { name, reach, address });
+        services.push(Service { name, service_type, address });
     }
-    entrances
+    services
 }
 
-/// The addresses that the listeners of a Gateway outside a cluster bind. Empty for all.
-pub(super) fn bound(wanted: &[api::Address]) -> Result<Vec<IpAddr>, Refusal> {
+/// Returns the IP addresses that a Gateway's listeners bind outside a cluster. An empty list means
+/// all addresses.
+pub(super) fn bind_addresses(wanted: &[api::Address]) -> Result<Vec<IpAddr>, Refusal> {
     let each = wanted.iter().map(|it| match it.value.parse::<IpAddr>() {
         Ok(address) if &*it.kind == "IPAddress" => Ok(Some(address.to_canonical())),
-        // Any will do.
+        // An entry with no value accepts any address.
         Err(_) if &*it.kind == "IPAddress" && it.routability.is_empty() => Ok(None),
         _ => {
             let message = format!(
@@ -89,34 +102,43 @@ pub(super) fn bound(wanted: &[api::Address]) -> Result<Vec<IpAddr>, Refusal> {
         }
     });
     let all = each.filter_map(Result::transpose).collect::<Result<BTreeSet<_>, _>>()?;
-    // A port cannot be bound on one address beside all of its family.
+    // A port cannot be bound on both a specific address and the wildcard address of its IP family.
     let is_covered = |it: &IpAddr| {
         all.iter().any(|any| any.is_unspecified() && any != it && any.is_ipv4() == it.is_ipv4())
     };
     Ok(all.iter().copied().filter(|it| !is_covered(it)).collect())
 }
 
-/// States a Gateway's addresses. Returns why it cannot be programmed with them.
+/// Sets a Gateway's `status.addresses` and its `AddressesAssigned` condition. Returns why the
+/// Gateway is not `Programmed`, if an address is missing.
 pub(super) fn report(
     cx: &mut Context<'_>,
-    front: Option<&Front>,
+    exposure: Option<&Exposure>,
     wanted: &[api::Address],
 ) -> Option<Refusal> {
-    let (offered, mut causes) = match front {
+    let (offered, mut causes) = match exposure {
         None => {
-            let bound = bound(wanted).unwrap_or_default().into_iter();
+            let bound = bind_addresses(wanted).unwrap_or_default().into_iter();
             cx.report.status.addresses = bound.map(|it| address(&it.to_string(), "")).collect();
-            let condition = Condition::unless(ADDRESSES_ASSIGNED, None);
+            let condition = Condition::true_unless(ADDRESSES_ASSIGNED, None);
             cx.report.status.conditions.extend((!wanted.is_empty()).then_some(condition));
             return None;
         }
-        Some(Front::Idle) => return None,
-        Some(Front::Unmanaged) => {
+        Some(Exposure::Idle) => return None,
+        Some(Exposure::Unmanaged) => {
             let stated = wanted.iter().filter(|it| !it.value.is_empty());
             let stated = stated.map(|it| address(&it.value, &it.routability)).collect();
-            (stated, vec!["with provision: false, spec.addresses must state its address".into()])
+            (
+                stated,
+                vec![
+                    "with provision: false, spec.addresses must give the address of the proxies"
+                        .into(),
+                ],
+            )
         }
-        Some(Front::Managed { namespace, entrances, .. }) => observe(cx, namespace, entrances),
+        Some(Exposure::Managed { namespace, services, .. }) => {
+            service_addresses(cx, namespace, services)
+        }
     };
     let (assigned, missing) = assign(offered, wanted);
     let is_unusable = missing.iter().any(|it| !it.value.is_empty())
@@ -132,27 +154,29 @@ pub(super) fn report(
     cx.report
         .status
         .conditions
-        .push(Condition::unless(ADDRESSES_ASSIGNED, (!is_complete).then_some(&why)));
+        .push(Condition::true_unless(ADDRESSES_ASSIGNED, (!is_complete).then_some(&why)));
     cx.report.status.addresses = assigned;
     let reason = if is_unusable { "AddressNotUsable" } else { "AddressNotAssigned" };
     (!is_complete).then(|| Refusal::new(reason, message))
 }
 
-/// The addresses of the Services, and what is to be said of those that have none.
-fn observe(
+/// Returns the current addresses of `services`, and a message for each Service that has none.
+fn service_addresses(
     cx: &mut Context<'_>,
     namespace: &Name,
-    entrances: &[Entrance],
+    services: &[Service],
 ) -> (Vec<Address>, Vec<String>) {
     let (mut offered, mut causes) = (Vec::new(), Vec::new());
-    for Entrance { name, reach, .. } in entrances {
+    for Service { name, service_type, .. } in services {
         let before = offered.len();
         if let Ok(service) = cx.get::<ProxyService>(&Key::new(ProxyService::KIND, namespace, name))
         {
-            let ProxyService { in_cluster, outside, .. } = service.spec();
-            match reach {
-                Reach::LoadBalancer => offered.extend(outside.iter().map(|it| address(it, ""))),
-                _ => offered.extend(in_cluster.iter().map(|it| address(&it.to_string(), CLUSTER))),
+            let ProxyService { cluster_ips, load_balancer_addresses, .. } = service.spec();
+            match service_type {
+                ServiceType::LoadBalancer => {
+                    offered.extend(load_balancer_addresses.iter().map(|it| address(it, "")))
+                }
+                _ => offered.extend(cluster_ips.iter().map(|it| address(&it.to_string(), CLUSTER))),
             }
         }
         if offered.len() == before {
@@ -162,7 +186,8 @@ fn observe(
     (offered, causes)
 }
 
-/// Gives each of `wanted` an address of its own. Returns those, and the ones that get none.
+/// Matches each requested address to a different one of `offered`. Returns the assigned addresses,
+/// and the requests that got none.
 fn assign(
     mut offered: Vec<Address>,
     wanted: &[api::Address],
@@ -171,7 +196,7 @@ fn assign(
         return (offered, Vec::new());
     }
     let mut order: Vec<_> = wanted.iter().collect();
-    // The choosiest go first.
+    // The most specific requests are matched first.
     order.sort_by_key(|it| (it.value.is_empty(), it.routability.is_empty()));
     let (mut assigned, mut missing) = (Vec::new(), Vec::new());
     for wanted in order {

@@ -1,4 +1,5 @@
-//! Whose a class is.
+//! Resolves a GatewayClass to its controller and parameters ([`ResolvedClass`]), and reports the
+//! status of GatewayClasses, GatewayParameters and EnvoyProxies.
 
 use super::{features, parameters};
 use crate::{
@@ -7,31 +8,33 @@ use crate::{
         chancery::GatewayParameters,
         envoy_gateway::EnvoyProxy,
         gateway_api::{Gateway, GatewayClass},
-        observed::Releases,
+        observed::GatewayApiReleases,
     },
     status::*,
-    transform::{Context, Transformer, edge, edge::Platform, engine::context::Query},
+    transform::{Context, Transformer, edge, edge::EdgePlatform, engine::context::Query},
 };
 
-/// The Gateway API releases whose CRDs we work with.
+/// The Gateway API releases whose CRDs Chancery supports.
 const RELEASES: [&str; 4] = ["v1.4.", "v1.5.", "v1.6.", "v1.7."];
 
+/// Which controller a GatewayClass belongs to, with its parameters if that is Chancery.
 #[derive(Clone, PartialEq)]
-pub(in crate::transform) enum Class {
+pub(in crate::transform) enum ResolvedClass {
+    /// No source defines the class.
     Undefined,
-    /// It belongs to this other controller.
+    /// The class belongs to the controller with this name.
     Foreign(Name),
     Ours(Result<Box<GatewayParameters>, Refusal>),
 }
 
-impl Class {
+impl ResolvedClass {
     pub fn named(cx: &mut Context<'_>, key: &Key) -> Self {
-        Self::clone(&cx.ask(FindClass(key.clone())))
+        Self::clone(&cx.query(FindClass(key.clone())))
     }
 
     pub fn of(cx: &mut Context<'_>, gateway: Object<'_, Gateway>) -> Self {
         match Self::named(cx, &gateway.spec().class()) {
-            // Outside a cluster there is no other controller, so a folder needs no class.
+            // Outside a cluster there is no other controller, so files need not define a class.
             Self::Undefined if !gateway.entry.is_in_cluster() => Self::Ours(Ok(Box::default())),
             class => class,
         }
@@ -42,92 +45,95 @@ impl Class {
 struct FindClass(Key);
 
 impl Query for FindClass {
-    type Answer = Class;
+    type Answer = ResolvedClass;
 
-    fn answer(&self, cx: &mut Context<'_>) -> Class {
+    fn answer(&self, cx: &mut Context<'_>) -> ResolvedClass {
         if cx.entry(&self.0).is_none() {
-            return Class::Undefined;
+            return ResolvedClass::Undefined;
         }
         let (entry, class) = match cx.get::<GatewayClass>(&self.0) {
             Ok(class) => (class.entry, class.spec()),
-            Err(message) => return Class::Ours(Err(parameters::invalid(message))),
+            Err(message) => return ResolvedClass::Ours(Err(parameters::invalid(message))),
         };
         if class.controller_name.0 != cx.settings().controller {
-            return Class::Foreign(class.controller_name.0.clone());
+            return ResolvedClass::Foreign(class.controller_name.0.clone());
         }
         let reference = class.parameters_ref.as_ref().map(|it| it.reference());
-        Class::Ours(parameters::of(cx, entry, reference, |_| Ok(())).map(Box::new))
+        ResolvedClass::Ours(parameters::resolve(cx, entry, reference, |_| Ok(())).map(Box::new))
     }
 }
 
-pub(super) fn leave_alone(report: &mut Report, controller: &str) {
+/// Marks an object as belonging to another controller.
+pub(super) fn mark_foreign(report: &mut Report, controller: &str) {
     report.ownership = Ownership::Foreign;
     report.notes.push(format!("Left alone: it belongs to the controller {controller}"));
 }
 
-pub(in crate::transform) struct Classes;
+pub(in crate::transform) struct GatewayClassTransformer;
 
-impl Transformer for Classes {
+impl Transformer for GatewayClassTransformer {
     type Resource = GatewayClass;
 
     fn transform(&self, class: Object<'_, GatewayClass>, cx: &mut Context<'_>) {
-        match &*cx.ask(FindClass(class.key().clone())) {
-            Class::Undefined => {}
-            Class::Foreign(controller) => leave_alone(&mut cx.report, controller),
-            Class::Ours(parameters) => {
-                let releases = cx.get::<Releases>(&Releases::key()).ok().map(Object::spec);
-                let fault = parameters.as_ref().ok().and_then(|it| it.fault.clone());
-                let refusal = parameters.clone().err().or(fault.map(parameters::invalid));
+        match &*cx.query(FindClass(class.key().clone())) {
+            ResolvedClass::Undefined => {}
+            ResolvedClass::Foreign(controller) => mark_foreign(&mut cx.report, controller),
+            ResolvedClass::Ours(parameters) => {
+                let releases =
+                    cx.get::<GatewayApiReleases>(&GatewayApiReleases::key()).ok().map(Object::spec);
+                let error = parameters.as_ref().ok().and_then(|it| it.error.clone());
+                let refusal = parameters.clone().err().or(error.map(parameters::invalid));
                 let status = &mut cx.report.status;
-                status.conditions.push(Condition::unless(ACCEPTED, refusal.as_ref()));
+                status.conditions.push(Condition::true_unless(ACCEPTED, refusal.as_ref()));
                 status.conditions.extend(releases.map(supported_version));
                 status.supported_features = features::supported(class.entry.is_in_cluster());
                 if class.entry.is_in_cluster()
-                    && let Some(platform) = Platform::of_class(cx, class.key())
+                    && let Some(platform) = EdgePlatform::for_class(cx, class.key())
                 {
-                    edge::certificate::order(cx, &platform);
+                    edge::certificate::sync_certificates(cx, &platform);
                 }
             }
         }
     }
 }
 
-fn supported_version(releases: &Releases) -> Condition {
+fn supported_version(releases: &GatewayApiReleases) -> Condition {
     let is_known = |release: &&String| RELEASES.iter().any(|it| release.starts_with(it));
     let refusal = releases.0.iter().find(|it| !is_known(it)).map(|release| {
         let message =
-            format!("A Gateway API CRD is of release {release}; v1.4 to v1.7 are supported");
+            format!("A Gateway API CRD is from release {release}; v1.4 to v1.7 are supported");
         Refusal::new("UnsupportedVersion", message)
     });
-    Condition::unless(SUPPORTED_VERSION, refusal.as_ref())
+    Condition::true_unless(SUPPORTED_VERSION, refusal.as_ref())
 }
 
-pub(in crate::transform) struct Parameters;
+/// Sets the `Accepted` condition of a GatewayParameters in a cluster.
+pub(in crate::transform) struct GatewayParametersTransformer;
 
-impl Transformer for Parameters {
+impl Transformer for GatewayParametersTransformer {
     type Resource = GatewayParameters;
 
     fn transform(&self, parameters: Object<'_, GatewayParameters>, cx: &mut Context<'_>) {
         if parameters.entry.is_in_cluster() {
-            cx.report.status.conditions.push(Condition::unless(ACCEPTED, None));
+            cx.report.status.conditions.push(Condition::true_unless(ACCEPTED, None));
         }
     }
 }
 
-/// Names the fields of Envoy Gateway's that have no effect here.
-pub(in crate::transform) struct EnvoyProxies;
+/// Reports the status of an Envoy Gateway EnvoyProxy, listing the fields that Chancery ignores.
+pub(in crate::transform) struct EnvoyProxyTransformer;
 
-impl Transformer for EnvoyProxies {
+impl Transformer for EnvoyProxyTransformer {
     type Resource = EnvoyProxy;
 
     fn transform(&self, proxy: Object<'_, EnvoyProxy>, cx: &mut Context<'_>) {
         let fields = &proxy.spec().unsupported;
         let conditions = &mut cx.report.status.conditions;
-        conditions.push(Condition::unless(ACCEPTED, None));
+        conditions.push(Condition::true_unless(ACCEPTED, None));
         if !fields.is_empty() {
             let message = format!("These fields are not supported: {}", fields.join(", "));
             let refusal = Refusal::new("UnsupportedValue", message);
-            conditions.push(Condition::raised(PARTIALLY_INVALID, &refusal));
+            conditions.push(Condition::true_because(PARTIALLY_INVALID, &refusal));
         }
     }
 }

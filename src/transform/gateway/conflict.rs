@@ -1,11 +1,14 @@
-//! Listeners that want the same port or hostname.
+//! Resolves conflicts between listeners that use the same port or hostname.
+//!
+//! [`reject_all_conflicting`] handles the listeners of one object, and [`resolve_by_precedence`]
+//! those of different objects. [`mark_overlaps`] finds overlapping TLS configuration.
 
 use std::{
     collections::{HashMap, hash_map::Entry},
     sync::Arc,
 };
 
-use super::{listener::Candidate, settings};
+use super::{listener::ListenerCandidate, settings};
 use crate::{
     ir::{Host, ListenerSettings, Port, Transport},
     status::Refusal,
@@ -14,42 +17,42 @@ use crate::{
 pub(super) const HOSTNAME: &str = "HostnameConflict";
 pub(super) const PROTOCOL: &str = "ProtocolConflict";
 
-/// TCP and UDP ports of one number are different ports.
+/// Identifies the socket of a port. TCP and UDP ports with the same number are different sockets.
 fn socket(port: Port) -> (u16, bool) {
     (port.number, port.transport == Transport::Udp)
 }
 
-fn conflict(reason: &'static str, listener: &Candidate, rival: &str) -> Refusal {
-    let (number, host) = (listener.number, &listener.host);
+fn conflict(reason: &'static str, listener: &ListenerCandidate, rival: &str) -> Refusal {
+    let (number, host) = (listener.port_number, &listener.host);
     let message = match reason {
         PROTOCOL => format!("{rival} uses port {number} with another protocol"),
-        _ if host.is_any() => format!("{rival} uses port {number}, with no hostname either"),
+        _ if host.is_any() => format!("{rival} also uses port {number} with no hostname"),
         _ => format!("{rival} uses the hostname {host} on port {number}"),
     };
     Refusal::new(reason, message)
 }
 
-/// Refuses the listeners whose port one of `seniors` holds with another protocol.
-pub(super) fn yield_ports<'l>(
-    listeners: &mut [Candidate],
-    seniors: impl Iterator<Item = &'l Candidate> + Clone,
+/// Rejects the listeners whose port one of the `older` listeners uses with another protocol.
+pub(super) fn reject_protocol_conflicts<'l>(
+    listeners: &mut [ListenerCandidate],
+    older: impl Iterator<Item = &'l ListenerCandidate> + Clone,
 ) {
     for listener in listeners {
         let Some(port) = listener.port() else { continue };
-        let mut holders = seniors.clone().filter(|it| it.port().map(socket) == Some(socket(port)));
+        let mut holders = older.clone().filter(|it| it.port().map(socket) == Some(socket(port)));
         if let Some(holder) = holders.next().filter(|it| it.port() != Some(port)) {
             listener.outcome = Err(conflict(PROTOCOL, listener, &holder.to_string()));
         }
     }
 }
 
-/// Refuses every party to a conflict among listeners of equal rank.
-pub(super) fn settle_among_equals(listeners: &mut [Candidate]) {
-    let standing: Vec<_> = listeners.iter().map(Candidate::port).collect();
-    for (index, port) in standing.iter().enumerate() {
+/// Rejects every listener that conflicts with another of `listeners`, which have equal precedence.
+pub(super) fn reject_all_conflicting(listeners: &mut [ListenerCandidate]) {
+    let ports: Vec<_> = listeners.iter().map(ListenerCandidate::port).collect();
+    for (index, port) in ports.iter().enumerate() {
         let Some(port) = *port else { continue };
         let rival = |clashes: &dyn Fn(Port, &Host) -> bool| {
-            let mut others = listeners.iter().zip(&standing).enumerate().filter(|it| it.0 != index);
+            let mut others = listeners.iter().zip(&ports).enumerate().filter(|it| it.0 != index);
             others.find_map(|(_, (other, its))| clashes((*its)?, &other.host).then_some(other))
         };
         let listener = &listeners[index];
@@ -63,8 +66,11 @@ pub(super) fn settle_among_equals(listeners: &mut [Candidate]) {
     }
 }
 
-/// Gives each port and hostname to the first of `listeners` that wants it.
-pub(super) fn settle_by_rank<'l>(listeners: impl Iterator<Item = &'l mut Candidate>) {
+/// Gives each port and hostname to the first of `listeners` that uses it, and rejects the later
+/// listeners that conflict with that one.
+pub(super) fn resolve_by_precedence<'l>(
+    listeners: impl Iterator<Item = &'l mut ListenerCandidate>,
+) {
     let mut sockets: HashMap<(u16, bool), (Port, String, Arc<ListenerSettings>)> = HashMap::new();
     let mut hosts: HashMap<(Port, Host), String> = HashMap::new();
     for listener in listeners {
@@ -80,7 +86,7 @@ pub(super) fn settle_by_rank<'l>(listeners: impl Iterator<Item = &'l mut Candida
             Entry::Occupied(winner) => {
                 listener.outcome = Err(conflict(HOSTNAME, listener, winner.get()))
             }
-            Entry::Vacant(free) => match settings::share(listener, oldest, name) {
+            Entry::Vacant(free) => match settings::share_port_settings(listener, oldest, name) {
                 Ok(()) => drop(free.insert(listener.to_string())),
                 Err(refusal) => listener.outcome = Err(refusal),
             },
@@ -88,19 +94,20 @@ pub(super) fn settle_by_rank<'l>(listeners: impl Iterator<Item = &'l mut Candida
     }
 }
 
-/// Marks the served TLS listeners between which a client might share one connection.
-pub(super) fn mark_overlaps(listeners: &mut [&mut Candidate]) {
+/// Sets `OverlappingTLSConfig` on the served TLS listeners whose hostnames or certificates overlap,
+/// because a client might reuse one connection for both listeners.
+pub(super) fn mark_overlaps(listeners: &mut [&mut ListenerCandidate]) {
     mark(listeners, "OverlappingHostnames", "hostname", |it| vec![it.host.clone()]);
     mark(listeners, "OverlappingCertificates", "certificate", |it| {
-        it.outcome.iter().flat_map(|served| served.certified_hosts.clone()).collect()
+        it.outcome.iter().flat_map(|served| served.certificate_hosts.clone()).collect()
     });
 }
 
 fn mark(
-    listeners: &mut [&mut Candidate],
+    listeners: &mut [&mut ListenerCandidate],
     reason: &'static str,
     what: &str,
-    hosts: impl Fn(&Candidate) -> Vec<Host>,
+    hosts: impl Fn(&ListenerCandidate) -> Vec<Host>,
 ) {
     let mut claims = Vec::new();
     for (index, listener) in listeners.iter().enumerate() {
@@ -108,17 +115,20 @@ fn mark(
             claims.extend(hosts(listener).into_iter().map(|host| (port, host, index)));
         }
     }
-    // Every claimant finds the first on each host that covers its own, and so all are found.
+    // Comparing each host with only the first listener of every host that covers it is enough to
+    // mark all overlapping listeners.
     let mut first = HashMap::new();
     for (port, host, index) in &claims {
         first.entry((*port, host.clone())).or_insert(*index);
     }
     for (port, host, index) in &claims {
-        let others = host.covering().filter_map(|wider| first.get(&(*port, wider)));
+        let others = host.covering_hosts().filter_map(|wider| first.get(&(*port, wider)));
         for other in others.filter(|other| *other != index) {
             for marked in [*index, *other] {
-                let message =
-                    format!("Its {what} overlaps another listener's on port {}", port.number);
+                let message = format!(
+                    "This listener's {what} overlaps another listener's on port {}",
+                    port.number
+                );
                 listeners[marked].overlap = Some(Refusal::new(reason, message));
             }
         }

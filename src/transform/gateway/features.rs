@@ -1,4 +1,5 @@
-//! What a class reports as `supportedFeatures`.
+//! The Gateway API features that a GatewayClass lists in `status.supportedFeatures`. See
+//! [`supported`].
 
 use std::sync::LazyLock;
 
@@ -8,7 +9,7 @@ macro_rules! features {
     ($($name:ident),+ $(,)?) => { &[$(Feature { name: stringify!($name) }),+] };
 }
 
-/// In ascending order, as the specification demands.
+/// Returns the supported features sorted by name, as the Gateway API specification requires.
 pub(super) fn supported(is_in_cluster: bool) -> &'static [Feature] {
     static ALL: LazyLock<Vec<Feature>> = LazyLock::new(|| {
         let mut all = [EVERYWHERE, IN_CLUSTER].concat();

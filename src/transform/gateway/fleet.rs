@@ -1,15 +1,19 @@
-//! Stage 4: the listeners that a fleet serves.
+//! Stage 4: builds a [`Fleet`] from one Gateway or from the merged Gateways of a class, resolves
+//! the conflicts between them, and emits the listeners that are served.
+//!
+//! [`FleetAssignment`] finds the fleet that an object belongs to.
 
 use std::{collections::BTreeMap, sync::Arc};
 
 use super::{
-    class::Class,
-    conflict, infrastructure,
-    infrastructure::Front,
-    listener::Candidate,
-    listener_sets::{Family, FindFamily, Member},
-    settings, udp, unserved,
-    unserved::FindUnexamined,
+    class::ResolvedClass,
+    conflict, fail_closed,
+    fail_closed::FindUnvalidatedListeners,
+    infrastructure,
+    infrastructure::Exposure,
+    listener::ListenerCandidate,
+    listener_sets::{FindGatewayGroup, GatewayGroup, GroupMember},
+    settings, udp,
 };
 use crate::{
     ir::Item,
@@ -20,50 +24,58 @@ use crate::{
     },
     transform::{
         Context,
-        edge::{Platform, Stray, claims},
+        edge::{EdgePlatform, NoPlatform, claims},
         engine::context::Query,
     },
 };
 
+/// The Gateways that share one set of proxies, with their listeners after conflict resolution.
 #[derive(PartialEq)]
 pub(in crate::transform) struct Fleet {
     pub name: Name,
-    families: BTreeMap<Key, Family>,
-    /// By their Gateway. See [`FindUnexamined`].
-    unexamined: BTreeMap<Key, Vec<Candidate>>,
-    /// The hostnames that several tenants want, each with those tenants.
-    pub contested: claims::Contested,
-    /// Unset outside a cluster.
-    pub front: Option<Front>,
+    groups: BTreeMap<Key, GatewayGroup>,
+    /// The listeners that were never validated, by Gateway. See [`FindUnvalidatedListeners`].
+    unvalidated: BTreeMap<Key, Vec<ListenerCandidate>>,
+    /// The hostnames that more than one tenant claims, each with those tenants.
+    pub contested_hostnames: claims::ContestedHostnames,
+    /// How clients reach the proxies. `None` outside a cluster.
+    pub exposure: Option<Exposure>,
 }
 
-/// Where a Gateway, a ListenerSet or an HTTPProxy belongs.
-pub(super) enum Home {
+/// The fleet that a Gateway, a ListenerSet or an HTTPProxy belongs to.
+pub(super) enum FleetAssignment {
+    /// The object's class or parent is missing or unusable. The string says why.
     Missing(String),
+    /// The object belongs to the controller with this name.
     Foreign(Name),
+    /// The object's fleet, and the key of its Gateway (or of the HTTPProxy itself).
     Ours(Arc<Fleet>, Key),
 }
 
-impl Home {
+impl FleetAssignment {
     pub fn of(cx: &mut Context<'_>, key: &Key) -> Self {
         let gateway = match key.kind {
             HttpProxy::KIND => {
-                return salvaged(cx, key).map_or_else(Self::Missing, |it| Self::of_proxy(cx, it));
+                return get_even_if_invalid(cx, key)
+                    .map_or_else(Self::Missing, |it| Self::of_proxy(cx, it));
             }
-            ListenerSet::KIND => salvaged::<ListenerSet>(cx, key).and_then(|set| {
-                salvaged(cx, &ListenerSet::gateway(set).ok_or("its parent is not a Gateway")?)
+            ListenerSet::KIND => get_even_if_invalid::<ListenerSet>(cx, key).and_then(|set| {
+                get_even_if_invalid(
+                    cx,
+                    &ListenerSet::gateway(set).ok_or("its parent is not a Gateway")?,
+                )
             }),
-            _ => salvaged(cx, key),
+            _ => get_even_if_invalid(cx, key),
         };
         gateway.map_or_else(Self::Missing, |gateway| Self::of_gateway(cx, gateway))
     }
 
     fn of_proxy(cx: &mut Context<'_>, proxy: Object<'_, HttpProxy>) -> Self {
-        match Platform::of_proxy(cx, proxy) {
+        match EdgePlatform::for_http_proxy(cx, proxy) {
             Ok(platform) => Self::Ours(Fleet::of_class(cx, &platform.class), proxy.key().clone()),
-            Err(Stray::Foreign(controller)) => Self::Foreign(controller),
-            Err(Stray::Homeless(why, classes)) => {
-                classes.iter().for_each(|class| hold(cx, class, proxy.entry));
+            Err(NoPlatform::OtherController(controller)) => Self::Foreign(controller),
+            Err(NoPlatform::NoUsableClass(why, classes)) => {
+                classes.iter().for_each(|class| freeze_fleet(cx, class, proxy.entry));
                 Self::Missing(why)
             }
         }
@@ -71,57 +83,68 @@ impl Home {
 
     fn of_gateway(cx: &mut Context<'_>, gateway: Object<'_, Gateway>) -> Self {
         let (key, class) = (gateway.key(), gateway.spec().class());
-        let root = match Class::of(cx, gateway) {
-            Class::Foreign(controller) => return Self::Foreign(controller),
-            Class::Undefined => {
-                [key, &class].into_iter().for_each(|root| hold(cx, root, gateway.entry));
+        let root = match ResolvedClass::of(cx, gateway) {
+            ResolvedClass::Foreign(controller) => return Self::Foreign(controller),
+            ResolvedClass::Undefined => {
+                [key, &class].into_iter().for_each(|root| freeze_fleet(cx, root, gateway.entry));
                 return Self::Missing(format!("{class} does not exist"));
             }
-            Class::Ours(Ok(parameters)) if parameters.merges() => class,
-            Class::Ours(Ok(_)) => key.clone(),
-            Class::Ours(Err(_)) => {
-                // Nobody can say now whether the class merges.
-                hold(cx, &class, gateway.entry);
+            ResolvedClass::Ours(Ok(parameters)) if parameters.merges_gateways() => class,
+            ResolvedClass::Ours(Ok(_)) => key.clone(),
+            ResolvedClass::Ours(Err(_)) => {
+                // Without valid parameters, it is unknown whether the class merges its Gateways.
+                freeze_fleet(cx, &class, gateway.entry);
                 key.clone()
             }
         };
-        Self::Ours(cx.ask(FindFleet(root)), key.clone())
+        Self::Ours(cx.query(FindFleet(root)), key.clone())
     }
 }
 
-/// An object, even if only what says whose it is could be read.
-fn salvaged<'a, T: Resource>(cx: &mut Context<'a>, key: &Key) -> Result<Object<'a, T>, String> {
+/// Returns an object even if it is invalid and only the fields that identify its class or parent
+/// could be read.
+fn get_even_if_invalid<'a, T: Resource>(
+    cx: &mut Context<'a>,
+    key: &Key,
+) -> Result<Object<'a, T>, String> {
     cx.entry(key).and_then(|entry| entry.typed()).map_or_else(|| cx.get(key), Ok)
 }
 
-/// Leaves the proxies that `root` may have for `gateway` with what they have.
-fn hold(cx: &mut Context<'_>, root: &Key, gateway: &Entry) {
-    cx.emit(Item::Hold(root.path().into()));
+/// Freezes the fleet of `root`, a Gateway or GatewayClass, which may be serving `gateway`. Its
+/// proxies keep running with their current configuration.
+fn freeze_fleet(cx: &mut Context<'_>, root: &Key, gateway: &Entry) {
+    cx.emit(Item::HoldFleet(root.path().into()));
     if gateway.is_in_cluster() {
-        infrastructure::keep(cx, root);
+        infrastructure::keep_existing(cx, root);
     }
 }
 
 impl Fleet {
     pub fn of_class(cx: &mut Context<'_>, class: &Key) -> Arc<Self> {
-        cx.ask(FindFleet(class.clone()))
+        cx.query(FindFleet(class.clone()))
     }
 
-    pub fn listeners(&self) -> impl Iterator<Item = &Candidate> {
-        self.families.values().flat_map(|it| &it.members).flat_map(|it| &it.listeners)
+    pub fn listeners(&self) -> impl Iterator<Item = &ListenerCandidate> {
+        self.groups.values().flat_map(|it| &it.members).flat_map(|it| &it.listeners)
     }
 
-    pub fn unexamined(&self, gateway: &Key, owner: &Key) -> Vec<&Candidate> {
-        self.unexamined.get(gateway).into_iter().flatten().filter(|it| it.owner == *owner).collect()
+    pub fn unvalidated_listeners(&self, gateway: &Key, owner: &Key) -> Vec<&ListenerCandidate> {
+        self.unvalidated
+            .get(gateway)
+            .into_iter()
+            .flatten()
+            .filter(|it| it.owner == *owner)
+            .collect()
     }
 
-    pub fn member(&self, gateway: &Key, key: &Key) -> Option<(&Family, &Member)> {
-        let family = self.families.get(gateway)?;
-        Some((family, family.members.iter().find(|member| member.key == *key)?))
+    /// Returns the group of `gateway`, and the Gateway or ListenerSet `key` within that group.
+    pub fn member(&self, gateway: &Key, key: &Key) -> Option<(&GatewayGroup, &GroupMember)> {
+        let group = self.groups.get(gateway)?;
+        Some((group, group.members.iter().find(|member| member.key == *key)?))
     }
 }
 
-/// The fleet of a Gateway that stands alone, or of a class that merges.
+/// The query that builds the fleet of an unmerged Gateway, or of a class that merges its Gateways.
 #[derive(PartialEq, Eq, Hash)]
 struct FindFleet(Key);
 
@@ -133,61 +156,66 @@ impl Query for FindFleet {
         let is_alone = self.0.kind == Gateway::KIND;
         let gateways = match is_alone {
             true => vec![self.0.clone()],
-            false => of_class(cx, &self.0),
+            false => gateways_of_class(cx, &self.0),
         };
-        let mut families: Vec<(Key, Family)> = (gateways.iter())
-            .filter_map(|key| Some((key.clone(), Option::clone(&cx.ask(FindFamily(key.clone())))?)))
+        let mut groups: Vec<(Key, GatewayGroup)> = (gateways.iter())
+            .filter_map(|key| {
+                Some((key.clone(), Option::clone(&cx.query(FindGatewayGroup(key.clone())))?))
+            })
             .collect();
 
-        families.retain(|(_, it)| it.tenancy.iter().all(|it| it.platform.class == self.0));
-        let mut refusals = families.iter().filter_map(|(_, it)| it.members[0].refusal.as_ref());
+        groups.retain(|(_, it)| it.tenancy.iter().all(|it| it.platform.class == self.0));
+        let mut refusals = groups.iter().filter_map(|(_, it)| it.members[0].refusal.as_ref());
         if is_alone && refusals.any(|refusal| refusal.reason == "InvalidParameters") {
-            cx.emit(Item::Hold(name.clone()));
+            cx.emit(Item::HoldFleet(name.clone()));
         }
 
-        // Merged Gateways all have their class's parameters, unless their own are broken.
-        let accepted = families.iter().find(|(_, it)| it.members[0].refusal.is_none());
-        let shared = accepted.map(|(_, it)| settings::of_fleet(&it.parameters)).unwrap_or_default();
+        // Merged Gateways all have their class's parameters, unless their own are broken, so any
+        // accepted Gateway can supply the fleet's settings.
+        let accepted = groups.iter().find(|(_, it)| it.members[0].refusal.is_none());
+        let shared =
+            accepted.map(|(_, it)| settings::fleet_settings(&it.parameters)).unwrap_or_default();
         let mut listeners: Vec<_> =
-            families.iter_mut().flat_map(|(_, it)| it.listeners_mut()).collect();
-        settings::keep_metrics_port(shared, &mut listeners);
-        let contested = claims::settle(cx, &mut listeners);
-        conflict::settle_by_rank(listeners.iter_mut().map(|listener| &mut **listener));
-        udp::yield_ports(cx, &mut listeners);
+            groups.iter_mut().flat_map(|(_, it)| it.listeners_mut()).collect();
+        settings::reserve_metrics_port(shared, &mut listeners);
+        let contested_hostnames = claims::resolve_conflicts(cx, &mut listeners);
+        conflict::resolve_by_precedence(listeners.iter_mut().map(|listener| &mut **listener));
+        udp::reject_taken_ports(cx, &mut listeners);
         conflict::mark_overlaps(&mut listeners);
-        let unexamined = gateways
+        let unvalidated = gateways
             .iter()
             .filter(|it| it.kind == Gateway::KIND)
-            .map(|key| (key.clone(), Vec::clone(&cx.ask(FindUnexamined(key.clone())))));
-        let mut unexamined: BTreeMap<_, _> = unexamined.filter(|(_, it)| !it.is_empty()).collect();
-        let examined = families
+            .map(|key| (key.clone(), Vec::clone(&cx.query(FindUnvalidatedListeners(key.clone())))));
+        let mut unvalidated: BTreeMap<_, _> =
+            unvalidated.filter(|(_, it)| !it.is_empty()).collect();
+        let validated = groups
             .iter_mut()
             .flat_map(|(key, it)| std::iter::repeat(&*key).zip(it.listeners_mut()));
-        let others = unexamined.iter_mut().flat_map(|(key, it)| std::iter::repeat(key).zip(it));
-        unserved::close(cx, &name, examined.chain(others).collect());
-        for (_, family) in &families {
-            family
+        let others = unvalidated.iter_mut().flat_map(|(key, it)| std::iter::repeat(key).zip(it));
+        fail_closed::close_guarded_hostnames(cx, &name, validated.chain(others).collect());
+        for (_, group) in &groups {
+            group
                 .served(&name, shared)
                 .for_each(|listener| cx.emit(Item::Listener(Arc::new(listener))));
         }
-        let families = families.into_iter().collect();
+        let groups = groups.into_iter().collect();
         Fleet {
-            front: infrastructure::plan(cx, &self.0, &families),
+            exposure: infrastructure::plan(cx, &self.0, &groups),
             name,
-            families,
-            unexamined,
-            contested,
+            groups,
+            unvalidated,
+            contested_hostnames,
         }
     }
 }
 
-/// The Gateways of a class and the HTTPProxies that may be its, from the most senior.
-fn of_class(cx: &mut Context<'_>, class: &Key) -> Vec<Key> {
+/// Returns the Gateways of a class, and the HTTPProxies that may belong to it, oldest first.
+fn gateways_of_class(cx: &mut Context<'_>, class: &Key) -> Vec<Key> {
     let mut all: Vec<_> =
-        cx.filed::<Gateway>(class).iter().map(|it| (it.seniority(), it.key())).collect();
-    if Platform::of_class(cx, class).is_some() {
-        let proxies = [class, &GatewayClass::all()].map(|key| cx.filed::<HttpProxy>(key));
-        all.extend(proxies.iter().flatten().map(|it| (it.seniority(), it.key())));
+        cx.indexed::<Gateway>(class).iter().map(|it| (it.creation_order(), it.key())).collect();
+    if EdgePlatform::for_class(cx, class).is_some() {
+        let proxies = [class, &GatewayClass::all()].map(|key| cx.indexed::<HttpProxy>(key));
+        all.extend(proxies.iter().flatten().map(|it| (it.creation_order(), it.key())));
         all.sort();
     }
     all.into_iter().map(|(_, key)| key.clone()).collect()

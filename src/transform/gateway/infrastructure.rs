@@ -1,58 +1,58 @@
-//! The proxies that a fleet gets in a cluster.
+//! Plans the Kubernetes workload and Services for a fleet's proxies. [`plan`] emits the plan as IR,
+//! and returns the fleet's [`Exposure`].
 
 use std::{
     collections::{BTreeMap, BTreeSet},
     sync::Arc,
 };
 
-use super::{addresses, listener_sets::Family};
+use super::{addresses, listener_sets::GatewayGroup};
 use crate::{
     ir,
-    ir::{Entrance, Item, Plan, Proxies, Transport, Workload},
+    ir::{Item, ProvisioningPlan, ProxyInfrastructure, Service, Transport, Workload},
     names,
     resource::{
         Key, Name, Object, Resource,
         chancery::GatewayParameters,
         field::{LabelKey, Quantity},
         gateway_api::Gateway,
-        observed::ProxyFailure,
+        observed::ProvisioningFailure,
     },
     transform::Context,
 };
 
 const MAX_LABEL_VALUE: usize = 63;
 
-/// What stands in front of a fleet's proxies.
+/// How clients reach a fleet's proxies in a cluster.
 #[derive(PartialEq)]
-pub(in crate::transform) enum Front {
-    /// Whatever their owner has put there.
+pub(in crate::transform) enum Exposure {
+    /// The user runs and exposes the proxies (`provision: false`).
     Unmanaged,
-    /// Whatever stood there when the fleet last had a valid listener.
+    /// The fleet has no valid listener, so any existing Services stay as they are.
     Idle,
-    Managed {
-        namespace: Name,
-        name: Name,
-        entrances: Vec<Entrance>,
-    },
+    /// Chancery provisions the proxies and these Services.
+    Managed { namespace: Name, name: Name, services: Vec<Service> },
 }
 
-impl Front {
-    /// What the API server has against the fleet's objects.
+impl Exposure {
+    /// Returns the Kubernetes API server's error, if the fleet's objects could not be provisioned.
     pub fn failure<'a>(&self, cx: &mut Context<'a>) -> Option<&'a str> {
         let Self::Managed { namespace, name, .. } = self else { return None };
-        let failure = cx.get::<ProxyFailure>(&Key::new(ProxyFailure::KIND, namespace, name));
+        let failure =
+            cx.get::<ProvisioningFailure>(&Key::new(ProvisioningFailure::KIND, namespace, name));
         Some(&failure.ok()?.spec().0)
     }
 }
 
-/// The proxies of a Gateway that stands alone, or of a class that merges, with no plan yet.
-fn unplanned(cx: &mut Context<'_>, root: &Key) -> Proxies {
-    let name = names::proxies(&root.name, &root.path());
+/// Identifies the proxies of `root`, an unmerged Gateway or a class that merges its Gateways. The
+/// result has no plan yet.
+fn proxies_without_plan(cx: &mut Context<'_>, root: &Key) -> ProxyInfrastructure {
+    let name = names::proxy_objects(&root.name, &root.path());
     let gateway_uid =
         cx.entry(root).filter(|_| root.kind == Gateway::KIND).and_then(|it| it.uid.clone());
     let namespace =
         if root.namespace.is_empty() { &cx.settings().namespace } else { &root.namespace };
-    Proxies {
+    ProxyInfrastructure {
         fleet: root.path().into(),
         namespace: namespace.clone(),
         name: name.into(),
@@ -61,42 +61,46 @@ fn unplanned(cx: &mut Context<'_>, root: &Key) -> Proxies {
     }
 }
 
-pub(super) fn keep(cx: &mut Context<'_>, root: &Key) {
-    let proxies = unplanned(cx, root);
-    cx.emit(Item::Proxies(Arc::new(proxies)));
+/// Emits the proxies of `root` without a plan, which leaves their existing objects unchanged.
+pub(super) fn keep_existing(cx: &mut Context<'_>, root: &Key) {
+    let proxies = proxies_without_plan(cx, root);
+    cx.emit(Item::ProxyInfrastructure(Arc::new(proxies)));
 }
 
-/// Emits the proxies of `root`, if that is in a cluster.
+/// Emits the plan for the proxies of `root`. Returns `None` if `root` is not in a cluster.
 pub(super) fn plan(
     cx: &mut Context<'_>,
     root: &Key,
-    families: &BTreeMap<Key, Family>,
-) -> Option<Front> {
+    groups: &BTreeMap<Key, GatewayGroup>,
+) -> Option<Exposure> {
     let owner = cx.entry(root)?;
     let owner_uid = owner.uid.clone()?;
     let gateway = owner.typed::<Gateway>().map(Object::spec);
-    // A mistake must not cost a fleet its load balancer, and with it its address.
-    let Some(family) = families.values().find(|it| it.members.iter().any(|it| it.serves())) else {
-        keep(cx, root);
-        return Some(Front::Idle);
+    // If no listener is valid, keep the existing objects: a configuration mistake must not delete
+    // the fleet's load balancer, and its address with it.
+    let Some(group) =
+        groups.values().find(|it| it.members.iter().any(|it| it.has_served_listener()))
+    else {
+        keep_existing(cx, root);
+        return Some(Exposure::Idle);
     };
-    let (parameters, proxies) = (&family.parameters, unplanned(cx, root));
+    let (parameters, proxies) = (&group.parameters, proxies_without_plan(cx, root));
 
-    let entrances = addresses::entrances(
+    let services = addresses::plan_services(
         cx,
         (&proxies.namespace, &proxies.name),
         parameters,
         gateway.map_or(&[], |it| &it.addresses),
     );
     let workload =
-        parameters.provisions().then(|| workload(parameters, families, entrances.clone()));
-    let front = match workload {
-        Some(_) => Front::Managed {
+        parameters.provisions_proxies().then(|| workload(parameters, groups, services.clone()));
+    let exposure = match workload {
+        Some(_) => Exposure::Managed {
             namespace: proxies.namespace.clone(),
             name: proxies.name.clone(),
-            entrances,
+            services,
         },
-        None => Front::Unmanaged,
+        None => Exposure::Unmanaged,
     };
 
     let labels = parameters.labels.iter().flatten();
@@ -114,19 +118,23 @@ pub(super) fn plan(
     let annotations = parameters.annotations.iter().flatten();
     let annotations = annotations.map(|(key, value)| (key.0.clone(), value.0.clone())).collect();
 
-    let plan = Plan { owner: root.clone(), owner_uid, labels, annotations, workload };
-    cx.emit(Item::Proxies(Arc::new(Proxies { plan: Some(plan), ..proxies })));
-    Some(front)
+    let plan = ProvisioningPlan { owner: root.clone(), owner_uid, labels, annotations, workload };
+    cx.emit(Item::ProxyInfrastructure(Arc::new(ProxyInfrastructure {
+        plan: Some(plan),
+        ..proxies
+    })));
+    Some(exposure)
 }
 
 fn workload(
     parameters: &GatewayParameters,
-    families: &BTreeMap<Key, Family>,
-    entrances: Vec<Entrance>,
+    groups: &BTreeMap<Key, GatewayGroup>,
+    services: Vec<Service>,
 ) -> Workload {
-    let listeners = families.values().flat_map(|it| &it.members).flat_map(|it| &it.listeners);
+    let listeners = groups.values().flat_map(|it| &it.members).flat_map(|it| &it.listeners);
     let mut ports: BTreeSet<_> = listeners.filter_map(|listener| listener.port()).collect();
-    // Envoy refuses such a listener, and its status says so. The probes must not get out instead.
+    // Envoy rejects a listener on the health probe port, and the listener's status says so. The
+    // Service must not expose the probe endpoint in its place.
     ports.retain(|port| port.number != ir::PROBE_PORT || port.transport == Transport::Udp);
     let amounts = |it: &BTreeMap<LabelKey, Quantity>| {
         it.iter().map(|(name, it)| (name.0.clone(), it.0.clone())).collect()
@@ -141,7 +149,7 @@ fn workload(
         limits: resources.map(|it| amounts(&it.limits)).unwrap_or_default(),
         ports: ports.into_iter().collect(),
         metrics_port: parameters.metrics.and_then(|it| it.port).map(|port| port.0),
-        entrances,
-        service: parameters.service.clone().unwrap_or_default(),
+        services,
+        service_settings: parameters.service.clone().unwrap_or_default(),
     }
 }

@@ -1,10 +1,11 @@
-//! Stages 2 and 3: a Gateway with its ListenerSets.
+//! Stages 2 and 3: combines a Gateway and its ListenerSets into a [`GatewayGroup`], and resolves
+//! the conflicts among their listeners.
 
 use std::sync::Arc;
 
 use super::{
     addresses, conflict, listener,
-    listener::{Candidate, Inherited},
+    listener::{InheritedSettings, ListenerCandidate},
     parameters, settings, telemetry,
 };
 use crate::{
@@ -20,47 +21,49 @@ use crate::{
         Context,
         backend::ClientCertificate,
         credentials, edge,
-        edge::{Platform, Tenancy},
+        edge::{EdgePlatform, Tenancy},
         engine::context::Query,
         permission,
     },
 };
 
+/// A Gateway together with its ListenerSets. An HTTPProxy forms a group by itself.
 #[derive(Clone, PartialEq)]
-pub(in crate::transform) struct Family {
-    /// The Gateway, then its sets from the most senior.
-    pub members: Vec<Member>,
+pub(in crate::transform) struct GatewayGroup {
+    /// The Gateway first, then its ListenerSets from oldest to newest.
+    pub members: Vec<GroupMember>,
     pub client_certificate: ClientCertificate,
-    /// Those of the fleet, with what a merged Gateway may set for its own listeners.
+    /// The fleet's parameters, plus those that a merged Gateway may set for its own listeners.
     pub parameters: GatewayParameters,
-    /// What the Gateway asks for that only its class can set, in a sentence.
-    pub overruled: Option<String>,
-    /// The policies and backends that its tracing uses.
+    /// A message about the Gateway's settings that are ignored because only its class can set them.
+    pub ignored_settings: Option<String>,
+    /// The policies and backends that the Gateway's tracing uses.
     pub used: Vec<Key>,
-    /// Set in a class that hosts tenants.
+    /// Set if the Gateway's class hosts tenants.
     pub tenancy: Option<Tenancy>,
 }
 
+/// A Gateway, ListenerSet or HTTPProxy with its listeners.
 #[derive(Clone, PartialEq)]
-pub(in crate::transform) struct Member {
+pub(in crate::transform) struct GroupMember {
     pub key: Key,
-    /// Why it is refused as a whole.
+    /// Why the object as a whole is not accepted.
     pub refusal: Option<Refusal>,
-    pub listeners: Vec<Candidate>,
+    pub listeners: Vec<ListenerCandidate>,
 }
 
-impl Member {
-    pub fn serves(&self) -> bool {
+impl GroupMember {
+    pub fn has_served_listener(&self) -> bool {
         self.listeners.iter().any(|listener| listener.outcome.is_ok())
     }
 }
 
-impl Family {
-    pub fn listeners_mut(&mut self) -> impl Iterator<Item = &mut Candidate> {
+impl GatewayGroup {
+    pub fn listeners_mut(&mut self) -> impl Iterator<Item = &mut ListenerCandidate> {
         self.members.iter_mut().flat_map(|member| &mut member.listeners)
     }
 
-    /// The listeners that are served, as `fleet` has them.
+    /// Returns the IR of the listeners that are served, for the fleet named `fleet`.
     pub fn served(
         &self,
         fleet: &Name,
@@ -74,7 +77,7 @@ impl Family {
                 name: listener.name.clone(),
                 tls: served.tls.clone(),
                 traffic: served.traffic.clone(),
-                fleet: settings,
+                fleet_settings: settings,
                 settings: listener.settings.clone(),
                 slot,
             })
@@ -83,15 +86,15 @@ impl Family {
 }
 
 #[derive(PartialEq, Eq, Hash)]
-pub(super) struct FindFamily(pub Key);
+pub(super) struct FindGatewayGroup(pub Key);
 
-impl Query for FindFamily {
-    type Answer = Option<Family>;
+impl Query for FindGatewayGroup {
+    type Answer = Option<GatewayGroup>;
 
-    fn answer(&self, cx: &mut Context<'_>) -> Option<Family> {
+    fn answer(&self, cx: &mut Context<'_>) -> Option<GatewayGroup> {
         if self.0.kind == HttpProxy::KIND {
             let proxy = cx.get(&self.0).ok()?;
-            return edge::listeners::family(cx, proxy);
+            return edge::listeners::http_proxy_as_gateway(cx, proxy);
         }
         let gateway = cx.get::<Gateway>(&self.0).ok()?;
         let (key, spec) = (gateway.key(), gateway.spec());
@@ -103,23 +106,24 @@ impl Query for FindFamily {
             .transpose();
         let frontend = spec.tls.frontend.as_ref();
         let parameters = parameters::of_gateway(cx, gateway);
-        let overruled = parameters.as_ref().ok().and_then(|(_, it)| it.clone());
+        let ignored_settings = parameters.as_ref().ok().and_then(|(_, it)| it.clone());
         let parameters = parameters.map(|(it, _)| it);
         let platform = parameters
             .as_ref()
             .ok()
             .and_then(|it| it.edge.as_ref())
-            .and_then(|_| Platform::of_class(cx, &spec.class()));
+            .and_then(|_| EdgePlatform::for_class(cx, &spec.class()));
         let tenancy = platform.map(|it| Tenancy::new(cx, gateway.entry, it));
-        let fence = tenancy.as_ref().map(|it| &it.platform.fence);
+        let egress_policy = tenancy.as_ref().map(|it| &it.platform.egress_policy);
         let (tracing, used) = if tenancy.is_some() {
             (None, Vec::new())
         } else {
             telemetry::tracing(cx, gateway.entry)
         };
-        // In a cluster the addresses are those of a Service, and a tenant's is its hostname.
+        // Listeners bind `spec.addresses` only outside a cluster. In a cluster those addresses
+        // belong to a Service, and a tenant's address is its hostname.
         let binds = !gateway.entry.is_in_cluster() && tenancy.is_none();
-        let bound = addresses::bound(if binds { &spec.addresses } else { &[] });
+        let bound = addresses::bind_addresses(if binds { &spec.addresses } else { &[] });
         let unbindable = bound.clone().err();
         let settings = &Arc::new(
             parameters
@@ -127,16 +131,18 @@ impl Query for FindFamily {
                 .map(|it| settings::of_listeners(it, bound.unwrap_or_default(), tracing))
                 .unwrap_or_default(),
         );
-        let inherited = Inherited {
+        let inherited = InheritedSettings {
             gateway: key,
             frontend,
             client_certificate: &client_certificate,
-            fence,
+            egress_policy,
             settings,
         };
-        let examine = |cx: &mut Context<'_>, key, listeners: &[Listener]| {
+        let validate = |cx: &mut Context<'_>, key, listeners: &[Listener]| {
             Vec::from_iter(
-                listeners.iter().map(|it| listener::examine(cx, key, it.into(), inherited)),
+                listeners
+                    .iter()
+                    .map(|it| listener::validate_listener(cx, key, it.into(), inherited)),
             )
         };
         let refusal = parameters.clone().err().or(check_addresses(spec).err()).or(unbindable);
@@ -145,52 +151,56 @@ impl Query for FindFamily {
             .map(|_| Refusal::new("ParentNotAccepted", format!("{key} is not accepted")));
         let own = match &tenancy {
             Some(tenancy) => tenancy.listeners(cx, gateway.entry, &spec.listeners, inherited),
-            None => examine(cx, key, &spec.listeners),
+            None => validate(cx, key, &spec.listeners),
         };
-        let mut members = vec![member(key, own, refusal, &[])];
+        let mut members = vec![build_member(key, own, refusal, &[])];
 
         let allowed = spec.allowed_listeners.namespaces();
-        for set in cx.filed::<ListenerSet>(key).into_iter().filter(|set| set.entry.sound) {
+        for set in cx.indexed::<ListenerSet>(key).into_iter().filter(|set| set.entry.has_valid_spec)
+        {
             let message = if tenancy.is_some() {
-                "a tenant's Gateway takes no ListenerSets".into()
-            } else if permission::admits(cx, &allowed, &key.namespace, set.namespace()) {
-                let listeners = examine(cx, set.key(), &set.spec().listeners);
-                members.push(member(set.key(), listeners, for_sets.clone(), &members));
+                "a tenant's Gateway cannot have ListenerSets".into()
+            } else if permission::allows_namespace(cx, &allowed, &key.namespace, set.namespace()) {
+                let listeners = validate(cx, set.key(), &set.spec().listeners);
+                members.push(build_member(set.key(), listeners, for_sets.clone(), &members));
                 continue;
             } else {
-                format!("the allowedListeners of {key} do not admit this namespace")
+                format!("the allowedListeners of {key} do not allow this namespace")
             };
             let refusal = Some(Refusal::new("NotAllowed", message));
-            members.push(Member { key: set.key().clone(), refusal, listeners: Vec::new() });
+            members.push(GroupMember { key: set.key().clone(), refusal, listeners: Vec::new() });
         }
-        let mut family = Family {
+        let mut group = GatewayGroup {
             members,
             client_certificate,
             parameters: parameters.unwrap_or_default(),
-            overruled,
+            ignored_settings,
             used,
             tenancy,
         };
-        conflict::settle_by_rank(family.listeners_mut());
-        Some(family)
+        conflict::resolve_by_precedence(group.listeners_mut());
+        Some(group)
     }
 }
 
-fn member(
+/// Resolves the conflicts among one object's `listeners` (stage 2). `older` are the members of the
+/// group that take precedence over the object.
+fn build_member(
     key: &Key,
-    mut listeners: Vec<Candidate>,
+    mut listeners: Vec<ListenerCandidate>,
     refusal: Option<Refusal>,
-    seniors: &[Member],
-) -> Member {
-    // A listener that cannot have its port must not take the others of its set with it.
-    conflict::yield_ports(&mut listeners, seniors.iter().flat_map(|it| &it.listeners));
-    conflict::settle_among_equals(&mut listeners);
+    older: &[GroupMember],
+) -> GroupMember {
+    // First reject the listeners whose port an older member uses with another protocol, so that
+    // they do not also cause a conflict with the other listeners of their own ListenerSet.
+    conflict::reject_protocol_conflicts(&mut listeners, older.iter().flat_map(|it| &it.listeners));
+    conflict::reject_all_conflicting(&mut listeners);
     if let Some(refusal) = &refusal {
         for listener in listeners.iter_mut().filter(|listener| listener.refusal().is_none()) {
             listener.outcome = Err(Refusal::new("Invalid", &refusal.message));
         }
     }
-    Member { key: key.clone(), refusal, listeners }
+    GroupMember { key: key.clone(), refusal, listeners }
 }
 
 fn check_addresses(spec: &Gateway) -> Result<(), Refusal> {

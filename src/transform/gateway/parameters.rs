@@ -1,4 +1,7 @@
-//! The parameters of a class or a Gateway: finding them, and which of the two has the say.
+//! Resolves the `parametersRef` of a GatewayClass or a Gateway to [`GatewayParameters`].
+//!
+//! [`resolve`] reads one reference, and falls back to the last good parameters. [`of_gateway`]
+//! merges a Gateway's parameters with its class's, and decides which take precedence.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -7,7 +10,7 @@ use std::{
 
 use ipnet::IpNet;
 
-use super::class::Class;
+use super::class::ResolvedClass;
 use crate::{
     ir::Item,
     resource::{
@@ -22,15 +25,16 @@ use crate::{
     transform::Context,
 };
 
-pub(super) const SHARED: &str = "spec.infrastructure has no effect on the proxies, which are shared and follow the class's parameters";
+pub(super) const SHARED_PROXIES_MESSAGE: &str = "spec.infrastructure has no effect on the proxies, which are shared and follow the class's parameters";
 
 pub(super) fn invalid(message: String) -> Refusal {
     Refusal::new("InvalidParameters", message)
 }
 
-/// Those that `owner` names, if they pass `check`. Otherwise the last that did, with their `fault`:
-/// to hold the whole fleet would keep revoked keys working, and endpoints from being updated.
-pub(super) fn of(
+/// Returns the parameters that `owner` references, if they are valid and pass `check`. Otherwise
+/// returns the last good parameters, with the error in their `error` field. Freezing the whole
+/// fleet instead would keep revoked API keys working, and would stop endpoint updates.
+pub(super) fn resolve(
     cx: &mut Context<'_>,
     owner: &Entry,
     reference: Option<Reference<'_>>,
@@ -45,11 +49,11 @@ pub(super) fn of(
                 let last_good = last_good.filter(|it| it.owner_uid == owner.uid);
                 let read = last_good.and_then(|it| Some((it.read()?, it)));
                 let (parameters, last_good) = read.ok_or_else(|| invalid(why.clone()))?;
-                let fault = Some(format!("{why}; the last good parameters stay in force"));
-                (GatewayParameters { fault, ..parameters }, last_good)
+                let error = Some(format!("{why}; the last good parameters stay in force"));
+                (GatewayParameters { error, ..parameters }, last_good)
             }
         };
-    cx.emit(Item::Parameters(Arc::new((key, last_good))));
+    cx.emit(Item::LastGoodParameters(Arc::new((key, last_good))));
     Ok(parameters)
 }
 
@@ -58,75 +62,86 @@ fn find(
     owner: &Entry,
     reference: Option<Reference<'_>>,
 ) -> Result<(GatewayParameters, LastGoodParameters), String> {
-    let home =
+    let namespace =
         Some(owner.key.namespace.clone()).filter(|it| !it.is_empty()).unwrap_or("default".into());
     let mut last_good = LastGoodParameters { owner_uid: owner.uid.clone(), ..Default::default() };
     let Some(reference) = reference else { return Ok((GatewayParameters::default(), last_good)) };
-    let (key, spec): (Key, _) = if let Some(key) = reference.key::<GatewayParameters>(&home) {
-        let spec = cx.get::<GatewayParameters>(&key)?.spec().written.clone();
+    let (key, spec): (Key, _) = if let Some(key) = reference.key::<GatewayParameters>(&namespace) {
+        let spec = cx.get::<GatewayParameters>(&key)?.spec().raw_spec.clone();
         (key, spec)
-    } else if let Some(key) = reference.key::<EnvoyProxy>(&home) {
+    } else if let Some(key) = reference.key::<EnvoyProxy>(&namespace) {
         let proxy = cx.get::<EnvoyProxy>(&key)?;
-        // Only a cluster has a Service.
+        // The Service settings matter only in a cluster.
         if proxy.entry.is_in_cluster() {
-            proxy.spec().check_exposure().map_err(|cause| format!("{key}: {cause}"))?;
+            proxy.spec().check_service_patch().map_err(|cause| format!("{key}: {cause}"))?;
         }
-        (key, proxy.spec().written.clone())
+        (key, proxy.spec().raw_spec.clone())
     } else {
-        return Err(format!("parameters are a GatewayParameters, not a {}", reference.full_kind()));
+        let kind = reference.full_kind();
+        return Err(format!(
+            "parametersRef must be to a GatewayParameters or EnvoyProxy, not a {kind}"
+        ));
     };
     last_good.source = Some([key.kind.name.into(), key.namespace.clone(), key.name.clone()]);
     last_good.spec = spec;
     Ok((last_good.read().ok_or_else(|| format!("{key} is invalid"))?, last_good))
 }
 
-/// The Gateway's over its class's. Returns also what it asks for in vain, as a sentence.
+/// Returns a Gateway's parameters merged over those of its class, and a message about any of the
+/// Gateway's settings that are ignored.
 pub(super) fn of_gateway(
     cx: &mut Context<'_>,
     gateway: Object<'_, Gateway>,
 ) -> Result<(GatewayParameters, Option<String>), Refusal> {
     let spec = gateway.spec();
-    let mut of_class = match Class::of(cx, gateway) {
-        Class::Ours(parameters) => *parameters.map_err(|refusal| refusal.at(spec.class()))?,
-        Class::Foreign(_) | Class::Undefined => GatewayParameters::default(),
+    let mut of_class = match ResolvedClass::of(cx, gateway) {
+        ResolvedClass::Ours(parameters) => {
+            *parameters.map_err(|refusal| refusal.with_prefix(spec.class()))?
+        }
+        ResolvedClass::Foreign(_) | ResolvedClass::Undefined => GatewayParameters::default(),
     };
-    of_class.fault = of_class.fault.map(|why| format!("{}: {why}", spec.class()));
+    of_class.error = of_class.error.map(|why| format!("{}: {why}", spec.class()));
     let reference = spec.infrastructure.parameters_ref.as_ref().map(|it| it.reference());
     if of_class.edge.is_some() {
-        return Ok((of_class, reference.map(|_| SHARED.into())));
+        return Ok((of_class, reference.map(|_| SHARED_PROXIES_MESSAGE.into())));
     }
-    if of_class.merges() {
-        let mut own = of(cx, gateway.entry, reference, |_| Ok(()))?;
+    if of_class.merges_gateways() {
+        let mut own = resolve(cx, gateway.entry, reference, |_| Ok(()))?;
         let (access_log, client_address) = (own.access_log.take(), own.client_address.take());
         let for_listeners = GatewayParameters {
             access_log,
             client_address,
-            fault: own.fault.take(),
+            error: own.error.take(),
             ..Default::default()
         };
         let has_more = GatewayParameters { source: None, ..own } != GatewayParameters::default();
-        return Ok((for_listeners.over(of_class), has_more.then(|| SHARED.into())));
+        return Ok((
+            for_listeners.with_defaults_from(of_class),
+            has_more.then(|| SHARED_PROXIES_MESSAGE.into()),
+        ));
     }
-    let mut own = of(cx, gateway.entry, reference, |it| {
+    let mut own = resolve(cx, gateway.entry, reference, |it| {
         require(
-            !it.merges() && it.allow_overrides.is_empty(),
+            !it.merges_gateways() && it.allow_overrides.is_empty(),
             || "mergeGateways, edge and allowOverrides can be set only by the parameters of a class",
         )
     })?;
-    // Outside a cluster nothing is provisioned, and the operator has written both.
-    let overruled = if gateway.entry.is_in_cluster() {
-        take_overruled(&mut own, &of_class, spec)
+    // Outside a cluster nothing is provisioned, and the operator has written both the class and
+    // the Gateway, so no override is restricted.
+    let denied = if gateway.entry.is_in_cluster() {
+        remove_denied_overrides(&mut own, &of_class, spec)
     } else {
         Vec::new()
     };
-    let overruled = (!overruled.is_empty()).then(|| {
-        format!("{} of this Gateway cannot replace the class's, unless the class's parameters have them in allowOverrides", overruled.join(", "))
+    let ignored = (!denied.is_empty()).then(|| {
+        format!("{} of this Gateway cannot override the GatewayClass's settings, unless the class's parameters list them in allowOverrides", denied.join(", "))
     });
-    Ok((own.over(of_class), overruled))
+    Ok((own.with_defaults_from(of_class), ignored))
 }
 
-/// Takes from `own` what the author of a Gateway may not have the controller do, and names it.
-fn take_overruled(
+/// Removes from `own` the settings that the class does not let a Gateway override, and returns the
+/// names of those fields.
+fn remove_denied_overrides(
     own: &mut GatewayParameters,
     class: &GatewayParameters,
     gateway: &Gateway,
@@ -134,24 +149,28 @@ fn take_overruled(
     fn differs<T: PartialEq>(own: &Option<T>, class: &Option<T>) -> bool {
         own.is_some() && class.is_some() && own != class
     }
-    let holds = |field| !class.allow_overrides.contains(&field);
+    let is_locked = |field| !class.allow_overrides.contains(&field);
     let mut fields = Vec::new();
-    // The image gets the fleet's private keys, so it needs leave even if the class names none.
-    if holds(Override::Image) && own.image.take().is_some_and(|it| Some(it) != class.image) {
+    // The image receives the fleet's private keys, so setting it needs permission even if the
+    // class sets no image.
+    if is_locked(Override::Image) && own.image.take().is_some_and(|it| Some(it) != class.image) {
         fields.push("image");
     }
-    if holds(Override::Replicas) && differs(&own.replicas, &class.replicas) {
+    if is_locked(Override::Replicas) && differs(&own.replicas, &class.replicas) {
         own.replicas = None;
         fields.push("replicas");
     }
-    // To expose less is always allowed.
+    // `ClusterIP` only reduces exposure, so it is always allowed.
     let exposes = own.service_type != Some(ServiceType::ClusterIP);
-    if holds(Override::ServiceType) && exposes && differs(&own.service_type, &class.service_type) {
+    if is_locked(Override::ServiceType)
+        && exposes
+        && differs(&own.service_type, &class.service_type)
+    {
         own.service_type = None;
         fields.push("serviceType");
     }
     if let (true, Some(service), Some(of_class)) =
-        (holds(Override::ServiceType), &mut own.service, &class.service)
+        (is_locked(Override::ServiceType), &mut own.service, &class.service)
     {
         let asked = service.clone();
         if !restrict(service, of_class) {
@@ -162,34 +181,38 @@ fn take_overruled(
             && asked.source_ranges.iter().all(|it| service.source_ranges.contains(it));
         fields.extend((!is_granted).then_some("the envoyService (as serviceType)"));
     }
-    if holds(Override::Provision) && !class.provisions() && own.provision == Some(Flag(true)) {
+    if is_locked(Override::Provision)
+        && !class.provisions_proxies()
+        && own.provision == Some(Flag(true))
+    {
         own.provision = None;
         fields.push("provision");
     }
-    // Such as those that make a load balancer internal, or pods subject to a network policy.
+    // The class's labels and annotations can matter for security: they can make a load balancer
+    // internal, or make pods subject to a NetworkPolicy.
     let infrastructure = &gateway.infrastructure;
-    if merge(&mut own.labels, &infrastructure.labels, &class.labels, holds(Override::Labels)) {
+    if merge(&mut own.labels, &infrastructure.labels, &class.labels, is_locked(Override::Labels)) {
         fields.push("labels");
     }
-    let mut is_overruled = merge(
+    let mut is_denied = merge(
         &mut own.annotations,
         &infrastructure.annotations,
         &class.annotations,
-        holds(Override::Annotations),
+        is_locked(Override::Annotations),
     );
-    if let Some(service) = own.service.as_mut().filter(|_| holds(Override::Annotations)) {
+    if let Some(service) = own.service.as_mut().filter(|_| is_locked(Override::Annotations)) {
         for (key, value) in class.annotations.iter().flatten() {
-            is_overruled |= service.annotations.remove(&key.0).is_some_and(|it| it != value.0);
+            is_denied |= service.annotations.remove(&key.0).is_some_and(|it| it != value.0);
         }
     }
-    if is_overruled {
+    if is_denied {
         fields.push("annotations");
     }
     fields
 }
 
-/// Puts the class's settings over `own`, and leaves the source ranges that both admit. Returns false
-/// if there are none, since an empty list would admit everyone.
+/// Applies the class's Service settings over `own`, and keeps only the source ranges that both
+/// allow. Returns false if no range is left, since an empty list would allow every client.
 fn restrict(own: &mut ServiceSettings, class: &ServiceSettings) -> bool {
     own.annotations.extend(class.annotations.clone());
     own.load_balancer_class = class.load_balancer_class.clone().or(own.load_balancer_class.take());
@@ -208,16 +231,17 @@ fn restrict(own: &mut ServiceSettings, class: &ServiceSettings) -> bool {
     !own.source_ranges.is_empty()
 }
 
-/// Makes `own` all that the fleet's objects get. Returns whether the class has overruled a value.
+/// Merges the Gateway's and the class's labels or annotations into `own`, which then has all that
+/// the fleet's objects get. Returns whether a value of the class replaced one of the Gateway's.
 fn merge<V: Clone + PartialEq>(
     own: &mut Option<BTreeMap<LabelKey, V>>,
     of_infrastructure: &BTreeMap<LabelKey, V>,
     of_class: &Option<BTreeMap<LabelKey, V>>,
-    class_holds: bool,
+    is_locked: bool,
 ) -> bool {
     let all = own.get_or_insert_with(|| of_class.clone().unwrap_or_default());
     all.extend(of_infrastructure.clone());
-    let fixed = of_class.iter().flatten().filter(|_| class_holds);
+    let fixed = of_class.iter().flatten().filter(|_| is_locked);
     let replaced = fixed.filter(|&(key, value)| {
         all.insert(key.clone(), value.clone()).is_some_and(|it| it != *value)
     });

@@ -1,11 +1,13 @@
-//! The settings of a fleet and of each listener, and whose count where listeners share a filter
-//! chain or a socket.
+//! Converts [`GatewayParameters`] into [`FleetSettings`] and [`ListenerSettings`].
+//!
+//! [`share_port_settings`] decides whose settings apply when listeners share a socket or a filter
+//! chain.
 
 use std::net::IpAddr;
 
-use super::listener::Candidate;
+use super::listener::ListenerCandidate;
 use crate::{
-    ir::{AccessLog, FleetSettings, ListenerSettings, Logged, Tracing, Transport},
+    ir::{AccessLog, FleetSettings, ListenerSettings, LoggedRequests, Tracing, Transport},
     resource::{
         chancery::{GatewayParameters, LogFormat, LogLevel},
         field::PlainHeaderName,
@@ -13,12 +15,15 @@ use crate::{
     status::Refusal,
 };
 
-pub(super) fn of_fleet(parameters: &GatewayParameters) -> FleetSettings {
+pub(super) fn fleet_settings(parameters: &GatewayParameters) -> FleetSettings {
     let metrics = parameters.metrics.unwrap_or_default();
     FleetSettings {
-        scopes: parameters.route_scopes.map(|count| count.0 as u16).filter(|count| *count > 1),
+        route_scopes: parameters
+            .route_scopes
+            .map(|count| count.0 as u16)
+            .filter(|count| *count > 1),
         metrics_port: metrics.port.map(|port| port.0),
-        counts_routes: metrics.per_route.0,
+        has_per_route_stats: metrics.per_route.0,
     }
 }
 
@@ -36,9 +41,9 @@ pub(in crate::transform) fn of_listeners(
         cdn_id: parameters.edge.as_ref().map(|it| it.cdn_id()),
         access_log: AccessLog {
             logged: match log.level {
-                LogLevel::All => Logged::All,
-                LogLevel::Errors => Logged::Errors,
-                LogLevel::None => Logged::Nothing,
+                LogLevel::All => LoggedRequests::All,
+                LogLevel::Errors => LoggedRequests::Errors,
+                LogLevel::None => LoggedRequests::Nothing,
             },
             is_text: log.format == LogFormat::Text,
             request_headers: names(&log.request_headers),
@@ -50,7 +55,8 @@ pub(in crate::transform) fn of_listeners(
     }
 }
 
-pub(super) fn keep_metrics_port(fleet: FleetSettings, listeners: &mut [&mut Candidate]) {
+/// Rejects the TCP-based listeners whose port is the fleet's metrics port.
+pub(super) fn reserve_metrics_port(fleet: FleetSettings, listeners: &mut [&mut ListenerCandidate]) {
     for listener in listeners {
         let port = listener.port().filter(|port| port.transport != Transport::Udp);
         if let Some(port) = port.filter(|port| Some(port.number) == fleet.metrics_port) {
@@ -61,34 +67,37 @@ pub(super) fn keep_metrics_port(fleet: FleetSettings, listeners: &mut [&mut Cand
     }
 }
 
-/// Has `listener` take from the oldest listener of its port what the two cannot have apart. All
-/// plain HTTP listeners of a port share one filter chain; the others share only the socket.
+/// Gives `listener` the settings that it must share with the oldest listener on its port, which
+/// `name` describes. All plain HTTP listeners of a port share one filter chain; other listeners
+/// share only the socket.
 ///
-/// Fails if it would then bind other addresses, or find clients' addresses in another way, since
-/// address rules and rate limits go by those.
-pub(super) fn share(
-    listener: &mut Candidate,
+/// Fails if `listener` would then bind different addresses, or detect the client address in a
+/// different way, since IP address rules and rate limits depend on the client address.
+pub(super) fn share_port_settings(
+    listener: &mut ListenerCandidate,
     oldest: &ListenerSettings,
     name: &str,
 ) -> Result<(), Refusal> {
-    let (own, number) = (&listener.settings, listener.number);
+    let (own, number) = (&listener.settings, listener.port_number);
     let transport = listener.port().map(|it| it.transport);
     let shares_chain = transport == Some(Transport::Http);
     if own.addresses != oldest.addresses {
-        let message = format!("{name} shares port {number}, and has other spec.addresses");
+        let message = format!("{name} shares port {number}, but has different spec.addresses");
         return Err(Refusal::new("SettingsConflict", message));
     }
     if (own.expects_proxy_protocol != oldest.expects_proxy_protocol
         && transport != Some(Transport::Udp))
         || (shares_chain && own.trusted_hops != oldest.trusted_hops)
     {
-        let message = format!("{name} shares port {number}, and has another clientAddress");
+        let message =
+            format!("{name} shares port {number}, but has different clientAddress settings");
         return Err(Refusal::new("SettingsConflict", message));
     }
     if shares_chain && **own != *oldest {
-        let message =
-            format!("Its access log and tracing are those of {name}, which shares port {number}");
-        listener.overruled = Some(Refusal::new("SettingsConflict", message));
+        let message = format!(
+            "This listener uses the access log and tracing settings of {name}, which shares port {number}"
+        );
+        listener.settings_conflict = Some(Refusal::new("SettingsConflict", message));
         listener.settings = oldest.clone().into();
     }
     Ok(())

@@ -1,8 +1,9 @@
-//! Tracing, as the most senior XTelemetryPolicy of a Gateway asks for it.
+//! Converts the oldest XTelemetryPolicy that targets a Gateway into the Gateway's tracing
+//! settings. See [`tracing()`].
 
-use super::class::Class;
+use super::class::ResolvedClass;
 use crate::{
-    ir::{self, Attribute, Guards, Name},
+    ir::{self, GuardScope, Name, SpanAttribute},
     resource::{
         Entry, Key, Kind, Object, Resource, Role,
         gateway_api::{self as api, Fraction, Gateway, Switch, TelemetryPolicy},
@@ -10,17 +11,20 @@ use crate::{
     status::Refusal,
     transform::{
         Context,
-        backend::{Resolver, Usage},
-        policy::{Attached, Dialect, Effect, Fault, Merge, Merged},
+        backend::{Resolver, TrafficKind},
+        policy::{
+            AttachedPolicies, MergeStrategy, MergedPolicies, PolicyEffect, PolicyError, PolicyType,
+        },
     },
 };
 
 const MILLION: u32 = 1_000_000;
 
-/// A Gateway's tracing, and the policies and backends that it uses for that.
+/// Returns a Gateway's tracing settings, and the policies and backends that they use.
 pub(super) fn tracing(cx: &mut Context<'_>, gateway: &Entry) -> (Option<ir::Tracing>, Vec<Key>) {
-    let level = Attached::to_object(cx, gateway).whole();
-    let merged = Merged::of_some(cx, &[&level], None, |kind| kind == TelemetryPolicy::KIND);
+    let level = AttachedPolicies::to_object(cx, gateway).on_whole_object();
+    let merged =
+        MergedPolicies::of_kinds(cx, &[&level], None, |kind| kind == TelemetryPolicy::KIND);
     let mut tracing = merged.effects().find_map(|(_, it)| it.tracing.clone());
     if let Some(it) = tracing.as_mut().filter(|it| it.service.is_empty()) {
         it.service = gateway.key.path().into();
@@ -28,18 +32,18 @@ pub(super) fn tracing(cx: &mut Context<'_>, gateway: &Entry) -> (Option<ir::Trac
     (tracing, merged.used().collect())
 }
 
-impl Dialect for TelemetryPolicy {
-    const MERGE: Merge = Merge::MostSpecific;
+impl PolicyType for TelemetryPolicy {
+    const MERGE: MergeStrategy = MergeStrategy::MostSpecific;
 
     fn can_target(kind: Kind, _: Role) -> bool {
         kind == Gateway::KIND
     }
 
     fn check_target(cx: &mut Context<'_>, target: &Entry) -> Result<(), Refusal> {
-        match target.typed().map(|gateway| Class::of(cx, gateway)) {
-            Some(Class::Ours(Ok(parameters))) if parameters.edge.is_some() => {
+        match target.typed().map(|gateway| ResolvedClass::of(cx, gateway)) {
+            Some(ResolvedClass::Ours(Ok(parameters))) if parameters.edge.is_some() => {
                 let message = format!(
-                    "{} is a tenant's, and its collector would see other tenants' requests",
+                    "{} belongs to a tenant and cannot be traced, because the collector would see other tenants' requests",
                     target.key
                 );
                 Err(Refusal::new("Invalid", message))
@@ -51,16 +55,16 @@ impl Dialect for TelemetryPolicy {
     fn resolve(
         resolver: &mut Resolver<'_, '_>,
         policy: Object<'_, Self>,
-        effect: &mut Effect,
-    ) -> Result<(), Fault> {
-        effect.tracing = lower(resolver, &policy.spec().tracing)
-            .map_err(|cause| Fault::invalid(cause, Guards::Nothing))?;
+        effect: &mut PolicyEffect,
+    ) -> Result<(), PolicyError> {
+        effect.tracing = to_tracing(resolver, &policy.spec().tracing)
+            .map_err(|cause| PolicyError::invalid(cause, GuardScope::Nothing))?;
         Ok(())
     }
 }
 
-/// Its service is empty if the policy names none.
-fn lower(
+/// Converts a policy's `tracing` field. The service name is left empty if the policy sets none.
+fn to_tracing(
     resolver: &mut Resolver<'_, '_>,
     spec: &api::Tracing,
 ) -> Result<Option<ir::Tracing>, String> {
@@ -73,18 +77,18 @@ fn lower(
     let attributes = attributes.collect::<Result<_, String>>()?;
     let mut headers = Vec::new();
     for api::Header { name, value } in provider.headers.iter() {
-        // Envoy reads such a value as a format, and then sends it as it stands.
+        // Envoy parses a value with '%' as a format string, but then sends it unexpanded.
         if name.eq_ignore_ascii_case("host")
             || value.contains(|it: char| it == '%' || it.is_control())
         {
             return Err(format!(
-                "the provider's header {name} is Host, or has a '%' or a control character"
+                "the provider's header {name} is not allowed: the name must not be Host, and the value must not contain '%' or a control character"
             ));
         }
 
         headers.push((name.to_ascii_lowercase().into(), value.0.clone()));
     }
-    Ok(resolver.backend(&provider.backend_ref.0, Usage::Grpc).map(|collector| ir::Tracing {
+    Ok(resolver.backend(&provider.backend_ref.0, TrafficKind::Grpc).map(|collector| ir::Tracing {
         collector,
         headers,
         per_million: per_million(spec.sampling_rate.as_ref()),
@@ -102,23 +106,23 @@ fn per_million(rate: Option<&Fraction>) -> u32 {
     rate.map_or(MILLION, |it| share(it) as u32)
 }
 
-fn attribute(attribute: &api::Attribute) -> Result<Attribute, String> {
-    let header = |name: &str| Attribute::Header(name.to_ascii_lowercase().into());
+fn attribute(attribute: &api::Attribute) -> Result<SpanAttribute, String> {
+    let header = |name: &str| SpanAttribute::Header(name.to_ascii_lowercase().into());
     if let Some(value) = &attribute.literal_value {
-        return Ok(Attribute::Literal(value.0.clone()));
+        return Ok(SpanAttribute::Literal(value.0.clone()));
     }
     let Some(key) = attribute.attribute_key.as_deref() else {
         return Ok(header(attribute.header_name.as_deref().unwrap_or_default()));
     };
     Ok(match key {
-        "client.address" => Attribute::ClientAddress,
-        "http.request.body.size" => Attribute::RequestSize,
+        "client.address" => SpanAttribute::ClientAddress,
+        "http.request.body.size" => SpanAttribute::RequestSize,
         "http.request.method" => header(":method"),
-        "http.response.body.size" => Attribute::ResponseSize,
-        "http.response.status_code" => Attribute::Status,
-        "http.route" => Attribute::Route,
+        "http.response.body.size" => SpanAttribute::ResponseSize,
+        "http.response.status_code" => SpanAttribute::Status,
+        "http.route" => SpanAttribute::Route,
         "server.address" => header(":authority"),
-        "url.path" => Attribute::Path,
+        "url.path" => SpanAttribute::Path,
         "url.scheme" => header(":scheme"),
         "user_agent.original" => header("user-agent"),
         _ => return Err(format!("the attributeKey {key} is not supported")),

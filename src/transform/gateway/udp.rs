@@ -1,11 +1,12 @@
-//! Gives each UDP port to one Gateway, where all fleets' proxies run on one machine.
+//! Gives each UDP port to a single Gateway when the proxies of all fleets run on one machine. See
+//! [`reject_taken_ports`].
 //!
-//! Envoy's workers share a UDP socket's port, so a second Envoy can bind it too. The two would
-//! split its flows, and neither would notice.
+//! Envoy's workers share a UDP port, so a second Envoy can bind the same port too. The two Envoys
+//! would split the port's flows between them, and neither would notice.
 
 use std::net::IpAddr;
 
-use super::{class::Class, listener::Candidate, listener_sets::FindFamily};
+use super::{class::ResolvedClass, listener::ListenerCandidate, listener_sets::FindGatewayGroup};
 use crate::{
     ir::{Port, Transport},
     resource::{Key, gateway_api::Gateway},
@@ -13,8 +14,8 @@ use crate::{
     transform::{Context, engine::context::Query},
 };
 
-/// Refuses those of a fleet's `listeners` whose port an older Gateway has.
-pub(super) fn yield_ports(cx: &mut Context<'_>, listeners: &mut [&mut Candidate]) {
+/// Rejects each of a fleet's `listeners` whose UDP port an older Gateway already uses.
+pub(super) fn reject_taken_ports(cx: &mut Context<'_>, listeners: &mut [&mut ListenerCandidate]) {
     if !cx.settings().runs_envoys {
         return;
     }
@@ -22,32 +23,33 @@ pub(super) fn yield_ports(cx: &mut Context<'_>, listeners: &mut [&mut Candidate]
         let Some(port) = listener.port().filter(|it| it.transport == Transport::Udp) else {
             continue;
         };
-        let holders = cx.ask(FindHolders(port));
-        let rival = holders.iter().find(|(_, bound)| overlap(bound, &listener.settings.addresses));
+        let holders = cx.query(FindUdpPortOwners(port));
+        let other = holders.iter().find(|(_, bound)| overlap(bound, &listener.settings.addresses));
         if let Some((holder, _)) =
-            rival.filter(|_| holders.iter().all(|(it, _)| *it != listener.owner))
+            other.filter(|_| holders.iter().all(|(it, _)| *it != listener.owner))
         {
-            let message = format!("{holder} has UDP port {} on this machine", port.number);
+            let message = format!("{holder} already uses UDP port {} on this machine", port.number);
             listener.outcome = Err(Refusal::new(super::report::PORT_UNAVAILABLE, message));
         }
     }
 }
 
-/// The objects that have the port, each with the addresses that it binds.
+/// The query for the Gateways and ListenerSets that get a UDP port, each with the addresses that
+/// it binds.
 #[derive(PartialEq, Eq, Hash)]
-struct FindHolders(Port);
+struct FindUdpPortOwners(Port);
 
-impl Query for FindHolders {
+impl Query for FindUdpPortOwners {
     type Answer = Vec<(Key, Vec<IpAddr>)>;
 
     fn answer(&self, cx: &mut Context<'_>) -> Self::Answer {
         let mut holders = Self::Answer::new();
-        for gateway in cx.filed::<Gateway>(&Gateway::all()) {
-            if !matches!(Class::of(cx, gateway), Class::Ours(_)) {
+        for gateway in cx.indexed::<Gateway>(&Gateway::all()) {
+            if !matches!(ResolvedClass::of(cx, gateway), ResolvedClass::Ours(_)) {
                 continue;
             }
-            let family = cx.ask(FindFamily(gateway.key().clone()));
-            let listeners = family.iter().flat_map(|it| &it.members).flat_map(|it| &it.listeners);
+            let group = cx.query(FindGatewayGroup(gateway.key().clone()));
+            let listeners = group.iter().flat_map(|it| &it.members).flat_map(|it| &it.listeners);
             for listener in listeners.filter(|it| it.port() == Some(self.0)) {
                 let addresses = &listener.settings.addresses;
                 if holders.iter().all(|(_, bound)| !overlap(bound, addresses)) {

@@ -1,78 +1,83 @@
-//! Finds the policies that are meant for an object, by reference or by selector.
+//! Finds the policies that target an object, by reference or by selector: see [`AttachedPolicies`].
 //!
-//! A guard that is meant for an object and cannot attach to it closes the object: one whose kind
-//! is misspelt, whose `sectionName` names nothing, or of which another version is in effect.
+//! If a guard was meant for an object but cannot attach to it, the object is closed. This happens
+//! when the target's kind is misspelt, when its `sectionName` matches no section, or when the guard
+//! is in a version of the policy that is not in effect.
 
 use std::sync::Arc;
 
-use super::{Fault, Resolution, Resolve};
+use super::{PolicyError, ResolvePolicy, ResolvedPolicy};
 use crate::{
-    ir::Guards,
+    ir::GuardScope,
     resource::{
-        Entry, Key, Name, Resource, Role, Section, Seniority,
-        observed::EmptiedNamespace,
-        targets::{Objects, Target, Targets},
+        CreationOrder, Entry, Key, Name, Resource, Role, Section,
+        observed::TerminatingNamespace,
+        targets::{Target, TargetObjects, Targets},
     },
     transform::{Context, engine::context::Query, permission},
 };
 
-/// One policy on one object, or on a section of it.
+/// The attachment of one policy to one object, or to a section (listener, rule or port) of it.
 #[derive(Clone, PartialEq)]
-pub(in crate::transform) struct Link {
+pub(in crate::transform) struct PolicyAttachment {
     pub(super) policy: Key,
     section: Option<Name>,
-    /// Whether nothing that it names takes requests.
+    /// Whether all targeted sections carry TCP, TLS or UDP traffic rather than HTTP.
     pub(super) is_for_streams: bool,
-    /// Set if it does not attach.
-    pub(super) fault: Option<Fault>,
+    /// Set if the policy was meant for the object but cannot attach to it.
+    pub(super) error: Option<PolicyError>,
 }
 
 /// The policies whose targets are equally specific, the oldest first.
-pub(in crate::transform) type Level = Vec<Link>;
+pub(in crate::transform) type PolicyLevel = Vec<PolicyAttachment>;
 
 /// All policies on one object, the oldest first.
 #[derive(Default, PartialEq)]
-pub(in crate::transform) struct Attached(Vec<Link>);
+pub(in crate::transform) struct AttachedPolicies(Vec<PolicyAttachment>);
 
-impl Attached {
-    /// `sections` are those that the object has.
+impl AttachedPolicies {
+    /// Finds the policies on `object`, whose listeners, rules or ports are `sections`.
     pub fn to(cx: &mut Context<'_>, object: &Entry, sections: &[Section]) -> Self {
         let key = &object.key;
-        let mut policies = cx.all_filed(&Targets::naming(key));
-        let selecting = cx.ask(FindSelecting(key.namespace.clone()));
+        let mut policies = cx.indexed_policies(&Targets::index_key_for_name(key));
+        let selecting = cx.query(FindSelectorPolicies(key.namespace.clone()));
         for (policy, targets) in &selecting.policies {
-            if targets.all.iter().any(|it| means(cx, policy, it, object)) {
+            if targets.all.iter().any(|it| may_target(cx, policy, it, object)) {
                 policies.extend(cx.entry(policy));
             }
         }
-        // One whose targets cannot be read yields to those that are known to be meant.
-        let is_unreadable = |it: &Entry| targets(it).all(|it| it.objects == Objects::Unreadable);
-        policies.sort_by_cached_key(|it| (is_unreadable(it), Seniority::new(&it.key, it.created)));
+        // A policy whose targets cannot be parsed sorts after those known to target the object.
+        let is_unreadable =
+            |it: &Entry| targets(it).all(|it| it.objects == TargetObjects::Unreadable);
+        policies
+            .sort_by_cached_key(|it| (is_unreadable(it), CreationOrder::new(&it.key, it.created)));
         policies.dedup_by_key(|it| &it.key);
-        let mut links = Vec::from_iter(selecting.emptied.clone());
+        let mut attachments = Vec::from_iter(selecting.namespace_deletion.clone());
         for policy in policies {
-            let site = Site { policy, object, sections };
+            let candidate = AttachCandidate { policy, object, sections };
             for version in policy.versions() {
                 for target in targets(version) {
-                    links.extend(site.link(cx, version, target));
+                    attachments.extend(candidate.attach(cx, version, target));
                 }
             }
         }
-        Self(links)
+        Self(attachments)
     }
 
-    /// Those on an object whose sections follow from its `spec`.
+    /// Finds the policies on an object whose sections can be read from its `spec`.
     pub fn to_object(cx: &mut Context<'_>, object: &Entry) -> Self {
         let sections = cx.catalog().sections(object).unwrap_or_default();
         Self::to(cx, object, &sections)
     }
 
-    pub fn whole(&self) -> Level {
+    /// The policies that target the whole object rather than a section.
+    pub fn on_whole_object(&self) -> PolicyLevel {
         self.0.iter().filter(|it| it.section.is_none()).cloned().collect()
     }
 
-    pub fn on_section(&self, is_meant: impl Fn(&Name) -> bool) -> Level {
-        self.0.iter().filter(|it| it.section.as_ref().is_some_and(&is_meant)).cloned().collect()
+    /// The policies that target a section whose name is `wanted`.
+    pub fn on_section(&self, wanted: impl Fn(&Name) -> bool) -> PolicyLevel {
+        self.0.iter().filter(|it| it.section.as_ref().is_some_and(&wanted)).cloned().collect()
     }
 
     pub fn is_empty(&self) -> bool {
@@ -84,10 +89,10 @@ impl Attached {
     }
 }
 
-impl Link {
-    /// For a policy that a rule names by itself.
-    pub(super) fn named(policy: &Key) -> Self {
-        Self { policy: policy.clone(), section: None, is_for_streams: false, fault: None }
+impl PolicyAttachment {
+    /// An attachment with no `targetRef`, as when a rule references the policy in a filter.
+    pub(super) fn from_reference(policy: &Key) -> Self {
+        Self { policy: policy.clone(), section: None, is_for_streams: false, error: None }
     }
 }
 
@@ -95,76 +100,92 @@ pub(super) fn targets(policy: &Entry) -> impl Iterator<Item = &Target> {
     policy.targets.iter().flat_map(|it| &it.all)
 }
 
-/// Whether `target`, which is one of `policy`'s, is or may have been meant to be `object`.
-pub(super) fn means(cx: &mut Context<'_>, policy: &Key, target: &Target, object: &Entry) -> bool {
+/// Whether `target`, one of the targets of `policy`, refers to `object` or may have been meant to.
+pub(super) fn may_target(
+    cx: &mut Context<'_>,
+    policy: &Key,
+    target: &Target,
+    object: &Entry,
+) -> bool {
     let key = &object.key;
-    if !target.picks(policy, object, cx.catalog()) {
+    if !target.may_match(policy, object, cx.catalog()) {
         return false;
     }
     match &target.objects {
-        Objects::Selected(_, namespaces) => {
-            permission::admits(cx, namespaces, &policy.namespace, &key.namespace)
+        TargetObjects::Selected(_, namespaces) => {
+            permission::allows_namespace(cx, namespaces, &policy.namespace, &key.namespace)
                 && permission::check_reference(cx, policy, key).is_ok()
         }
-        Objects::Named(_) | Objects::Unreadable => true,
+        TargetObjects::Named(_) | TargetObjects::Unreadable => true,
     }
 }
 
-/// A policy and an object that it may be meant for.
-struct Site<'s> {
+/// A policy and an object that it may target.
+struct AttachCandidate<'s> {
     policy: &'s Entry,
     object: &'s Entry,
     sections: &'s [Section],
 }
 
-impl Site<'_> {
-    fn link(&self, cx: &mut Context<'_>, version: &Entry, target: &Target) -> Option<Link> {
+impl AttachCandidate<'_> {
+    /// Attaches one `target` of one `version` of the policy. Returns `None` if it does not concern
+    /// the object, and an attachment with an error if it was meant to attach but cannot.
+    fn attach(
+        &self,
+        cx: &mut Context<'_>,
+        version: &Entry,
+        target: &Target,
+    ) -> Option<PolicyAttachment> {
         let (policy, key) = (&self.policy.key, &self.object.key);
-        means(cx, policy, target, self.object).then_some(())?;
-        let meant = Vec::from_iter(
+        may_target(cx, policy, target, self.object).then_some(())?;
+        let targeted = Vec::from_iter(
             self.sections.iter().filter(|it| target.section.is_none() || it.name == target.section),
         );
-        let link = Link {
+        let attachment = PolicyAttachment {
             policy: policy.clone(),
-            section: target.section.clone().filter(|_| !meant.is_empty()),
-            is_for_streams: !meant.is_empty() && meant.iter().all(|it| it.is_stream),
-            fault: None,
+            section: target.section.clone().filter(|_| !targeted.is_empty()),
+            is_for_streams: !targeted.is_empty() && targeted.iter().all(|it| it.is_stream),
+            error: None,
         };
         let (catalog, is_in_effect) = (cx.catalog(), std::ptr::eq(version, self.policy));
-        if !(cx.dialect(policy.kind).can_target)(key.kind, catalog.role(key.kind)) {
-            // To resolve it here could lead back to this very object.
+        if !(cx.policy_type(policy.kind).can_target)(key.kind, catalog.role(key.kind)) {
+            // Decide by the policy's kind, since resolving the policy could lead back to this
+            // object.
             let is_guard = target.is_of(key.kind) && catalog.role(policy.kind) == Role::Guard;
-            let fault = Fault::invalid(
-                format!("a {} cannot be its target", key.kind.name),
-                Guards::Connections,
+            let error = PolicyError::invalid(
+                format!("this kind of policy cannot target a {}", key.kind.name),
+                GuardScope::Connections,
             );
-            return is_guard.then_some(Link { fault: Some(fault), ..link });
+            return is_guard.then_some(PolicyAttachment { error: Some(error), ..attachment });
         }
         let cause = match &target.section {
             _ if !is_in_effect && self.is_covered(version, target) => return None,
             _ if !is_in_effect => {
-                format!("a version of it that is not in effect may have a guard for {key}")
+                format!("a version of the policy that is not in effect may have a guard for {key}")
             }
-            _ if target.objects == Objects::Unreadable => return Some(link),
+            _ if target.objects == TargetObjects::Unreadable => return Some(attachment),
             _ if !target.is_of(key.kind) => {
-                format!("it names a {}, which may mean {key}", target.full_kind())
+                format!(
+                    "the policy targets a {}, which may be a misspelt reference to {key}",
+                    target.full_kind()
+                )
             }
-            _ if matches!(&target.objects, Objects::Named(name) if *name != key.name) => {
-                format!("the name of its target has other capitals than {key}")
+            _ if matches!(&target.objects, TargetObjects::Named(name) if *name != key.name) => {
+                format!("the name of the policy's target differs from {key} only in letter case")
             }
-            Some(name) if meant.is_empty() => {
-                format!("its sectionName {name} names nothing in {key}")
+            Some(name) if targeted.is_empty() => {
+                format!("the policy's sectionName {name} matches no section of {key}")
             }
-            _ => return Some(link),
+            _ => return Some(attachment),
         };
         let closes = match is_in_effect {
-            true => cx.ask(Resolve(policy.clone(), None)).guards(),
-            false => Resolution::of(cx, version, version.fault.is_none(), None).guards(),
+            true => cx.query(ResolvePolicy(policy.clone(), None)).guard_scope(),
+            false => ResolvedPolicy::of(cx, version, version.error.is_none(), None).guard_scope(),
         };
-        Some(Link { fault: Some(Fault::invalid(cause, closes)), ..link })
+        Some(PolicyAttachment { error: Some(PolicyError::invalid(cause, closes)), ..attachment })
     }
 
-    /// Whether the version in effect has `target` too, and each field that `version` has.
+    /// Whether the version in effect also has `target`, and sets every field that `version` sets.
     fn is_covered(&self, version: &Entry, target: &Target) -> bool {
         self.policy.targets.iter().zip(&version.targets).all(|(served, other)| {
             served.all.contains(target) && other.fields.iter().all(|it| served.fields.contains(it))
@@ -172,33 +193,38 @@ impl Site<'_> {
     }
 }
 
-/// The policies that may pick objects of a namespace without naming them.
+/// The query for the policies that may select objects in a namespace without naming them.
 #[derive(PartialEq, Eq, Hash)]
-struct FindSelecting(Name);
+struct FindSelectorPolicies(Name);
 
 #[derive(PartialEq)]
-struct Selecting {
-    /// Once for each version.
+struct SelectorPolicies {
+    /// One entry for each version of each policy.
     policies: Vec<(Key, Arc<Targets>)>,
-    /// Closes all of the namespace, if its policies are not known.
-    emptied: Option<Link>,
+    /// Closes the whole namespace if it is being deleted and its policies are therefore unknown.
+    namespace_deletion: Option<PolicyAttachment>,
 }
 
-impl Query for FindSelecting {
-    type Answer = Selecting;
+impl Query for FindSelectorPolicies {
+    type Answer = SelectorPolicies;
 
-    fn answer(&self, cx: &mut Context<'_>) -> Selecting {
-        let filed = [&self.0, &Name::default()].map(|it| cx.all_filed(&Targets::selecting_in(it)));
-        let versions = filed.into_iter().flatten().flat_map(Entry::versions);
-        let emptied = cx.entry(&Key::cluster_scoped(EmptiedNamespace::KIND, &self.0)).map(|it| {
-            let cause = "the namespace is being deleted, and its policies may have gone already";
-            Link { fault: Some(Fault::invalid(cause, Guards::Connections)), ..Link::named(&it.key) }
-        });
-        Selecting {
+    fn answer(&self, cx: &mut Context<'_>) -> SelectorPolicies {
+        let indexed = [&self.0, &Name::default()]
+            .map(|it| cx.indexed_policies(&Targets::index_key_for_selectors(it)));
+        let versions = indexed.into_iter().flatten().flat_map(Entry::versions);
+        let namespace_deletion =
+            cx.entry(&Key::cluster_scoped(TerminatingNamespace::KIND, &self.0)).map(|it| {
+                let cause = "the namespace is being deleted, and its policies may already be gone";
+                PolicyAttachment {
+                    error: Some(PolicyError::invalid(cause, GuardScope::Connections)),
+                    ..PolicyAttachment::from_reference(&it.key)
+                }
+            });
+        SelectorPolicies {
             policies: versions
                 .filter_map(|it| Some((it.key.clone(), it.targets.clone()?)))
                 .collect(),
-            emptied,
+            namespace_deletion,
         }
     }
 }

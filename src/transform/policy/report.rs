@@ -1,58 +1,75 @@
-//! The status that all policies have.
+//! Computes the status of a policy of any kind: see [`report_status`].
+//!
+//! - `Accepted` is false if the policy attaches to none of its targets or cannot be resolved, for
+//!   example because the period of a rate limit is too short.
+//! - `ResolvedRefs` is false if a reference to a Secret or a backend cannot be resolved.
+//! - `PartiallyInvalid` is set if the policy misses some of its targets, or has HTTP settings and
+//!   targets TCP, TLS or UDP traffic.
+//!
+//! The `status` module copies these conditions into `status.ancestors`, once for each Gateway on
+//! which the policy is used.
 
-use super::{AnyDialect, Attached, Merge, Resolution, Resolve, attach, merge};
+use super::{
+    AnyPolicyType, AttachedPolicies, MergeStrategy, ResolvePolicy, ResolvedPolicy, attach, merge,
+};
 use crate::{
-    ir::Guards,
+    ir::GuardScope,
     resource::{
         Entry, Key, Resource, Role, Section,
         kubernetes::Namespace,
-        targets::{Objects, Target},
+        targets::{Target, TargetObjects},
     },
     status::{ACCEPTED, Condition, PARTIALLY_INVALID, RESOLVED_REFS, Refusal},
     transform::{Context, gateway},
 };
 
-/// States the conditions of `policy`, for each Gateway on which it is used.
-pub(in crate::transform) fn report(policy: &Entry, cx: &mut Context<'_>) {
-    let (dialect, resolution) =
-        (cx.dialect(policy.key.kind), cx.ask(Resolve(policy.key.clone(), None)));
-    let mut check = Check { policy, dialect, attached: 0, missed: Vec::new(), streams: Vec::new() };
-    attach::targets(policy).for_each(|target| check.target(cx, target));
-    let Check { attached, missed, streams, .. } = check;
-    // From files, a missing target is nobody else's either.
-    let is_lost = !policy.is_in_cluster() && missed.iter().any(|it| it.reason == NOT_FOUND);
-    cx.report.is_for_any_controller = dialect.is_shared && !is_lost;
-    let (missed, fault) =
-        (Refusal::join(&missed), resolution.fault.as_ref().map(|it| it.why.clone()));
-    let (whole, partly) = if attached == 0 { (missed, None) } else { (None, missed) };
-    // What is not supported is the greater news.
-    let refusal = if dialect.is_shared { fault.or(whole) } else { whole.or(fault) };
-    state(cx, refusal, &resolution.unresolved);
-    let flaws = Vec::from_iter(partly.into_iter().chain(unfit(&resolution, &streams)));
+/// Sets the conditions of `policy`, which are the same for each Gateway on which it is used.
+pub(in crate::transform) fn report_status(policy: &Entry, cx: &mut Context<'_>) {
+    let (policy_type, resolved) =
+        (cx.policy_type(policy.key.kind), cx.query(ResolvePolicy(policy.key.clone(), None)));
+    let mut check =
+        TargetChecker { policy, policy_type, attached: 0, missed: Vec::new(), streams: Vec::new() };
+    attach::targets(policy).for_each(|target| check.check_target(cx, target));
+    let TargetChecker { attached, missed, streams, .. } = check;
+    // Outside Kubernetes, a missing target cannot belong to another controller.
+    let is_target_missing =
+        !policy.is_in_cluster() && missed.iter().any(|it| it.reason == NOT_FOUND);
+    cx.report.is_shared_with_other_controllers = policy_type.is_shared && !is_target_missing;
+    let (missed, error) =
+        (Refusal::join(&missed), resolved.error.as_ref().map(|it| it.cause.clone()));
+    let (all_missed, some_missed) = if attached == 0 { (missed, None) } else { (None, missed) };
+    // For another controller's kind, "not supported" matters more than a missing target.
+    let refusal = if policy_type.is_shared { error.or(all_missed) } else { all_missed.or(error) };
+    set_conditions(cx, refusal, &resolved.unresolved);
+    let warnings = Vec::from_iter(
+        some_missed.into_iter().chain(unsupported_protocol_warning(&resolved, &streams)),
+    );
     cx.report
-        .for_ancestors
-        .extend(Refusal::join(&flaws).map(|it| Condition::raised(PARTIALLY_INVALID, &it)));
+        .ancestor_conditions
+        .extend(Refusal::join(&warnings).map(|it| Condition::true_because(PARTIALLY_INVALID, &it)));
 }
 
-pub(in crate::transform) fn state(
+/// Sets the `Accepted` and `ResolvedRefs` conditions of the policy that is being transformed.
+pub(in crate::transform) fn set_conditions(
     cx: &mut Context<'_>,
     refusal: Option<Refusal>,
     unresolved: &[Refusal],
 ) {
-    cx.report.for_ancestors = vec![
-        Condition::unless(ACCEPTED, refusal.as_ref()),
-        Condition::unless(RESOLVED_REFS, Refusal::join(unresolved).as_ref()),
+    cx.report.ancestor_conditions = vec![
+        Condition::true_unless(ACCEPTED, refusal.as_ref()),
+        Condition::true_unless(RESOLVED_REFS, Refusal::join(unresolved).as_ref()),
     ];
 }
 
-/// Says so if a part of a policy is for requests, and some of its targets take none.
-fn unfit(resolution: &Resolution, streams: &[String]) -> Option<Refusal> {
-    let effect = &resolution.effect;
+/// Returns a warning if the policy has HTTP settings but some of its targets, listed in `streams`,
+/// are TCP, TLS or UDP listeners or routes.
+fn unsupported_protocol_warning(resolved: &ResolvedPolicy, streams: &[String]) -> Option<Refusal> {
+    let effect = &resolved.effect;
     let mut features = effect.features.iter().chain(&effect.credential);
     let is_for_requests =
-        effect.action.is_some() || features.any(|it| it.guards() != Guards::Connections);
+        effect.action.is_some() || features.any(|it| it.guard_scope() != GuardScope::Connections);
     let message = format!(
-        "Only its address rules have an effect on what takes no requests: {}",
+        "Only clientAddresses has an effect on targets that do not carry HTTP: {}",
         streams.join(", ")
     );
     (is_for_requests && !streams.is_empty()).then(|| Refusal::new("UnsupportedProtocol", message))
@@ -60,39 +77,43 @@ fn unfit(resolution: &Resolution, streams: &[String]) -> Option<Refusal> {
 
 const NOT_FOUND: &str = "TargetNotFound";
 
-/// Goes through a policy's targets.
-struct Check<'c> {
+/// Checks whether a policy attaches to each of its targets.
+struct TargetChecker<'c> {
     policy: &'c Entry,
-    dialect: AnyDialect,
-    /// To how many it attaches, and why it does not to the others.
+    policy_type: AnyPolicyType,
+    /// The number of targets that the policy attaches to.
     attached: usize,
+    /// Why the policy does not attach to each of the other targets.
     missed: Vec<Refusal>,
-    /// The names of the listeners and routes among them that take no requests.
+    /// The names of the targeted listeners and routes that do not carry HTTP.
     streams: Vec<String>,
 }
 
-impl Check<'_> {
-    fn target(&mut self, cx: &mut Context<'_>, target: &Target) {
-        let (home, can_target) = (&self.policy.key.namespace, self.dialect.can_target);
+impl TargetChecker<'_> {
+    fn check_target(&mut self, cx: &mut Context<'_>, target: &Target) {
+        let (home, can_target) = (&self.policy.key.namespace, self.policy_type.can_target);
         let known = cx.catalog().find(&target.group, &target.kind);
         let Some(known) = known.filter(|it| can_target(it.kind, it.descriptor.role)) else {
-            let message = format!("a {} cannot be a target", target.full_kind());
+            let message = format!("this kind of policy cannot target a {}", target.full_kind());
             return self.missed.push(Refusal::new("Invalid", message));
         };
         let keys = match &target.objects {
-            Objects::Named(name) => vec![Key::new(known.kind, home, name)],
-            // Only where it can lose to another policy is it worth looking at each object.
-            Objects::Selected(..) if self.dialect.merge == Merge::MostSpecific => cx
-                .filed_keys(known.kind, &Key::cluster_scoped(Namespace::KIND, home))
-                .cloned()
-                .collect(),
-            Objects::Selected(..) | Objects::Unreadable => return self.attached += 1,
+            TargetObjects::Named(name) => vec![Key::new(known.kind, home, name)],
+            // Selected objects need checking only if the policy can conflict with another.
+            TargetObjects::Selected(..)
+                if self.policy_type.merge == MergeStrategy::MostSpecific =>
+            {
+                cx.indexed_keys(known.kind, &Key::cluster_scoped(Namespace::KIND, home))
+                    .cloned()
+                    .collect()
+            }
+            TargetObjects::Selected(..) | TargetObjects::Unreadable => return self.attached += 1,
         };
         for key in keys {
             match cx.entry(&key) {
                 None => self.missed.push(Refusal::new(NOT_FOUND, format!("{key} does not exist"))),
-                Some(object) if attach::means(cx, &self.policy.key, target, object) => {
-                    match self.object(cx, target, object) {
+                Some(object) if attach::may_target(cx, &self.policy.key, target, object) => {
+                    match self.check_object(cx, target, object) {
                         Ok(()) => self.attached += 1,
                         Err(refusal) => self.missed.push(refusal),
                     }
@@ -102,7 +123,7 @@ impl Check<'_> {
         }
     }
 
-    fn object(
+    fn check_object(
         &mut self,
         cx: &mut Context<'_>,
         target: &Target,
@@ -122,17 +143,21 @@ impl Check<'_> {
         }
         let streams = sections.iter().filter(is_meant).filter(|it| it.is_stream);
         self.streams.extend(streams.map(|it| it.name.as_ref().unwrap_or(&key.name).to_string()));
-        (self.dialect.check_target)(cx, object)?;
-        if self.dialect.merge == Merge::Stack {
+        (self.policy_type.check_target)(cx, object)?;
+        if self.policy_type.merge == MergeStrategy::Stack {
             return Ok(());
         }
-        let attached = Attached::to(cx, object, &sections);
-        let rivals = target
-            .section
-            .as_ref()
-            .map_or_else(|| attached.whole(), |name| attached.on_section(|it| it == name));
-        match merge::winner(&[&rivals], self.policy.key.kind).filter(|it| **it != self.policy.key) {
-            Some(winner) => Err(Refusal::new("Conflicted", format!("{winner} applies to {key}"))),
+        let attached = AttachedPolicies::to(cx, object, &sections);
+        let candidates = target.section.as_ref().map_or_else(
+            || attached.on_whole_object(),
+            |name| attached.on_section(|it| it == name),
+        );
+        match merge::most_specific_policy(&[&candidates], self.policy.key.kind)
+            .filter(|it| **it != self.policy.key)
+        {
+            Some(winner) => {
+                Err(Refusal::new("Conflicted", format!("{winner} takes precedence on {key}")))
+            }
             None => Ok(()),
         }
     }

@@ -1,8 +1,12 @@
-//! TrafficPolicy: maps its fields to features.
+//! Maps the fields of a TrafficPolicy to IR features, using the builders in `transform::feature`.
+//!
+//! [`map_fields`] handles every field. For example, each entry of `rateLimits` goes through
+//! [`resolve_rate_limit`] to become a [`crate::ir::RateLimit`]. An error here closes the HTTP rules
+//! that the policy targets (see [`super::rules`]) and appears in the policy's `Accepted` condition.
 
-use super::{Dialect, Effect, Fault, Merge};
+use super::{MergeStrategy, PolicyEffect, PolicyError, PolicyType};
 use crate::{
-    ir::{Addresses, Compression, Counter, ExternalAuth, Feature, Guards, KeyValue},
+    ir::{Addresses, ApiKeyValue, Compression, ExternalAuth, Feature, GuardScope, RateLimitKey},
     resource::{
         Entry, Key, Kind, Object, Resource, Role,
         address::Network,
@@ -14,8 +18,8 @@ use crate::{
     transform::{backend::Resolver, feature::*},
 };
 
-impl Dialect for TrafficPolicy {
-    const MERGE: Merge = Merge::Stack;
+impl PolicyType for TrafficPolicy {
+    const MERGE: MergeStrategy = MergeStrategy::Stack;
 
     fn can_target(_: Kind, role: Role) -> bool {
         matches!(role, Role::Gateway | Role::Route)
@@ -24,39 +28,41 @@ impl Dialect for TrafficPolicy {
     fn resolve(
         resolver: &mut Resolver<'_, '_>,
         policy: Object<'_, Self>,
-        effect: &mut Effect,
-    ) -> Result<(), Fault> {
-        // Address rules cannot fail, so streams stay guarded without being closed.
+        effect: &mut PolicyEffect,
+    ) -> Result<(), PolicyError> {
+        // An error closes only HTTP requests. `clientAddresses`, the only guard for connections,
+        // cannot fail, so TCP, TLS and UDP routes stay guarded without being closed.
         let owner = policy.key().to_string();
         resolve(resolver, policy.entry, &owner, policy.spec(), effect)
-            .map_err(|cause| Fault::invalid(cause, Guards::Requests))
+            .map_err(|cause| PolicyError::invalid(cause, GuardScope::Requests))
     }
 }
 
-/// `author` has given `spec`. Requests share a count where their limits have one `owner`.
+/// Maps `spec` to `effect`, and fails if any reference in it cannot be resolved. `author` is the
+/// object that contains `spec`. Equal rate limits with the same `owner` share a token bucket.
 pub(in crate::transform) fn resolve(
     resolver: &mut Resolver<'_, '_>,
     author: &Entry,
     owner: &str,
     spec: &TrafficPolicy,
-    effect: &mut Effect,
+    effect: &mut PolicyEffect,
 ) -> Result<(), String> {
     let earlier = std::mem::take(&mut resolver.unresolved);
-    let outcome = map(resolver, author, owner, spec, effect);
+    let outcome = map_fields(resolver, author, owner, spec, effect);
     let own = std::mem::replace(&mut resolver.unresolved, earlier);
     let unresolved = Refusal::join(&own);
-    own.into_iter().for_each(|it| resolver.note(it));
+    own.into_iter().for_each(|it| resolver.add_unresolved(it));
     unresolved.map_or(outcome, |why| Err(why.message))
 }
 
-fn map(
+fn map_fields(
     resolver: &mut Resolver<'_, '_>,
     author: &Entry,
     owner: &str,
     spec: &TrafficPolicy,
-    effect: &mut Effect,
+    effect: &mut PolicyEffect,
 ) -> Result<(), String> {
-    // Taken apart, so that no field can be left without an effect.
+    // Destructured without `..`, so that the compiler reports a field that is not handled.
     let TrafficPolicy {
         target_refs: _,
         target_selectors: _,
@@ -79,13 +85,13 @@ fn map(
     } = spec;
     let features = &mut effect.features;
     let at = |field: &'static str| move |cause| format!("{field}: {cause}");
-    features.extend(client_addresses.as_ref().map(addresses));
+    features.extend(client_addresses.as_ref().map(resolve_client_addresses));
     if let Some(it) = jwt {
-        features.push(token(resolver, author, it).map_err(at("jwt"))?);
+        features.push(resolve_jwt(resolver, author, it).map_err(at("jwt"))?);
     }
     if let Some(it) = api_key {
         let entries = it.secret_refs.iter().flat_map(|it| secret::entries(resolver, &it.name.0));
-        let keys = entries.map(|(_, value)| KeyValue { value, expires: None }).collect();
+        let keys = entries.map(|(_, value)| ApiKeyValue { value, expires: None }).collect();
         features.extend(
             api_key::resolve(resolver.cx, it.header.as_ref(), "", keys).map_err(at("apiKey"))?,
         );
@@ -103,12 +109,13 @@ fn map(
         features.extend(check.map(|it| ExternalAuth { allows_ambiguous_paths, ..it }.into()));
     }
     for (index, it) in rate_limits.iter().enumerate() {
-        features.push(limit(&format!("{owner} {index}"), it).map_err(at("rateLimits"))?);
+        features
+            .push(resolve_rate_limit(&format!("{owner} {index}"), it).map_err(at("rateLimits"))?);
     }
     if let Some(it) = body_limit {
         features.push(body_limit::resolve(it).map_err(at("bodyLimit"))?);
     }
-    features.extend(compression.iter().map(encoding));
+    features.extend(compression.iter().map(resolve_compression));
     if let Some(it) = cors {
         features.push(cors::resolve(it).map_err(at("cors"))?);
     }
@@ -130,19 +137,20 @@ fn map(
             Some(action::respond(it.status_code.0 as u16, body).map_err(at("respond"))?);
     }
     if let Some(it) = upstream_credential {
-        effect.credential = credential(resolver, it).map_err(at("upstreamCredential"))?;
+        effect.credential =
+            resolve_upstream_credential(resolver, it).map_err(at("upstreamCredential"))?;
         let (namespace, name) = (&resolver.from().namespace, &it.secret_ref.name.0);
-        effect.credential_source = Some(Key::new(Secret::KIND, namespace, name));
+        effect.credential_secret = Some(Key::new(Secret::KIND, namespace, name));
     }
     Ok(())
 }
 
-fn addresses(spec: &chancery::ClientAddresses) -> Feature {
+fn resolve_client_addresses(spec: &chancery::ClientAddresses) -> Feature {
     let networks = |list: &[Network]| list.iter().map(|it| it.0).collect();
     Addresses { allow: spec.allow.as_deref().map(networks), deny: networks(&spec.deny) }.into()
 }
 
-fn encoding(spec: &chancery::Compression) -> Feature {
+fn resolve_compression(spec: &chancery::Compression) -> Feature {
     Feature::from(match spec.kind {
         chancery::Encoding::Gzip => Compression::Gzip,
         chancery::Encoding::Brotli => Compression::Brotli,
@@ -150,7 +158,7 @@ fn encoding(spec: &chancery::Compression) -> Feature {
     })
 }
 
-fn token(
+fn resolve_jwt(
     resolver: &mut Resolver<'_, '_>,
     author: &Entry,
     spec: &chancery::Jwt,
@@ -160,7 +168,7 @@ fn token(
         audiences: &it.audiences,
         jwks: &it.jwks,
     });
-    let token = jwt::Token {
+    let token = jwt::TokenSettings {
         header: spec.header.as_ref(),
         prefix: None,
         scopes: &spec.scopes,
@@ -170,24 +178,25 @@ fn token(
     jwt::resolve(resolver, author, None, issuers.collect(), token)
 }
 
-fn limit(owner: &str, spec: &chancery::RateLimit) -> Result<Feature, String> {
+fn resolve_rate_limit(owner: &str, spec: &chancery::RateLimit) -> Result<Feature, String> {
     let per = match &spec.per_header {
-        Some(header) => Counter::Header(header.to_ascii_lowercase().into()),
-        None if spec.per_client_address.0 => Counter::ClientAddress,
-        None => Counter::All,
+        Some(header) => RateLimitKey::Header(header.to_ascii_lowercase().into()),
+        None if spec.per_client_address.0 => RateLimitKey::ClientAddress,
+        None => RateLimitKey::All,
     };
-    // Requests that fail their checks use up only a count that is the client's own.
-    let is_early = per == Counter::ClientAddress;
+    // Only a per-client limit counts requests before authentication. Otherwise a client without
+    // credentials could use up a limit that other clients share.
+    let is_early = per == RateLimitKey::ClientAddress;
     rate_limit::resolve(owner, spec.requests.0, spec.period.0, per, is_early)
 }
 
-fn credential(
+fn resolve_upstream_credential(
     resolver: &mut Resolver<'_, '_>,
     credential: &chancery::UpstreamCredential,
 ) -> Result<Vec<Feature>, String> {
     let chancery::SecretKey { name, key } = &credential.secret_ref;
     let found = secret::entries(resolver, &name.0).into_iter().find(|(it, _)| *it == key.0);
-    let (_, value) = found.ok_or_else(|| format!("the Secret {} has no {}", name.0, key.0))?;
+    let (_, value) = found.ok_or_else(|| format!("the Secret {} has no key {}", name.0, key.0))?;
     let header = credential.header.clone().unwrap_or(HeaderName("authorization".into()));
     let value = format!("{}{value}", credential.prefix.as_deref().unwrap_or("")).into();
     headers::credential(resolver.cx, &header, &value)

@@ -1,9 +1,9 @@
-//! The policies that are not honoured. Each is refused by name, and closes its targets if it may
-//! hold a guard.
+//! Policies that Chancery recognises but does not implement: Envoy Gateway's, and those of unknown
+//! kinds. Each is reported as `Unsupported`, and closes its targets if it may contain a guard.
 
-use super::{Dialect, Effect, Fault, Merge};
+use super::{MergeStrategy, PolicyEffect, PolicyError, PolicyType};
 use crate::{
-    ir::Guards,
+    ir::GuardScope,
     resource::{
         Kind, Object, Resource, Role,
         envoy_gateway::{Policy, PolicyKind},
@@ -15,31 +15,35 @@ use crate::{
 
 const UNSUPPORTED: &str = "Unsupported";
 
-impl<K: PolicyKind> Dialect for Policy<K> {
-    /// Where a more specific policy would replace a guard, the guard still closes.
-    const MERGE: Merge = Merge::Stack;
+impl<K: PolicyKind> PolicyType for Policy<K> {
+    /// A guard closes its targets even where a more specific policy would override it.
+    const MERGE: MergeStrategy = MergeStrategy::Stack;
     const IS_SHARED: bool = true;
 
     fn can_target(_: Kind, role: Role) -> bool {
-        role.is_target()
+        role.is_policy_target()
     }
 
     fn resolve(
         _: &mut Resolver<'_, '_>,
         policy: Object<'_, Self>,
-        _: &mut Effect,
-    ) -> Result<(), Fault> {
+        _: &mut PolicyEffect,
+    ) -> Result<(), PolicyError> {
         let Self { fields, guards, unknown, .. } = policy.spec();
         let causes = guards.iter().map(|it| format!("spec.{it} is a guard"));
         let causes = Vec::from_iter(
             causes.chain(unknown.iter().map(|it| format!("spec.{it} is an unknown field"))),
         );
         let (closes, outcome) = match causes.is_empty() {
-            true => (Guards::Nothing, "It has no effect".into()),
+            true => (GuardScope::Nothing, "It has no effect".into()),
             false => {
-                let spares_streams = unknown.is_empty()
-                    && guards.iter().all(|it| K::FOR_REQUESTS.contains(&it.as_str()));
-                let closes = if spares_streams { Guards::Requests } else { Guards::Connections };
+                let guards_requests_only = unknown.is_empty()
+                    && guards.iter().all(|it| K::HTTP_ONLY_GUARDS.contains(&it.as_str()));
+                let closes = if guards_requests_only {
+                    GuardScope::Requests
+                } else {
+                    GuardScope::Connections
+                };
                 (closes, format!("Its targets are closed, since {}", causes.join(", and ")))
             }
         };
@@ -48,25 +52,30 @@ impl<K: PolicyKind> Dialect for Policy<K> {
             Self::KIND.name,
             fields.join(", ")
         );
-        Err(Fault { why: Refusal::new(UNSUPPORTED, message), closes })
+        Err(PolicyError { cause: Refusal::new(UNSUPPORTED, message), closes })
     }
 }
 
-impl Dialect for UnknownPolicy {
-    const MERGE: Merge = Merge::Stack;
+impl PolicyType for UnknownPolicy {
+    const MERGE: MergeStrategy = MergeStrategy::Stack;
     const IS_SHARED: bool = true;
 
     fn can_target(_: Kind, role: Role) -> bool {
-        role.is_target()
+        role.is_policy_target()
     }
 
     fn resolve(
         _: &mut Resolver<'_, '_>,
         policy: Object<'_, Self>,
-        _: &mut Effect,
-    ) -> Result<(), Fault> {
-        let message =
-            format!("It may be a guard, so its targets are closed: {}", policy.spec().cause);
-        Err(Fault { why: Refusal::new(UNSUPPORTED, message), closes: Guards::Connections })
+        _: &mut PolicyEffect,
+    ) -> Result<(), PolicyError> {
+        let message = format!(
+            "This policy may be a guard, so its targets are closed: {}",
+            policy.spec().cause
+        );
+        Err(PolicyError {
+            cause: Refusal::new(UNSUPPORTED, message),
+            closes: GuardScope::Connections,
+        })
     }
 }

@@ -1,12 +1,13 @@
-//! Attaches a route to the listeners of its parents, and reports on each parent.
+//! Attaches a route to the listeners of its parents, and sets its status for each parent: see
+//! [`RouteAttachment::attach`].
 
 use std::{collections::BTreeSet, sync::Arc};
 
-use super::fail_closed::Missed;
+use super::fail_closed::MissedListeners;
 use crate::{
-    ir::{self, Host, Item, Slot},
+    ir::{self, Host, Item, ListenerSlot},
     resource::{
-        Entry, Key, Kind, Seniority,
+        CreationOrder, Entry, Key, Kind,
         chancery::ApiSettings,
         edge::HttpProxy,
         field::Hostname,
@@ -16,85 +17,92 @@ use crate::{
     transform::{
         Context,
         backend::{ClientCertificate, Resolver},
-        gateway::{Attachable, FindParent, Parent},
+        gateway::{AttachableListener, FindParent, Parent},
         permission,
-        policy::{Drafts, RoutePolicies},
+        policy::{BaseRules, RoutePolicies},
     },
 };
 
-/// A route's rules, as its dialect maps them for one listener.
-pub(in crate::transform) struct Lowered {
-    pub drafts: Drafts,
-    /// Why some of them are invalid.
+/// A route's rules, converted to IR for one listener.
+pub(in crate::transform) struct ConvertedRules {
+    pub base_rules: BaseRules,
+    /// Why some of the rules are invalid.
     pub dropped: Vec<Refusal>,
-    /// Whether the rules do nothing but turn requests away.
-    pub is_refused: bool,
+    /// Whether the rules do nothing but reject requests.
+    pub is_rejected: bool,
 }
 
-/// What a route's rules may depend on, of the listener that they are for.
+/// The properties of a listener that the conversion of a route's rules may depend on.
 #[derive(Clone, Copy, Default)]
-pub(in crate::transform) struct On<'o> {
-    pub ends_tls: bool,
-    /// Unset if the route is attached to nothing.
-    pub apis: Option<&'o ApiSettings>,
+pub(in crate::transform) struct ListenerContext<'o> {
+    pub terminates_tls: bool,
+    /// The Gateway's API settings. `None` if the route is not attached to any listener.
+    pub api_settings: Option<&'o ApiSettings>,
 }
 
-pub(in crate::transform) struct Attachment<'r> {
+/// A route of any kind, in the form that is needed to attach it.
+pub(in crate::transform) struct RouteAttachment<'r> {
     pub route: &'r Entry,
     /// The kind that a listener must allow.
     pub kind: Kind,
     pub parents: &'r [ParentRef],
-    pub to_defaults: bool,
+    /// Whether the route also attaches to default Gateways (`useDefaultGateways`).
+    pub use_default_gateways: bool,
     pub hostnames: &'r [Hostname],
-    pub lower: &'r dyn Fn(&mut Resolver<'_, '_>, On<'_>) -> Lowered,
+    /// Converts the route's rules for a listener.
+    pub convert_rules: &'r dyn Fn(&mut Resolver<'_, '_>, ListenerContext<'_>) -> ConvertedRules,
 }
 
-impl Attachment<'_> {
+impl RouteAttachment<'_> {
+    /// Emits an IR route for each listener that accepts the route, and a status for each parent.
     pub fn attach(&self, cx: &mut Context<'_>) {
         let mut parents: Vec<_> =
             self.parents.iter().map(|it| (self.key_of(it), it.clone())).collect();
-        let defaults =
-            if self.to_defaults { cx.filed::<Gateway>(&Gateway::defaults()) } else { vec![] };
+        let defaults = if self.use_default_gateways {
+            cx.indexed::<Gateway>(&Gateway::defaults_index_key())
+        } else {
+            vec![]
+        };
         for gateway in defaults {
             if !parents.iter().any(|(key, _)| key.as_ref() == Some(gateway.key())) {
                 parents.push((Some(gateway.key().clone()), ParentRef::to(gateway.key())));
             }
         }
 
-        let (mut taken, mut missed) = (BTreeSet::new(), Missed::default());
+        let (mut taken, mut missed) = (BTreeSet::new(), MissedListeners::default());
         for (key, reference) in parents {
-            // A parent of another kind, such as a Service in a mesh, is another controller's.
+            // A parent of another kind, such as a Service in a mesh, belongs to another controller.
             let Some(key) = key else {
-                missed.note_misspelt(cx, self, &reference);
+                missed.record_misspelt(cx, self, &reference);
                 continue;
             };
-            let parent = cx.ask(FindParent(key.clone()));
-            missed.note(cx, self, &reference, &key, &parent);
+            let parent = cx.query(FindParent(key.clone()));
+            missed.record(cx, self, &reference, &key, &parent);
             let (mut conditions, attached) = match &*parent {
                 Parent::Foreign => continue,
-                // In a cluster, nothing says that the parent would be ours.
+                // In Kubernetes, a missing parent might belong to another controller.
                 Parent::Missing(..) if self.route.is_in_cluster() => continue,
                 Parent::Missing(why, _) => {
-                    self.refuse(cx, &Refusal::new("NoMatchingParent", why), &Ok(None))
+                    self.reject(cx, &Refusal::new("NoMatchingParent", why), &Ok(None))
                 }
-                Parent::Ours { gateway, client_certificate, apis, fence, listeners } => {
-                    match self.select(cx, &reference, &key, listeners) {
-                        Err(refusal) => self.refuse(cx, &refusal, client_certificate),
+                Parent::Ours { gateway, client_certificate, apis, egress_policy, listeners } => {
+                    match self.select_listeners(cx, &reference, &key, listeners) {
+                        Err(refusal) => self.reject(cx, &refusal, client_certificate),
                         Ok(listeners) => {
-                            let parent = Target {
+                            let parent = ResolvedParent {
                                 key: &key,
                                 gateway,
                                 client_certificate,
                                 apis,
-                                fence: fence.as_ref(),
+                                egress_policy: egress_policy.as_ref(),
                             };
                             self.serve(cx, &parent, &listeners, &mut taken)
                         }
                     }
                 }
             };
-            // The references of an invalid route were never read.
-            conditions.retain(|it| self.route.sound || it.kind != RESOLVED_REFS);
+            // Omit `ResolvedRefs` for an invalid route, because its references were never read.
+            conditions.retain(|it| self.route.has_valid_spec || it.kind != RESOLVED_REFS);
             let (parent_ref, controller_name) =
                 ((&reference).into(), cx.settings().controller.clone());
             cx.report.status.parents.push(ParentStatus {
@@ -106,19 +114,21 @@ impl Attachment<'_> {
         }
         missed.close(cx, self, &taken);
         if cx.report.status.parents.is_empty() {
-            cx.report.notes.push("Left alone: it has no parent that is ours".into());
+            cx.report.notes.push(
+                "Left alone: none of the route's parentRefs belongs to this controller".into(),
+            );
         }
     }
 
     fn key_of(&self, parent: &ParentRef) -> Option<Key> {
         let (parent, home) = (parent.reference(), &self.route.key.namespace);
-        // An HTTPProxy is its own parent, and nobody else's.
+        // An HTTPProxy is its own parent, and cannot be the parent of another route.
         let own = || parent.key::<HttpProxy>(home).filter(|it| *it == self.route.key);
         parent.key::<Gateway>(home).or_else(|| parent.key::<ListenerSet>(home)).or_else(own)
     }
 
-    /// The route's own hostnames that meet the listener's.
-    pub(super) fn hosts_on(&self, listener: &Attachable) -> Vec<Host> {
+    /// The route's own hostnames that intersect the listener's.
+    pub(super) fn hosts_on(&self, listener: &AttachableListener) -> Vec<Host> {
         if self.hostnames.is_empty() {
             return vec![Host::any()];
         }
@@ -128,30 +138,42 @@ impl Attachment<'_> {
         Box::<[_]>::from_iter(meeting).into()
     }
 
-    pub(super) fn select<'l>(
+    /// Returns the listeners that `reference` selects and that allow the route, or why there are
+    /// none.
+    pub(super) fn select_listeners<'l>(
         &self,
         cx: &mut Context<'_>,
         reference: &ParentRef,
         parent: &Key,
-        listeners: &'l [Attachable],
-    ) -> Result<Vec<&'l Attachable>, Refusal> {
+        listeners: &'l [AttachableListener],
+    ) -> Result<Vec<&'l AttachableListener>, Refusal> {
         let mut left: Vec<_> = listeners.iter().collect();
-        let mut keep = |reason, lacking: &str, wanted: &mut dyn FnMut(&Attachable) -> bool| {
-            left.retain(|listener| wanted(listener));
-            match left.is_empty() {
-                true => Err(Refusal::new(reason, format!("no listener of {parent} {lacking}"))),
-                false => Ok(()),
-            }
-        };
-        keep("NoMatchingParent", "is attached with that name and port", &mut |it| {
-            reference.section_name.as_ref().is_none_or(|name| name.0 == it.name)
-                && reference.port.is_none_or(|port| port.0 == it.number)
-        })?;
+        let mut keep =
+            |reason, lacking: &str, wanted: &mut dyn FnMut(&AttachableListener) -> bool| {
+                left.retain(|listener| wanted(listener));
+                match left.is_empty() {
+                    true => Err(Refusal::new(reason, format!("no listener of {parent} {lacking}"))),
+                    false => Ok(()),
+                }
+            };
+        keep(
+            "NoMatchingParent",
+            "is attached and matches the parentRef's sectionName and port",
+            &mut |it| {
+                reference.section_name.as_ref().is_none_or(|name| name.0 == it.name)
+                    && reference.port.is_none_or(|port| port.0 == it.port_number)
+            },
+        )?;
         keep("NotAllowedByListeners", "allows this kind of route", &mut |it| {
             it.kinds.contains(&self.kind)
         })?;
         keep("NotAllowedByListeners", "allows routes from this namespace", &mut |it| {
-            permission::admits(cx, &it.namespaces, &parent.namespace, &self.route.key.namespace)
+            permission::allows_namespace(
+                cx,
+                &it.namespaces,
+                &parent.namespace,
+                &self.route.key.namespace,
+            )
         })?;
         keep("NoMatchingListenerHostname", "matches the route's hostnames", &mut |it| {
             !self.hosts_on(it).is_empty()
@@ -159,39 +181,55 @@ impl Attachment<'_> {
         Ok(left)
     }
 
-    fn refuse(
+    /// Returns the status for a parent that does not accept the route. The rules are still
+    /// converted, to compute `ResolvedRefs`.
+    fn reject(
         &self,
         cx: &mut Context<'_>,
         refusal: &Refusal,
         certificate: &ClientCertificate,
     ) -> (Vec<Condition>, Vec<status::Attachment>) {
         let mut resolver = Resolver::new(cx, &self.route.key, certificate);
-        (self.lower)(&mut resolver, On::default());
-        (vec![Condition::unless(ACCEPTED, Some(refusal)), resolved_refs(&resolver)], Vec::new())
+        (self.convert_rules)(&mut resolver, ListenerContext::default());
+        (
+            vec![Condition::true_unless(ACCEPTED, Some(refusal)), resolved_refs(&resolver)],
+            Vec::new(),
+        )
     }
 
-    /// `taken` holds the listeners that earlier references have attached the route to.
+    /// Emits the route on `listeners` and returns its status for `parent`. `taken` holds the
+    /// listeners that earlier `parentRefs` have already attached the route to.
     fn serve(
         &self,
         cx: &mut Context<'_>,
-        parent: &Target<'_>,
-        listeners: &[&Attachable],
-        taken: &mut BTreeSet<Slot>,
+        parent: &ResolvedParent<'_>,
+        listeners: &[&AttachableListener],
+        taken: &mut BTreeSet<ListenerSlot>,
     ) -> (Vec<Condition>, Vec<status::Attachment>) {
         let key = &self.route.key;
-        let mut resolver = Resolver::new(cx, key, parent.client_certificate).within(parent.fence);
-        let (mut lowered, mut routes, mut attached) = ([None, None], Vec::new(), Vec::new());
+        let mut resolver = Resolver::new(cx, key, parent.client_certificate)
+            .with_egress_policy(parent.egress_policy);
+        let (mut converted, mut routes, mut attached) = ([None, None], Vec::new(), Vec::new());
         for listener in listeners {
-            let on = On { ends_tls: listener.ends_tls, apis: Some(parent.apis) };
-            let (policies, _, is_refused) =
-                lowered[usize::from(on.ends_tls)].get_or_insert_with(|| {
-                    let Lowered { drafts, dropped, is_refused } = (self.lower)(&mut resolver, on);
-                    let is_refused = is_refused || drafts.are_all_invalid() || !self.route.sound;
-                    (RoutePolicies::find(&mut resolver, self.route, drafts), dropped, is_refused)
+            let context = ListenerContext {
+                terminates_tls: listener.terminates_tls,
+                api_settings: Some(parent.apis),
+            };
+            let (policies, _, is_refused) = converted[usize::from(context.terminates_tls)]
+                .get_or_insert_with(|| {
+                    let ConvertedRules { base_rules, dropped, is_rejected } =
+                        (self.convert_rules)(&mut resolver, context);
+                    let is_refused =
+                        is_rejected || base_rules.are_all_invalid() || !self.route.has_valid_spec;
+                    (
+                        RoutePolicies::find(&mut resolver, self.route, base_rules),
+                        dropped,
+                        is_refused,
+                    )
                 });
             if let Some(slot) = listener.slot.clone().filter(|slot| taken.insert(slot.clone())) {
-                // What was salvaged of an invalid route only turns requests away.
-                let rules = match self.route.sound {
+                // The readable parts of an invalid route are used only to close what it guards.
+                let rules = match self.route.has_valid_spec {
                     true => policies.apply(&mut resolver, &listener.policies),
                     false => policies.closed(&mut resolver),
                 };
@@ -202,16 +240,17 @@ impl Attachment<'_> {
             let attachment = status::Attachment { owner, listener: listener.name.clone(), slot };
             attached.extend((!*is_refused).then_some(attachment));
         }
-        let dropped = lowered.iter().flatten().find_map(|(_, dropped, _)| Refusal::join(dropped));
-        let mut conditions = vec![Condition::unless(ACCEPTED, None), resolved_refs(&resolver)];
+        let dropped = converted.iter().flatten().find_map(|(_, dropped, _)| Refusal::join(dropped));
+        let mut conditions = vec![Condition::true_unless(ACCEPTED, None), resolved_refs(&resolver)];
         match dropped {
             Some(why) if attached.is_empty() => {
-                conditions[0] = Condition::unless(ACCEPTED, Some(&why))
+                conditions[0] = Condition::true_unless(ACCEPTED, Some(&why))
             }
-            Some(why) => conditions.push(Condition::raised(PARTIALLY_INVALID, &why)),
+            Some(why) => conditions.push(Condition::true_because(PARTIALLY_INVALID, &why)),
             None if attached.iter().all(|it| it.slot.is_none()) => {
                 conditions[0].message =
-                    "No proxy is sent it while its listeners are refused".into();
+                    "No proxy receives this route, because none of its listeners is being served"
+                        .into();
             }
             None => {}
         }
@@ -221,10 +260,10 @@ impl Attachment<'_> {
         (conditions, attached)
     }
 
-    pub(super) fn route_on(&self, slot: Slot, hosts: Vec<Host>, rules: ir::Rules) -> Item {
+    pub(super) fn route_on(&self, slot: ListenerSlot, hosts: Vec<Host>, rules: ir::Rules) -> Item {
         let (source, created) = (self.route.key.clone(), self.route.created);
         Item::Route(Arc::new(ir::Route {
-            seniority: Seniority::new(&source, created),
+            creation_order: CreationOrder::new(&source, created),
             source,
             slot,
             hosts,
@@ -233,14 +272,15 @@ impl Attachment<'_> {
     }
 }
 
-struct Target<'p> {
+/// A parent that belongs to this controller, with the settings that its routes inherit.
+struct ResolvedParent<'p> {
     key: &'p Key,
     gateway: &'p Key,
     client_certificate: &'p ClientCertificate,
     apis: &'p ApiSettings,
-    fence: Option<&'p Arc<ir::Fence>>,
+    egress_policy: Option<&'p Arc<ir::EgressPolicy>>,
 }
 
 fn resolved_refs(resolver: &Resolver<'_, '_>) -> Condition {
-    Condition::unless(RESOLVED_REFS, Refusal::join(&resolver.unresolved).as_ref())
+    Condition::true_unless(RESOLVED_REFS, Refusal::join(&resolver.unresolved).as_ref())
 }

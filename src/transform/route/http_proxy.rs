@@ -1,74 +1,83 @@
-//! Lowers the rules of an HTTPProxy.
+//! Converts the rules of an HTTPProxy to IR: see [`convert_http_proxy`].
 
 use super::{
-    Lowered, On, filter,
+    ConvertedRules, ListenerContext, filter,
     matches::Matches,
-    rule::{Draft, lower_rules},
+    rule::{RuleSpec, convert_rules},
 };
 use crate::{
-    ir::{Action, Feature, HostRewrite, Share},
+    ir::{Action, Feature, HostRewrite, WeightedAction},
     resource::{
         Entry, Object,
-        edge::{HttpProxy, Origin, ProxyRule},
+        edge::{HttpProxy, OriginServer, ProxyRule},
         gateway_api as api,
     },
     status::Refusal,
-    transform::backend::{Approach, Resolver, Usage},
+    transform::backend::{Resolver, TrafficKind, UrlOptions},
 };
 
-pub(in crate::transform) fn lower_proxy(
+pub(in crate::transform) fn convert_http_proxy(
     resolver: &mut Resolver<'_, '_>,
     proxy: Object<'_, HttpProxy>,
-    on: On<'_>,
-) -> Lowered {
-    let drafts = proxy.spec().rules.iter().map(|rule| {
-        let mut draft = Draft {
+    listener: ListenerContext<'_>,
+) -> ConvertedRules {
+    let specs = proxy.spec().rules.iter().map(|rule| {
+        let mut spec = RuleSpec {
             name: rule.name.as_deref(),
             filters: &rule.filters,
-            ..Draft::new(Matches::http(&rule.matches))
+            ..RuleSpec::new(Matches::http(&rule.matches))
         };
         match rule
             .backends
             .first()
-            .map(|origin| forward(resolver, proxy.entry, rule, origin, on))
+            .map(|origin| forward_to_origin(resolver, proxy.entry, rule, origin, listener))
             .transpose()
         {
-            Ok(share) => draft.fallback = share.flatten(),
-            Err(cause) => draft.matches.fault = Some(cause),
+            Ok(action) => spec.fallback = action.flatten(),
+            Err(cause) => spec.matches.error = Some(cause),
         }
-        draft
+        spec
     });
-    let drafts = Vec::from_iter(drafts);
-    lower_rules(resolver, drafts.into_iter(), Usage::Http)
+    let specs = Vec::from_iter(specs);
+    convert_rules(resolver, specs.into_iter(), TrafficKind::Http)
 }
 
-/// `None` if the origin cannot be reached, which has been noted.
-fn forward(
+/// Builds the action that forwards to `origin`. Returns `None` if the origin cannot be used, after
+/// recording why on the resolver.
+fn forward_to_origin(
     resolver: &mut Resolver<'_, '_>,
     author: &Entry,
     rule: &ProxyRule,
-    origin: &Origin,
-    on: On<'_>,
-) -> Result<Option<Share>, String> {
+    origin: &OriginServer,
+    listener: ListenerContext<'_>,
+) -> Result<Option<WeightedAction>, String> {
     let (url, chain) =
-        (origin.endpoint(), filter::lower(resolver, origin.filters.iter(), Usage::Http)?);
-    let authority = match url.is_secure {
-        true => resolver.authority(on.apis).map_err(|why| Refusal::new("InvalidBackendTLS", why)),
+        (origin.endpoint(), filter::convert(resolver, origin.filters.iter(), TrafficKind::Http)?);
+    let ca_secret = match url.is_secure {
+        true => resolver
+            .upstream_ca_bundle(listener.api_settings)
+            .map_err(|why| Refusal::new("InvalidBackendTLS", why)),
         false => Ok(None),
     };
-    let backend = authority.and_then(|authority| {
+    let backend = ca_secret.and_then(|ca_secret| {
         resolver.url(
             url,
             author,
-            Approach { authority, server_name: origin.tls_name().cloned(), ..Approach::default() },
+            UrlOptions {
+                ca_bundle: ca_secret,
+                server_name: origin.tls_name().cloned(),
+                ..UrlOptions::default()
+            },
         )
     });
-    let Some(backend) = backend.map_err(|why| resolver.note(why)).ok().filter(|_| !chain.is_closed)
+    let Some(backend) =
+        backend.map_err(|why| resolver.add_unresolved(why)).ok().filter(|_| !chain.is_closed)
     else {
         return Ok(None);
     };
 
-    // The Host is the rule's, or else the backend's, or else the origin's own name. The last rewrite counts.
+    // The Host header comes from the rule's filters, or else the backend's filters, or else the
+    // origin's own name. The last rewrite wins, so drop these rewrites if the rule has one.
     let own = if url.address().is_some() {
         origin.tls_name().cloned()
     } else {
@@ -79,7 +88,7 @@ fn forward(
     if rule.filters.iter().any(sets_host) {
         features.retain(|it| it.get::<HostRewrite>().is_none());
     }
-    Ok(Some(Share { weight: 1, action: Action::Forward(backend), features }))
+    Ok(Some(WeightedAction { weight: 1, action: Action::Forward(backend), features }))
 }
 
 fn sets_host(filter: &api::Filter) -> bool {

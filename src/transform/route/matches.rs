@@ -1,4 +1,4 @@
-//! Lowers what HTTP and gRPC rules match on.
+//! Converts the matches of HTTP and gRPC rules to IR: see [`Matches`].
 
 use crate::{
     ir::{Match, PathMatch, Regex, ValueMatch},
@@ -8,17 +8,17 @@ use crate::{
     },
 };
 
-/// The requests that a rule is for.
+/// The converted matches of one rule.
 #[derive(Default)]
 pub(in crate::transform) struct Matches {
     pub all: Vec<Match>,
-    /// Why one of them is invalid. They then match at least the requests that were meant.
-    pub fault: Option<String>,
+    /// Set if a match is invalid. That match is widened to cover at least the intended requests.
+    pub error: Option<String>,
 }
 
 impl Matches {
     pub fn http(matches: &[HttpMatch]) -> Self {
-        Self::lower(matches, |this, it| {
+        Self::convert_each(matches, |this, it| {
             let value = &it.path.value;
             let path = match it.path.kind {
                 PathMatchType::Exact => PathMatch::Exact(value.0.clone()),
@@ -36,7 +36,7 @@ impl Matches {
     }
 
     pub fn grpc(matches: &[GrpcMatch]) -> Self {
-        Self::lower(matches, |this, it| {
+        Self::convert_each(matches, |this, it| {
             let length = |part: Option<&str>| part.map_or(0, str::len);
             let named = it.method.as_ref().map(|it| (it.service.as_deref(), it.method.as_deref()));
             let (service, method) = named.unwrap_or_default();
@@ -50,19 +50,20 @@ impl Matches {
         })
     }
 
-    /// A rule with no matches takes every request, as one empty match does.
-    fn lower<M: Default>(matches: &[M], lower: impl Fn(&mut Self, &M) -> Match) -> Self {
+    /// Converts each match. A rule with no matches gets one empty match, which matches every
+    /// request.
+    fn convert_each<M: Default>(matches: &[M], convert: impl Fn(&mut Self, &M) -> Match) -> Self {
         let mut this = Self::default();
         this.all = match matches {
-            [] => vec![lower(&mut this, &M::default())],
+            [] => vec![convert(&mut this, &M::default())],
             _ => matches
                 .iter()
                 .map(|it| {
-                    let earlier = this.fault.take();
-                    let lowered = lower(&mut this, it);
-                    let is_widened = lowered.is_widened || this.fault.is_some();
-                    this.fault = earlier.or(this.fault.take());
-                    Match { is_widened, ..lowered }
+                    let earlier = this.error.take();
+                    let converted = convert(&mut this, it);
+                    let is_widened = converted.is_widened || this.error.is_some();
+                    this.error = earlier.or(this.error.take());
+                    Match { is_widened, ..converted }
                 })
                 .collect(),
         };
@@ -71,8 +72,8 @@ impl Matches {
 
     fn regex(&mut self, pattern: &str) -> Regex {
         Regex::parse(pattern).unwrap_or_else(|cause| {
-            self.fault.get_or_insert(cause);
-            Regex::at_least(pattern)
+            self.error.get_or_insert(cause);
+            Regex::widen(pattern)
         })
     }
 
@@ -86,10 +87,11 @@ impl Matches {
                 None => PathMatch::Prefix(format!("/{service}").into()),
             };
         }
-        // An exact method is an identifier, and so a pattern for itself.
+        // An exact method name is an identifier, so it can be used as a regex without escaping.
         let [service, method] = [service, method].map(|pattern| {
             let Some(pattern) = pattern.filter(|it| !it.is_empty()) else { return "[^/]+".into() };
-            // Anchors mean the ends of the segment, and would never match inside the path.
+            // Strip anchors: they mean the ends of the segment, and would never match inside the
+            // path.
             let regex = self.regex(pattern);
             let pattern = regex.as_str().strip_prefix('^').unwrap_or(regex.as_str());
             let bare = pattern.strip_suffix('$').filter(|it| !it.ends_with('\\'));
@@ -98,17 +100,17 @@ impl Matches {
         PathMatch::Regex(self.regex(&format!("/{service}/{method}")))
     }
 
-    /// Of several matches on one name, only the first counts.
+    /// Converts header or query matches. If several have the same name, only the first is used.
     fn values<const MAX: usize>(
         &mut self,
         matches: &[api::ValueMatch<MAX>],
         normalise: fn(&str) -> String,
     ) -> Vec<(Name, ValueMatch)> {
-        let mut lowered: Vec<(Name, ValueMatch)> = Vec::new();
+        let mut converted: Vec<(Name, ValueMatch)> = Vec::new();
         for it in matches {
             let name: Name = normalise(&it.name).into();
-            if lowered.iter().all(|(earlier, _)| *earlier != name) {
-                lowered.push(match it.kind {
+            if converted.iter().all(|(earlier, _)| *earlier != name) {
+                converted.push(match it.kind {
                     MatchType::Exact => (name, ValueMatch::Exact(it.value.0.clone())),
                     MatchType::RegularExpression => {
                         (name, ValueMatch::Regex(self.regex(&it.value)))
@@ -116,6 +118,6 @@ impl Matches {
                 });
             }
         }
-        lowered
+        converted
     }
 }

@@ -1,4 +1,10 @@
-//! Routes. Every kind, a library user's too, attaches by one path, and differs only in its rules.
+//! Transforms routes into IR. All kinds of route, including custom kinds, share one attachment path
+//! and differ only in their rules.
+//!
+//! [`RouteTransformer`] hands each route to [`attach`], which selects its listeners and reports its
+//! status. [`ConvertRules`] converts the rules to IR, using [`rule`], [`matches`](mod@matches) and
+//! [`filter`] ([`http_proxy`] does so for an HTTPProxy). `transform::policy` then applies policies
+//! to those rules. [`fail_closed`] closes the guarded traffic of a route that cannot be served.
 
 mod attach;
 mod fail_closed;
@@ -9,17 +15,17 @@ mod rule;
 
 use std::marker::PhantomData;
 
-pub(super) use attach::{Attachment, Lowered, On};
-pub(super) use fail_closed::close_unserved;
-pub(super) use filter::{guard, limit_checks};
-pub(super) use http_proxy::lower_proxy;
+pub(super) use attach::{ConvertedRules, ListenerContext, RouteAttachment};
+pub(super) use fail_closed::close_inactive_versions;
+pub(super) use filter::{check_external_auth_count, convert_guard};
+pub(super) use http_proxy::convert_http_proxy;
 pub(super) use matches::Matches;
-pub(super) use rule::{Draft, lower_rules};
+pub(super) use rule::{RuleSpec, convert_rules};
 
 use super::{
     Context, Transformer,
-    backend::{Resolver, Usage},
-    policy::Drafts,
+    backend::{Resolver, TrafficKind},
+    policy::BaseRules,
 };
 use crate::{
     ir,
@@ -29,39 +35,46 @@ use crate::{
     },
 };
 
-/// A kind of rule that can be put into the IR.
-pub(super) trait Lower: api::Rule {
-    fn lower(rules: &[Self], resolver: &mut Resolver<'_, '_>, ends_tls: bool) -> Lowered;
+/// A kind of route rule that can be converted to IR.
+pub(super) trait ConvertRules: api::Rule {
+    fn convert(
+        rules: &[Self],
+        resolver: &mut Resolver<'_, '_>,
+        terminates_tls: bool,
+    ) -> ConvertedRules;
 }
 
-pub(super) struct Routes<R>(PhantomData<R>);
+/// The transformer for the Gateway API route kind whose rules have the type `R`.
+pub(super) struct RouteTransformer<R>(PhantomData<R>);
 
-impl<R> Routes<R> {
+impl<R> RouteTransformer<R> {
     pub fn new() -> Self {
         Self(PhantomData)
     }
 }
 
-impl<R: Lower> Transformer for Routes<R> {
+impl<R: ConvertRules> Transformer for RouteTransformer<R> {
     type Resource = Route<R>;
 
     fn transform(&self, route: Object<'_, Route<R>>, cx: &mut Context<'_>) {
         let spec = route.spec();
-        let attachment = Attachment {
+        let attachment = RouteAttachment {
             route: route.entry,
             kind: route.key().kind,
             parents: &spec.parent_refs,
-            to_defaults: spec.use_default_gateways == DefaultScope::All,
+            use_default_gateways: spec.use_default_gateways == DefaultScope::All,
             hostnames: &spec.hostnames,
-            lower: &|resolver, on| R::lower(&spec.rules, resolver, on.ends_tls),
+            convert_rules: &|resolver, listener| {
+                R::convert(&spec.rules, resolver, listener.terminates_tls)
+            },
         };
         attachment.attach(cx);
     }
 }
 
-impl Lower for api::HttpRule {
-    fn lower(rules: &[Self], resolver: &mut Resolver<'_, '_>, _: bool) -> Lowered {
-        let drafts = rules.iter().map(|rule| Draft {
+impl ConvertRules for api::HttpRule {
+    fn convert(rules: &[Self], resolver: &mut Resolver<'_, '_>, _: bool) -> ConvertedRules {
+        let specs = rules.iter().map(|rule| RuleSpec {
             name: api::Rule::name(rule),
             matches: Matches::http(&rule.matches),
             filters: &rule.filters,
@@ -70,31 +83,35 @@ impl Lower for api::HttpRule {
             retry: rule.retry.as_ref(),
             session: rule.session_persistence.as_ref(),
             fallback: None,
-            inline: None,
+            inline_policy: None,
         });
-        lower_rules(resolver, drafts, Usage::Http)
+        convert_rules(resolver, specs, TrafficKind::Http)
     }
 }
 
-impl Lower for api::GrpcRule {
-    fn lower(rules: &[Self], resolver: &mut Resolver<'_, '_>, _: bool) -> Lowered {
-        let drafts = rules.iter().map(|rule| Draft {
+impl ConvertRules for api::GrpcRule {
+    fn convert(rules: &[Self], resolver: &mut Resolver<'_, '_>, _: bool) -> ConvertedRules {
+        let specs = rules.iter().map(|rule| RuleSpec {
             name: api::Rule::name(rule),
             filters: &rule.filters,
             backends: &rule.backend_refs,
             session: rule.session_persistence.as_ref(),
-            ..Draft::new(Matches::grpc(&rule.matches))
+            ..RuleSpec::new(Matches::grpc(&rule.matches))
         });
-        lower_rules(resolver, drafts, Usage::Grpc)
+        convert_rules(resolver, specs, TrafficKind::Grpc)
     }
 }
 
-impl<P: StreamProtocol> Lower for StreamRule<P> {
-    fn lower(rules: &[Self], resolver: &mut Resolver<'_, '_>, ends_tls: bool) -> Lowered {
-        let usage = match (P::KIND, ends_tls) {
-            (api::Udp::KIND, _) => Usage::Udp,
-            (_, true) => Usage::Decrypted,
-            (_, false) => Usage::Tcp,
+impl<P: StreamProtocol> ConvertRules for StreamRule<P> {
+    fn convert(
+        rules: &[Self],
+        resolver: &mut Resolver<'_, '_>,
+        terminates_tls: bool,
+    ) -> ConvertedRules {
+        let usage = match (P::KIND, terminates_tls) {
+            (api::Udp::KIND, _) => TrafficKind::Udp,
+            (_, true) => TrafficKind::TerminatedTls,
+            (_, false) => TrafficKind::Tcp,
         };
         let backends = rules.iter().flat_map(|rule| rule.backend_refs.iter());
         let stream = ir::Stream {
@@ -102,22 +119,23 @@ impl<P: StreamProtocol> Lower for StreamRule<P> {
             features: Vec::new(),
         };
         let names = rules.iter().map(|rule| api::Rule::name(rule).map(Into::into)).collect();
-        Lowered {
-            drafts: Drafts::Stream { stream, names, may_guard: false },
+        ConvertedRules {
+            base_rules: BaseRules::Stream { stream, names, may_guard: false },
             dropped: Vec::new(),
-            is_refused: false,
+            is_rejected: false,
         }
     }
 }
 
-/// By weight. The share of one that cannot be resolved is turned away.
+/// Resolves the backends of a TCP, TLS or UDP route to weights and names. A backend that cannot be
+/// resolved keeps its weight, and its part of the traffic is dropped.
 pub(super) fn stream_backends<'b>(
     resolver: &mut Resolver<'_, '_>,
     backends: impl Iterator<Item = &'b BackendRef>,
-    usage: Usage,
+    usage: TrafficKind,
 ) -> Vec<(u32, ir::Name)> {
     let each = backends.map(|it| {
-        (it.weight.0, resolver.backend(it, usage).unwrap_or(ir::Backend::nowhere().name))
+        (it.weight.0, resolver.backend(it, usage).unwrap_or(ir::Backend::blackhole().name))
     });
     each.filter(|(weight, _)| *weight > 0).collect()
 }

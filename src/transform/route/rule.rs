@@ -1,14 +1,15 @@
-//! Lowers the rules of HTTP and gRPC routes.
+//! Converts the rules of HTTP and gRPC routes to IR: [`convert_rules`] turns each [`RuleSpec`] into
+//! a [`Rule`].
 
 use std::time::Duration;
 
 use super::{
-    attach::Lowered,
-    filter::{self, Chain},
+    attach::ConvertedRules,
+    filter::{self, ConvertedFilters},
     matches::Matches,
 };
 use crate::{
-    ir::{self, Action, Feature, Rule, Share},
+    ir::{self, Action, Feature, Rule, WeightedAction},
     names,
     resource::{
         Key,
@@ -16,13 +17,13 @@ use crate::{
     },
     status::Refusal,
     transform::{
-        backend::{Resolver, Target, Usage},
-        policy::{Drafts, Effect, RuleDraft},
+        backend::{ResolvedBackend, Resolver, TrafficKind},
+        policy::{BaseRules, PolicyEffect, RuleMetadata},
     },
 };
 
-/// What the rules of all kinds have in common.
-pub(in crate::transform) struct Draft<'r> {
+/// The fields of an HTTP rule, in a form that is common to all kinds of route.
+pub(in crate::transform) struct RuleSpec<'r> {
     pub name: Option<&'r str>,
     pub matches: Matches,
     pub filters: &'r [api::Filter],
@@ -30,13 +31,14 @@ pub(in crate::transform) struct Draft<'r> {
     pub timeouts: Option<&'r Timeouts>,
     pub retry: Option<&'r api::Retry>,
     pub session: Option<&'r SessionPersistence>,
-    /// What to do in place of failing, if there are no backends.
-    pub fallback: Option<Share>,
-    /// Settings that the rule has within itself, as a policy's. Where they are broken, it is closed.
-    pub inline: Option<Result<Effect, ()>>,
+    /// The action to use instead of an error response if the rule has no backends.
+    pub fallback: Option<WeightedAction>,
+    /// Policy settings that are written in the rule itself. If they are invalid, the rule is
+    /// closed.
+    pub inline_policy: Option<Result<PolicyEffect, ()>>,
 }
 
-impl Draft<'_> {
+impl RuleSpec<'_> {
     pub fn new(matches: Matches) -> Self {
         let (filters, backends) = (&[], &[]);
         Self {
@@ -48,150 +50,166 @@ impl Draft<'_> {
             retry: None,
             session: None,
             fallback: None,
-            inline: None,
+            inline_policy: None,
         }
     }
 
-    /// The policies that it names can speak for themselves.
+    /// Whether the rule has a guard of its own. The policy engine checks referenced policies.
     fn is_guarded(&self, route: &Key) -> bool {
         let of_backends = self.backends.iter().flat_map(|backend| backend.filters.iter());
-        let own = self.filters.iter().filter(|it| filter::policy(it, route).is_none());
-        let has_inline_guard =
-            self.inline.as_ref().is_some_and(|it| it.as_ref().map_or(true, Effect::is_guard));
+        let own = self.filters.iter().filter(|it| filter::referenced_policy(it, route).is_none());
+        let has_inline_guard = self
+            .inline_policy
+            .as_ref()
+            .is_some_and(|it| it.as_ref().map_or(true, PolicyEffect::is_guard));
         has_inline_guard || own.chain(of_backends).any(filter::is_guard)
     }
 }
 
-pub(in crate::transform) fn lower_rules<'r>(
+/// Converts a route's rules. An invalid rule is kept as an error response and marked as invalid, so
+/// that the policy engine can decide whether to drop or close it.
+pub(in crate::transform) fn convert_rules<'r>(
     resolver: &mut Resolver<'_, '_>,
-    drafts: impl Iterator<Item = Draft<'r>>,
-    usage: Usage,
-) -> Lowered {
+    specs: impl Iterator<Item = RuleSpec<'r>>,
+    usage: TrafficKind,
+) -> ConvertedRules {
     let (mut dropped, route) = (Vec::new(), resolver.from());
-    let rules = drafts.enumerate().map(|(index, draft)| {
-        let name = draft.name.map_or_else(|| index.to_string(), str::to_owned);
-        let failing =
-            Rule::answering(name.as_str().into(), draft.matches.all.clone(), failure(usage));
-        let filled = fill(failing.clone(), resolver, &draft, usage);
-        let filled = draft.matches.fault.clone().map_or(filled, Err);
-        let facts = RuleDraft {
-            name: draft.name.map(Into::into),
-            policies: draft.filters.iter().filter_map(|it| filter::policy(it, route)).collect(),
-            may_guard: draft.is_guarded(route),
+    let rules = specs.enumerate().map(|(index, spec)| {
+        let name = spec.name.map_or_else(|| index.to_string(), str::to_owned);
+        let failing = Rule::with_action(
+            name.as_str().into(),
+            spec.matches.all.clone(),
+            error_response(usage),
+        );
+        let filled = fill_rule(failing.clone(), resolver, &spec, usage);
+        let filled = spec.matches.error.clone().map_or(filled, Err);
+        let metadata = RuleMetadata {
+            name: spec.name.map(Into::into),
+            policies: spec
+                .filters
+                .iter()
+                .filter_map(|it| filter::referenced_policy(it, route))
+                .collect(),
+            may_guard: spec.is_guarded(route),
             is_invalid: filled.is_err(),
         };
         let rule = filled.unwrap_or_else(|cause| {
             dropped.push(
-                Refusal::new("UnsupportedValue", cause).at(format_args!("Dropped Rule {name}")),
+                Refusal::new("UnsupportedValue", cause)
+                    .with_prefix(format_args!("Dropped Rule {name}")),
             );
             failing
         });
-        (rule, facts)
+        (rule, metadata)
     });
-    Lowered { drafts: Drafts::http(rules), dropped, is_refused: false }
+    ConvertedRules { base_rules: BaseRules::http(rules), dropped, is_rejected: false }
 }
 
-/// A gRPC client reads 503 as `UNAVAILABLE`.
-fn failure(usage: Usage) -> Action {
-    Action::Respond { status: if usage == Usage::Grpc { 503 } else { 500 }, body: None }
+/// The error response of a rule that cannot be served. For gRPC it is 503, which clients read as
+/// `UNAVAILABLE`.
+fn error_response(usage: TrafficKind) -> Action {
+    Action::Respond { status: if usage == TrafficKind::Grpc { 503 } else { 500 }, body: None }
 }
 
-fn share(weight: u32, action: Action) -> Share {
-    Share { weight, action, features: Vec::new() }
+fn weighted(weight: u32, action: Action) -> WeightedAction {
+    WeightedAction { weight, action, features: Vec::new() }
 }
 
-/// Gives a failing `rule` its real behaviour.
-fn fill(
+/// Fills in the actions, features and timeouts of `rule`, which starts out as an error response.
+/// If one of its guards is invalid, `rule` is returned unchanged.
+fn fill_rule(
     mut rule: Rule,
     resolver: &mut Resolver<'_, '_>,
-    draft: &Draft<'_>,
-    usage: Usage,
+    spec: &RuleSpec<'_>,
+    usage: TrafficKind,
 ) -> Result<Rule, String> {
     let route = resolver.from();
-    let own = draft.filters.iter().filter(|it| filter::policy(it, route).is_none());
-    let mut chain = filter::lower(resolver, own, usage)?;
-    resolver.rewritten_host = draft.filters.iter().find_map(|filter| match filter {
+    let own = spec.filters.iter().filter(|it| filter::referenced_policy(it, route).is_none());
+    let mut chain = filter::convert(resolver, own, usage)?;
+    resolver.rewritten_host = spec.filters.iter().find_map(|filter| match filter {
         api::Filter::UrlRewrite(it) => Some(it.hostname.as_ref()?.0.clone()),
         _ => None,
     });
-    let shares = lower_backends(resolver, draft, &rule.name, usage);
+    let actions = convert_backends(resolver, spec, &rule.name, usage);
     resolver.rewritten_host = None;
-    let mut shares = shares?;
-    for own in draft.backends.iter().map(|backend| &*backend.filters).chain([&[][..]]) {
-        filter::limit_checks(draft.filters.iter().chain(own))?;
+    let mut actions = actions?;
+    for own in spec.backends.iter().map(|backend| &*backend.filters).chain([&[][..]]) {
+        filter::check_external_auth_count(spec.filters.iter().chain(own))?;
     }
-    if let Some(session) = draft.session {
-        chain.features.push(lower_session(resolver, session, &rule.name)?);
+    if let Some(session) = spec.session {
+        chain.features.push(convert_session(resolver, session, &rule.name)?);
     }
-    if chain.is_closed || matches!(draft.inline, Some(Err(()))) {
+    if chain.is_closed || matches!(spec.inline_policy, Some(Err(()))) {
         return Ok(rule);
     }
-    if shares.is_empty() {
-        let only = chain.redirect.map(|it| share(1, it)).or(draft.fallback.clone());
-        shares.push(only.unwrap_or(share(1, failure(usage))));
+    if actions.is_empty() {
+        let only = chain.redirect.map(|it| weighted(1, it)).or(spec.fallback.clone());
+        actions.push(only.unwrap_or(weighted(1, error_response(usage))));
     }
-    (rule.timeout, rule.retry) = timing(draft);
-    if let Some(Ok(effect)) = &draft.inline {
+    (rule.timeout, rule.retry) = timeout_and_retry(spec);
+    if let Some(Ok(effect)) = &spec.inline_policy {
         chain.features = [&*effect.features, &chain.features, &effect.credential].concat();
-        shares = effect.action.clone().map_or(shares, |it| vec![Share::whole(it)]);
+        actions = effect.action.clone().map_or(actions, |it| vec![WeightedAction::single(it)]);
     }
-    shares.shrink_to_fit();
-    let rule = Rule { shares, features: chain.features, ..rule };
-    rule.check_size().map(|()| rule)
+    actions.shrink_to_fit();
+    let rule = Rule { actions, features: chain.features, ..rule };
+    rule.check_step_count().map(|()| rule)
 }
 
-fn lower_backends(
+fn convert_backends(
     resolver: &mut Resolver<'_, '_>,
-    draft: &Draft<'_>,
+    spec: &RuleSpec<'_>,
     rule: &str,
-    usage: Usage,
-) -> Result<Vec<Share>, String> {
-    let (mut shares, mut forwarded) = (Vec::new(), Vec::new());
-    for backend in draft.backends {
+    usage: TrafficKind,
+) -> Result<Vec<WeightedAction>, String> {
+    let (mut actions, mut forwarded) = (Vec::new(), Vec::new());
+    for backend in spec.backends {
         let (target, weight) = (resolver.resolve(backend, usage), backend.weight.0);
-        let Chain { features: mut filters, redirect, is_closed } =
-            filter::lower(resolver, backend.filters.iter(), usage)?;
+        let ConvertedFilters { features: mut filters, redirect, is_closed } =
+            filter::convert(resolver, backend.filters.iter(), usage)?;
         match (target.filter(|_| !is_closed), redirect) {
             _ if weight == 0 => {}
-            (None, _) => shares.push(share(weight, failure(usage))),
-            (Some(_), Some(action)) => shares.push(Share { weight, action, features: filters }),
+            (None, _) => actions.push(weighted(weight, error_response(usage))),
+            (Some(_), Some(action)) => {
+                actions.push(WeightedAction { weight, action, features: filters })
+            }
             (Some(target), None) => {
-                if let Some(session) = target.session.filter(|_| draft.session.is_none()) {
-                    filters.push(lower_session(resolver, session, rule)?);
+                if let Some(session) = target.session.filter(|_| spec.session.is_none()) {
+                    filters.push(convert_session(resolver, session, rule)?);
                 }
                 forwarded.push((weight, target, filters));
             }
         }
     }
 
-    // A session outranks weights only among the endpoints of one cluster.
-    if draft.session.is_some() && forwarded.len() > 1 {
+    // Session persistence overrides weights only within one cluster, so pool the backends into one.
+    if spec.session.is_some() && forwarded.len() > 1 {
         let is_plain = forwarded.iter().all(|(.., filters)| filters.is_empty());
         let weight = forwarded.iter().map(|(weight, ..)| weight).sum();
         let members = forwarded.drain(..).map(|(weight, target, _)| (weight, target)).collect();
-        let pool = Target::pool(members).filter(|_| is_plain).ok_or(
+        let pool = ResolvedBackend::combine(members).filter(|_| is_plain).ok_or(
             "sessionPersistence over several backends needs them to have no filters, \
              no DNS names, and the same protocol and TLS settings",
         )?;
         forwarded.push((weight, pool, Vec::new()));
     }
     for (weight, target, filters) in forwarded {
-        shares.push(Share {
+        actions.push(WeightedAction {
             weight,
             action: Action::Forward(resolver.emit(target)),
             features: filters,
         });
     }
-    Ok(shares)
+    Ok(actions)
 }
 
-fn lower_session(
+fn convert_session(
     resolver: &Resolver<'_, '_>,
     session: &SessionPersistence,
     rule: &str,
 ) -> Result<Feature, String> {
     if session.idle_timeout.is_some() {
-        return Err("the idleTimeout of a session is not supported".into());
+        return Err("sessionPersistence.idleTimeout is not supported".into());
     }
     let lifetime = session.absolute_timeout.map(|timeout| timeout.0);
     let session = match (&session.cookie, &session.header) {
@@ -207,18 +225,20 @@ fn lower_session(
         }
         (None, Some(header)) if lifetime.is_none() => ir::Session::Header(header.name.0.clone()),
         (None, _) => {
-            return Err("absoluteTimeout is not supported for a session in a header".into());
+            return Err(
+                "absoluteTimeout is not supported for header-based sessionPersistence".into()
+            );
         }
     };
     Ok(session.into())
 }
 
-/// The timeout of the whole request, and its retries. Zero switches a timeout off.
-fn timing(draft: &Draft<'_>) -> (Option<Duration>, Option<ir::Retry>) {
+/// Returns the timeout of the whole request, and its retry policy. A zero timeout is disabled.
+fn timeout_and_retry(spec: &RuleSpec<'_>) -> (Option<Duration>, Option<ir::Retry>) {
     let set = |it: Option<crate::resource::field::Duration>| Some(it?.0).filter(|it| !it.is_zero());
-    let whole = set(draft.timeouts.and_then(|timeouts| timeouts.request));
-    let attempt_timeout = set(draft.timeouts.and_then(|timeouts| timeouts.backend_request));
-    match draft.retry.filter(|retry| retry.attempts.0 > 0) {
+    let whole = set(spec.timeouts.and_then(|timeouts| timeouts.request));
+    let attempt_timeout = set(spec.timeouts.and_then(|timeouts| timeouts.backend_request));
+    match spec.retry.filter(|retry| retry.attempts.0 > 0) {
         None => (attempt_timeout.or(whole), None),
         Some(retry) => {
             let (attempts, backoff) = (retry.attempts.0, retry.backoff.map(|it| it.0));

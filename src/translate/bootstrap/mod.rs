@@ -1,4 +1,6 @@
-//! The file that starts an Envoy and points it at Chancery.
+//! Generates Envoy's bootstrap file, which tells a proxy how to reach Chancery's xDS server.
+//!
+//! [`Bootstrap::to_json`] returns the basic file. [`pod`] extends it for a proxy in Kubernetes.
 
 mod pod;
 
@@ -6,19 +8,21 @@ use std::net::SocketAddr;
 
 use serde_json::{Value, json};
 
+/// The settings for one proxy's bootstrap file.
 pub(crate) struct Bootstrap<'a> {
     pub fleet: &'a str,
     pub node_id: &'a str,
     pub xds_host: &'a str,
     pub xds_port: u16,
-    /// Without one, Envoy has no admin interface.
+    /// Where Envoy's admin interface listens. `None` disables it.
     pub admin: Option<Admin<'a>>,
     pub state_of_the_world: bool,
-    /// Whether to keep all of each cluster's statistics.
+    /// Whether to keep all per-cluster statistics, instead of only [`CLUSTER_STATS`].
     pub all_stats: bool,
-    pub tls: Option<ClientFiles<'a>>,
+    pub tls: Option<ClientTlsFiles<'a>>,
 }
 
+/// The address of Envoy's admin interface.
 #[derive(Clone, Copy)]
 pub(crate) enum Admin<'a> {
     Address(SocketAddr),
@@ -26,18 +30,19 @@ pub(crate) enum Admin<'a> {
     Socket(&'a str),
 }
 
-/// Paths on Envoy's machine.
-pub(crate) struct ClientFiles<'a> {
-    pub authority: &'a str,
+/// The files for mutual TLS to the xDS server, as paths on Envoy's machine.
+pub(crate) struct ClientTlsFiles<'a> {
+    pub ca_certificate: &'a str,
     pub certificate: &'a str,
     pub key: &'a str,
 }
 
 const CLUSTER: &str = "chancery-xds";
-/// Leads to Envoy's own admin interface.
+/// The static cluster that points at Envoy's own admin interface.
 pub(super) const ADMIN_CLUSTER: &str = "chancery-admin";
 
-/// Envoy has a hundred statistics for each cluster, which take over half of the cluster's memory.
+/// The per-cluster statistics that are kept by default. Envoy has about a hundred for each cluster,
+/// which take over half of the cluster's memory.
 const CLUSTER_STATS: [&str; 8] = [
     "membership_(healthy|total)",
     "update_(success|rejected)|init_fetch_timeout",
@@ -49,25 +54,28 @@ const CLUSTER_STATS: [&str; 8] = [
     "outlier_detection[.]ejections_active",
 ];
 
-/// The end of anything but `.internal` and `.external`, under which Envoy counts all once more.
-const NOT_BY_ORIGIN: &str = "(?:[^l]|[^a]l|[^n]al|[^r]nal|[^e]rnal|[^t]ernal|[^.]..ternal)";
+/// Matches the end of any stat prefix except `.internal` and `.external`, under which Envoy repeats
+/// a cluster's request statistics by origin.
+const NOT_INTERNAL_OR_EXTERNAL: &str =
+    "(?:[^l]|[^a]l|[^n]al|[^r]nal|[^e]rnal|[^t]ernal|[^.]..ternal)";
 
 impl Bootstrap<'_> {
     pub fn to_json(&self) -> Value {
-        // With no time limit, an Envoy that starts before Chancery waits, and is never ready empty.
+        // With no fetch timeout, an Envoy that starts before Chancery waits for it, instead of
+        // becoming ready with no configuration.
         let source =
             json!({ "ads": {}, "resource_api_version": "V3", "initial_fetch_timeout": "0s" });
         let mut bootstrap = json!({
             "node": { "cluster": self.fleet, "id": self.node_id },
             "dynamic_resources": { "ads_config": self.ads(), "cds_config": source, "lds_config": source },
             "static_resources": { "clusters": [self.cluster()] },
-            // There is no sink to flush to, and each flush would hold up xDS.
+            // There is no stats sink, and each periodic flush would delay xDS updates.
             "stats_flush_on_admin": true,
             "deferred_stat_options": { "enable_deferred_creation_stats": true },
             "cluster_manager": { "enable_deferred_cluster_creation": true },
             "layered_runtime": { "layers": [{
                 "name": "chancery",
-                // The default of 100 refuses patterns as plain as `/[a-z0-9-]{1,63}`.
+                // The default limit of 100 rejects patterns as simple as `/[a-z0-9-]{1,63}`.
                 "static_layer": { "re2.max_program_size.error_level": 1_000_000 },
             }] },
             "overload_manager": { "resource_monitors": [{
@@ -79,15 +87,15 @@ impl Bootstrap<'_> {
             }] },
         });
         if !self.all_stats {
-            // All but the statistics of backends, and those.
+            // Keep all statistics except those of backend clusters, of which keep `CLUSTER_STATS`.
             let regex = format!(
-                "(?:[^c]|c[^l]|cluster_|cluster[.]{CLUSTER}[.]).*|.*{NOT_BY_ORIGIN}[.](?:{})",
+                "(?:[^c]|c[^l]|cluster_|cluster[.]{CLUSTER}[.]).*|.*{NOT_INTERNAL_OR_EXTERNAL}[.](?:{})",
                 CLUSTER_STATS.join("|")
             );
             let kept = json!({ "patterns": [{ "safe_regex": { "regex": regex } }] });
             bootstrap["stats_config"] = json!({
                 "stats_matcher": { "inclusion_list": kept },
-                // Histograms grow as needed.
+                // Start histograms with few bins, since they grow as needed.
                 "histogram_bucket_settings": [{ "match": { "prefix": "cluster." }, "bins": 4 }],
             });
         }
@@ -98,7 +106,7 @@ impl Bootstrap<'_> {
             };
             bootstrap["admin"] = json!({ "address": address, "ignore_global_conn_limit": true });
             bootstrap["static_resources"]["clusters"] =
-                json!([self.cluster(), local(ADMIN_CLUSTER, address)]);
+                json!([self.cluster(), static_cluster(ADMIN_CLUSTER, address)]);
         }
         bootstrap
     }
@@ -143,7 +151,7 @@ impl Bootstrap<'_> {
         cluster
     }
 
-    fn transport_socket(&self, files: &ClientFiles<'_>, is_numeric: bool) -> Value {
+    fn transport_socket(&self, files: &ClientTlsFiles<'_>, is_numeric: bool) -> Value {
         json!({ "name": "envoy.transport_sockets.tls", "typed_config": {
             "@type": type_url("transport_sockets.tls.v3.UpstreamTlsContext"),
             "sni": if is_numeric { "" } else { self.xds_host },
@@ -155,7 +163,7 @@ impl Bootstrap<'_> {
                     "private_key": { "filename": files.key },
                 }],
                 "validation_context": {
-                    "trusted_ca": { "filename": files.authority },
+                    "trusted_ca": { "filename": files.ca_certificate },
                     "match_typed_subject_alt_names": [{
                         "san_type": if is_numeric { "IP_ADDRESS" } else { "DNS" },
                         "matcher": { "exact": self.xds_host },
@@ -174,7 +182,8 @@ fn address(host: &str, port: u16) -> Value {
     json!({ "socket_address": { "address": host, "port_value": port } })
 }
 
-fn local(name: &str, address: Value) -> Value {
+/// A static cluster with one endpoint.
+fn static_cluster(name: &str, address: Value) -> Value {
     let endpoints = json!([{ "lb_endpoints": [{ "endpoint": { "address": address } }] }]);
     json!({ "name": name, "load_assignment": { "cluster_name": name, "endpoints": endpoints } })
 }

@@ -1,19 +1,20 @@
-//! The files that start an Envoy in a pod, which has to answer probes, drain before it stops,
-//! and pick up renewed credentials.
+//! The bootstrap files for an Envoy in a Kubernetes pod ([`Bootstrap::pod_files`]). Such a proxy
+//! must also answer readiness probes, drain before it stops, and reload renewed certificates.
 
 use serde_json::{Value, json};
 
-use super::{Admin, Bootstrap, address, local, type_url};
+use super::{Admin, Bootstrap, address, static_cluster, type_url};
 use crate::ir::PROBE_PORT;
 
-/// Out of reach of the network, and of any backend that a user can name.
+/// An abstract Unix socket, which neither the network nor any user-defined backend can reach.
 const ADMIN_SOCKET: &str = "@chancery-envoy-admin";
 
-/// Has Envoy close each connection after its next response, and waits until none is in use. The
-/// first seconds are for load balancers, which go on sending new ones. An HTTP connection that is
-/// idle after them might stay so for an hour, and is not waited for. The image has no shell, so
-/// Envoy has to do this itself.
-const DRAIN: &str = r#"
+/// The Lua script that drains the proxy. It makes Envoy close each connection after its next
+/// response, and waits until no connection is in use. It always waits the first 10 seconds, during
+/// which load balancers still send new connections. It does not wait for HTTP connections that are
+/// idle after that, as they might stay idle for an hour. The image has no shell, so Envoy has to
+/// run this itself.
+const DRAIN_LUA: &str = r#"
 function envoy_on_request(handle)
   local function call(cluster, method, path)
     local _, body = handle:httpCall(cluster, {[":method"] = method, [":path"] = path, [":authority"] = "envoy"}, "", 5000)
@@ -42,18 +43,19 @@ end
 "#;
 
 impl Bootstrap<'_> {
-    /// The files for `folder`, by name. A request for `/drain/WORD` drains the proxy.
-    pub fn pod_files(self, folder: &str, word: &str) -> Vec<(&'static str, String)> {
+    /// The names and contents of the files to mount at `folder`. A request for
+    /// `/drain/{drain_token}` on the probe port drains the proxy.
+    pub fn pod_files(self, folder: &str, drain_token: &str) -> Vec<(&'static str, String)> {
         let with_admin = Bootstrap { admin: Some(Admin::Socket(ADMIN_SOCKET)), ..self };
         let (mut bootstrap, mut files) = (with_admin.to_json(), Vec::new());
         let statics = &mut bootstrap["static_resources"];
-        statics["listeners"] = json!([probes(word)]);
+        statics["listeners"] = json!([health_and_drain_listener(drain_token)]);
         let mut xds = statics["clusters"][0].take();
         if let Some(tls) = xds
             .pointer_mut("/transport_socket/typed_config/common_tls_context")
             .and_then(Value::as_object_mut)
         {
-            // Envoy watches the files only of secrets that are themselves in a file.
+            // Envoy reloads certificate files only for SDS secrets, so define each in an SDS file.
             let watched = json!({ "path": folder });
             let mut by_file = |name: &'static str, field: &str, mut secret: Value| {
                 secret["watched_directory"] = watched.clone();
@@ -74,15 +76,16 @@ impl Bootstrap<'_> {
         statics["clusters"] = json!([
             xds,
             statics["clusters"][1].take(),
-            local("chancery-probes", address("127.0.0.1", PROBE_PORT))
+            static_cluster("chancery-probes", address("127.0.0.1", PROBE_PORT))
         ]);
         files.push(("bootstrap.json", bootstrap.to_string()));
         files
     }
 }
 
-/// Envoy opens this port with all others, once it has its configuration.
-fn probes(word: &str) -> Value {
+/// The listener for the readiness probe and the drain request. Envoy opens its port together with
+/// all others, once it has its configuration. `/second` lets the drain script sleep for a second.
+fn health_and_drain_listener(drain_token: &str) -> Value {
     let route = |path: &str, filter: Option<&str>| {
         let mut route = json!({ "match": { "path": path }, "direct_response": { "status": 200 } });
         if let Some(name) = filter {
@@ -93,13 +96,13 @@ fn probes(word: &str) -> Value {
     };
     let routes = [
         route("/ready", None),
-        route(&format!("/drain/{word}"), Some("drain")),
+        route(&format!("/drain/{drain_token}"), Some("drain")),
         route("/second", Some("second")),
     ];
     let filters = json!([
         { "name": "drain", "disabled": true, "typed_config": {
             "@type": type_url("filters.http.lua.v3.Lua"),
-            "default_source_code": { "inline_string": DRAIN },
+            "default_source_code": { "inline_string": DRAIN_LUA },
         } },
         { "name": "second", "disabled": true, "typed_config": {
             "@type": type_url("filters.http.fault.v3.HTTPFault"),

@@ -1,4 +1,5 @@
-//! The virtual hosts of one port, and which of its tables they have changed.
+//! [`RouteTables`] holds the encoded virtual hosts of one port, and rebuilds the route tables
+//! (RouteConfigurations) whose virtual hosts have changed.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -7,25 +8,28 @@ use std::{
 
 use crate::{
     ir::{Host, Port},
-    snapshot::{Id, Resource, Type},
-    translate::route::{scope::Layout, table, table::EncodedHost},
+    snapshot::{Resource, ResourceId, ResourceType},
+    translate::route::{scope::RouteTableLayout, table, table::EncodedVirtualHost},
 };
 
-/// From this many virtual hosts, Envoy takes some 20 ms to load a table.
+/// With this many virtual hosts, Envoy takes about 20 ms to load a route table.
 const LARGE_TABLE: usize = 1000;
-/// What all copies of the wildcards may come to, before scopes cost more than they save.
+/// Wildcard virtual hosts are copied into every route table. Once the copies total this size, route
+/// scopes cost more than they save.
 const MAX_COPIED_BYTES: usize = 4 << 20;
 
-pub(crate) struct Tables {
+/// The route tables of one port: one per route scope, or a single one without scopes.
+pub(crate) struct RouteTables {
     port: Port,
-    /// Unset while the port takes no requests, and so has no table.
-    layout: Option<Layout>,
-    /// By the index of their table; the wildcards under `None`.
-    hosts: BTreeMap<Option<u16>, BTreeMap<Host, Box<EncodedHost>>>,
+    /// `None` while the port has no HTTP or HTTPS listener, and so no route table.
+    layout: Option<RouteTableLayout>,
+    /// The virtual hosts by the index of their route table. Wildcard hosts are under `None`.
+    hosts: BTreeMap<Option<u16>, BTreeMap<Host, Box<EncodedVirtualHost>>>,
+    /// The indices of the route tables to rebuild. `None` stands for all of them.
     stale: BTreeSet<Option<u16>>,
 }
 
-impl Tables {
+impl RouteTables {
     pub fn new(port: Port) -> Self {
         Self { port, layout: None, hosts: BTreeMap::new(), stale: BTreeSet::new() }
     }
@@ -34,22 +38,23 @@ impl Tables {
         self.hosts.values().flat_map(BTreeMap::keys)
     }
 
-    /// Says so if another count of scopes would serve better.
-    pub fn advice(&self) -> Option<String> {
+    /// A note that recommends a different `routeScopes` value, if that would make updates cheaper.
+    pub fn route_scopes_note(&self) -> Option<String> {
         let (count, port) = (self.layout?.indices().len(), self.port.number);
         let wildcards = self.hosts.get(&None).into_iter().flat_map(BTreeMap::values);
         let copied: usize = wildcards.map(|host| host.size()).sum();
-        let most = (MAX_COPIED_BYTES / copied.max(1)).clamp(1, 1024);
-        if count > most {
+        let max_scopes = (MAX_COPIED_BYTES / copied.max(1)).clamp(1, 1024);
+        if count > max_scopes {
             return Some(format!(
-                "The routes of port {port} without an exact hostname are in each of its {count} \
-                 tables, {} MiB in all, and Envoy reloads them all when one changes: set \
-                 routeScopes to at most {most} in the GatewayParameters",
+                "The routes on port {port} that have no exact hostname are copied into each of its \
+                 {count} route tables, {} MiB in all, and Envoy reloads every table when one of \
+                 those routes changes: set routeScopes to at most {max_scopes} in the \
+                 GatewayParameters",
                 (copied * count) >> 20
             ));
         }
         let largest = self.hosts.range(Some(0)..).map(|(_, it)| it.len()).max()?;
-        let better = (self.hosts().count() / 32).next_power_of_two().min(most);
+        let better = (self.hosts().count() / 32).next_power_of_two().min(max_scopes);
         (largest >= LARGE_TABLE && better > count).then(|| {
             format!(
                 "A route table of port {port} has {largest} hostnames, and Envoy reloads them all \
@@ -58,12 +63,12 @@ impl Tables {
         })
     }
 
-    /// Returns the virtual host that it replaces.
+    /// Sets or removes the virtual host for `host`, and returns the previous one.
     pub fn put(
         &mut self,
         host: Host,
-        encoded: Option<Box<EncodedHost>>,
-    ) -> Option<Box<EncodedHost>> {
+        encoded: Option<Box<EncodedVirtualHost>>,
+    ) -> Option<Box<EncodedVirtualHost>> {
         let index = self.index_of(&host);
         let hosts = self.hosts.entry(index).or_default();
         let before = hosts.remove(&host);
@@ -74,8 +79,12 @@ impl Tables {
         before
     }
 
-    /// Returns the scopes that come, and all that goes.
-    pub fn arrange(&mut self, layout: Option<Layout>) -> Vec<(Id, Option<Arc<Resource>>)> {
+    /// Redistributes the virtual hosts if `layout` has changed. Returns the removal of the old
+    /// scopes and route tables, followed by the new scopes.
+    pub fn set_layout(
+        &mut self,
+        layout: Option<RouteTableLayout>,
+    ) -> Vec<(ResourceId, Option<Arc<Resource>>)> {
         let before = std::mem::replace(&mut self.layout, layout);
         if before == layout {
             return Vec::new();
@@ -84,14 +93,22 @@ impl Tables {
             self.put(host, Some(encoded));
         }
         self.stale.insert(None);
-        let gone = before.into_iter().flat_map(Layout::needs);
-        let gone = gone.flat_map(|id| [(Id::new(Type::Routes, id.name.clone()), None), (id, None)]);
-        gone.chain(layout.into_iter().flat_map(Layout::scopes).map(|(id, it)| (id, Some(it))))
+        let removed = before.into_iter().flat_map(RouteTableLayout::referenced_ids);
+        let removed = removed.flat_map(|id| {
+            [(ResourceId::new(ResourceType::Routes, id.name.clone()), None), (id, None)]
+        });
+        removed
+            .chain(
+                layout
+                    .into_iter()
+                    .flat_map(RouteTableLayout::scopes)
+                    .map(|(id, it)| (id, Some(it))),
+            )
             .collect()
     }
 
-    /// The tables that may have changed since the last call.
-    pub fn rebuild(&mut self) -> Vec<(Id, Option<Arc<Resource>>)> {
+    /// Encodes the route tables that may have changed since the last call.
+    pub fn rebuild(&mut self) -> Vec<(ResourceId, Option<Arc<Resource>>)> {
         let stale = std::mem::take(&mut self.stale);
         let Some(layout) = self.layout else { return Vec::new() };
         let indices = match stale.contains(&None) {
@@ -101,13 +118,13 @@ impl Tables {
         let tables = indices.into_iter().map(|index| {
             let hosts = [None, Some(index)].map(|it| self.hosts.get(&it)).into_iter().flatten();
             let table =
-                table::table(layout, index, hosts.flat_map(BTreeMap::values).map(|it| &**it));
-            (Id::new(Type::Routes, table.name.clone()), Some(table))
+                table::route_table(layout, index, hosts.flat_map(BTreeMap::values).map(|it| &**it));
+            (ResourceId::new(ResourceType::Routes, table.name.clone()), Some(table))
         });
         tables.collect()
     }
 
     fn index_of(&self, host: &Host) -> Option<u16> {
-        self.layout.unwrap_or(Layout { port: self.port, scopes: None }).index_of(host)
+        self.layout.unwrap_or(RouteTableLayout { port: self.port, scopes: None }).index_of(host)
     }
 }

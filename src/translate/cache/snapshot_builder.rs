@@ -1,4 +1,6 @@
-//! Keeps in a snapshot exactly the shared resources that its listeners lead to.
+//! Assembles a fleet's snapshot. [`SharedResources`] holds the clusters, endpoints and secrets of
+//! all fleets. [`SnapshotBuilder`] counts references to them, so that a snapshot contains exactly
+//! those that its listeners reference, directly or indirectly.
 
 use std::sync::Arc;
 
@@ -7,102 +9,104 @@ use foldhash::{HashMap, HashSet};
 use crate::{
     ir::{Backend, Item, Secret},
     shrink,
-    snapshot::{Id, Resource, Snapshot, Type},
+    snapshot::{Resource, ResourceId, ResourceType, Snapshot},
     translate::{cluster, proto::constraints, tls},
 };
 
 /// The clusters, endpoints and secrets of all fleets. Each is encoded when first needed.
-pub(crate) struct Pool {
-    entries: HashMap<Id, Pooled>,
-    /// The entries whose content was added or taken away.
-    renewed: HashSet<Id>,
-    /// Why some entries are served empty: Envoy would refuse them, and their neighbours too.
-    violations: HashMap<Id, String>,
+pub(crate) struct SharedResources {
+    entries: HashMap<ResourceId, SharedEntry>,
+    /// The entries that were added or replaced since the last [`Self::take_updated`].
+    updated: HashSet<ResourceId>,
+    /// The entries that violate a constraint of Envoy's API, each with the error. They are served
+    /// empty, because Envoy would reject them along with the other resources in the response.
+    violations: HashMap<ResourceId, String>,
 }
 
-struct Pooled {
+struct SharedEntry {
     item: Item,
-    emitters: usize,
+    /// How many times the item has been added and not yet removed.
+    ref_count: usize,
     encoded: Option<Arc<Resource>>,
 }
 
-impl Default for Pool {
+impl Default for SharedResources {
     fn default() -> Self {
-        let mut pool = Self {
+        let mut shared_resources = Self {
             entries: HashMap::default(),
-            renewed: HashSet::default(),
+            updated: HashSet::default(),
             violations: HashMap::default(),
         };
-        pool.add(&Item::Backend(Arc::new(Backend::nowhere())));
-        pool
+        shared_resources.add(&Item::Backend(Arc::new(Backend::blackhole())));
+        shared_resources
     }
 }
 
-fn id_of(item: &Item) -> Option<Id> {
+fn id_of(item: &Item) -> Option<ResourceId> {
     match item {
-        Item::Backend(backend) => Some(Id::new(Type::Cluster, backend.name.clone())),
-        Item::Endpoints(endpoints) => Some(Id::new(Type::Endpoints, endpoints.name.clone())),
-        Item::Secret(secret) => Some(Id::new(Type::Secret, secret.name.clone())),
+        Item::Backend(backend) => {
+            Some(ResourceId::new(ResourceType::Cluster, backend.name.clone()))
+        }
+        Item::Endpoints(endpoints) => {
+            Some(ResourceId::new(ResourceType::Endpoints, endpoints.name.clone()))
+        }
+        Item::Secret(secret) => Some(ResourceId::new(ResourceType::Secret, secret.name.clone())),
         _ => None,
     }
 }
 
-/// A resource with which all that uses it fails.
-fn empty(id: &Id) -> Arc<Resource> {
+/// An empty replacement for an invalid resource. All traffic that uses it fails.
+fn empty_resource(id: &ResourceId) -> Arc<Resource> {
     let name = id.name.clone();
     match id.kind {
-        Type::Cluster => cluster::cluster(&Backend { name, ..Backend::nowhere() }),
-        Type::Endpoints => cluster::empty_endpoints(&name),
-        _ => tls::secret(&Secret {
-            name,
-            certificates: Vec::new(),
-            revocations: Vec::new(),
-            key: None,
-        }),
+        ResourceType::Cluster => cluster::cluster(&Backend { name, ..Backend::blackhole() }),
+        ResourceType::Endpoints => cluster::empty_endpoints(&name),
+        _ => tls::secret(&Secret { name, certificates: Vec::new(), crls: Vec::new(), key: None }),
     }
 }
 
-impl Pool {
-    /// Items that share a name at one time are equal.
+impl SharedResources {
+    /// Adds a reference to `item`. Items that have the same name at the same time must be equal.
     pub fn add(&mut self, item: &Item) {
         let Some(id) = id_of(item) else { return };
         let entry = self.entries.entry(id).or_insert_with_key(|id| {
-            self.renewed.insert(id.clone());
-            Pooled { item: item.clone(), emitters: 0, encoded: None }
+            self.updated.insert(id.clone());
+            SharedEntry { item: item.clone(), ref_count: 0, encoded: None }
         });
-        entry.emitters += 1;
+        entry.ref_count += 1;
     }
 
     pub fn remove(&mut self, item: &Item) {
         let Some(id) = id_of(item) else { return };
         let Some(entry) = self.entries.get_mut(&id) else { return };
-        entry.emitters -= 1;
-        if entry.emitters == 0 {
+        entry.ref_count -= 1;
+        if entry.ref_count == 0 {
             self.entries.remove(&id);
             self.violations.remove(&id);
         }
     }
 
-    /// Leaves out the one backend that always exists.
+    /// The number of entries, not counting the built-in backend that has no endpoints.
     #[cfg(test)]
     pub fn retained(&self) -> usize {
         self.entries.len() - 1
     }
 
-    pub fn item(&self, id: &Id) -> Option<&Item> {
+    pub fn item(&self, id: &ResourceId) -> Option<&Item> {
         self.entries.get(id).map(|entry| &entry.item)
     }
 
-    pub fn violations(&self) -> &HashMap<Id, String> {
+    pub fn violations(&self) -> &HashMap<ResourceId, String> {
         &self.violations
     }
 
-    pub fn take_renewed(&mut self) -> HashSet<Id> {
-        shrink::release(&mut self.entries);
-        std::mem::take(&mut self.renewed)
+    pub fn take_updated(&mut self) -> HashSet<ResourceId> {
+        shrink::shrink_if_sparse(&mut self.entries);
+        std::mem::take(&mut self.updated)
     }
 
-    fn get(&mut self, id: &Id) -> Option<Arc<Resource>> {
+    /// The resource for `id`, which is encoded and validated on first use.
+    fn get(&mut self, id: &ResourceId) -> Option<Arc<Resource>> {
         let entry = self.entries.get_mut(id)?;
         if entry.encoded.is_none() {
             entry.encoded = match &entry.item {
@@ -112,7 +116,7 @@ impl Pool {
                 _ => None,
             };
             if let Err(cause) = constraints::check(id.kind, &entry.encoded.as_ref()?.bytes) {
-                entry.encoded = Some(empty(id));
+                entry.encoded = Some(empty_resource(id));
                 self.violations.insert(id.clone(), cause);
             }
         }
@@ -120,20 +124,27 @@ impl Pool {
     }
 }
 
+/// One fleet's snapshot, with reference counts for the shared resources in it.
 #[derive(Default)]
-pub(crate) struct Assembly {
+pub(crate) struct SnapshotBuilder {
     snapshot: Snapshot,
-    /// For each pooled resource in the snapshot, how many others need it.
-    users: HashMap<Id, usize>,
+    /// For each shared resource in the snapshot, the number of resources that reference it.
+    ref_counts: HashMap<ResourceId, usize>,
 }
 
-impl Assembly {
+impl SnapshotBuilder {
     pub fn snapshot(&self) -> &Snapshot {
         &self.snapshot
     }
 
-    /// Adds, replaces or removes a resource, and with it what only it needs.
-    pub fn put(&mut self, id: &Id, resource: Option<Arc<Resource>>, pool: &mut Pool) {
+    /// Adds, replaces or removes a resource. Also adds the shared resources that it references, and
+    /// removes those that are no longer referenced.
+    pub fn put(
+        &mut self,
+        id: &ResourceId,
+        resource: Option<Arc<Resource>>,
+        shared_resources: &mut SharedResources,
+    ) {
         if self.snapshot.get(id) == resource.as_ref() {
             return;
         }
@@ -142,41 +153,49 @@ impl Assembly {
             Some(resource) => resources.insert(id.name.clone(), resource.clone()),
             None => resources.remove(&id.name),
         };
-        let needs = |it| Option::as_ref(it).map_or(&[][..], |it: &Arc<Resource>| &it.needs);
+        let needs = |it| Option::as_ref(it).map_or(&[][..], |it: &Arc<Resource>| &it.dependencies);
         let (before, after) = (needs(&before), needs(&resource));
         for needed in missing_from(after, before) {
-            let users = self.users.entry(needed.clone()).or_default();
-            *users += 1;
-            if *users == 1 {
-                self.put(needed, pool.get(needed), pool);
+            let ref_count = self.ref_counts.entry(needed.clone()).or_default();
+            *ref_count += 1;
+            if *ref_count == 1 {
+                self.put(needed, shared_resources.get(needed), shared_resources);
             }
         }
         for unneeded in missing_from(before, after) {
-            match self.users.get_mut(unneeded) {
-                Some(users @ 2..) => *users -= 1,
+            match self.ref_counts.get_mut(unneeded) {
+                Some(ref_count @ 2..) => *ref_count -= 1,
                 _ => {
-                    self.users.remove(unneeded);
-                    self.put(unneeded, None, pool);
+                    self.ref_counts.remove(unneeded);
+                    self.put(unneeded, None, shared_resources);
                 }
             }
         }
     }
 
-    /// Takes the new content of those among `ids` that are in use. Returns whether any is.
-    pub fn renew(&mut self, ids: &HashSet<Id>, pool: &mut Pool) -> bool {
-        shrink::release(&mut self.users);
-        let used: Vec<_> = ids.iter().filter(|id| self.users.contains_key(id)).collect();
-        used.iter().for_each(|id| self.put(id, pool.get(id), pool));
+    /// Reloads those of `ids` that the snapshot references. Returns whether there are any.
+    pub fn refresh_shared(
+        &mut self,
+        ids: &HashSet<ResourceId>,
+        shared_resources: &mut SharedResources,
+    ) -> bool {
+        shrink::shrink_if_sparse(&mut self.ref_counts);
+        let used: Vec<_> = ids.iter().filter(|id| self.ref_counts.contains_key(id)).collect();
+        used.iter().for_each(|id| self.put(id, shared_resources.get(id), shared_resources));
         !used.is_empty()
     }
 }
 
-/// The pooled resources among `ids` that are not among `others`. Both are sorted.
-fn missing_from<'a>(ids: &'a [Id], others: &'a [Id]) -> impl Iterator<Item = &'a Id> {
+/// The clusters, endpoints and secrets in `ids` that are not in `others`. Both must be sorted.
+fn missing_from<'a>(
+    ids: &'a [ResourceId],
+    others: &'a [ResourceId],
+) -> impl Iterator<Item = &'a ResourceId> {
     let mut others = others.iter().peekable();
-    let pooled =
-        ids.iter().filter(|id| matches!(id.kind, Type::Cluster | Type::Endpoints | Type::Secret));
-    pooled.filter(move |id| {
+    let shared = ids.iter().filter(|id| {
+        matches!(id.kind, ResourceType::Cluster | ResourceType::Endpoints | ResourceType::Secret)
+    });
+    shared.filter(move |id| {
         while others.next_if(|other| other < id).is_some() {}
         others.peek() != Some(id)
     })

@@ -1,4 +1,5 @@
-//! Keeps a DNS name from leading to an address that is barred. Only the proxy knows what it resolves to.
+//! Enforces an [`EgressPolicy`], which stops a backend's DNS name from leading to a denied address.
+//! The check runs in Envoy, because only the proxy knows what the name resolves to.
 
 use envoy_types::pb::envoy::{
     config::{
@@ -20,20 +21,26 @@ use envoy_types::pb::envoy::{
 };
 use ipnet::IpNet;
 
-use crate::{ir::Fence, translate::proto::encode::*};
+use crate::{ir::EgressPolicy, translate::proto::encode::*};
 
-/// They answer 403 once an endpoint is chosen, before it is connected to.
-pub(crate) fn upstream_filters(fence: &Fence) -> Vec<HttpFilter> {
-    let is_allowed = |range: &&IpNet| fence.allowed.contains(range);
-    let ranges = Vec::from_iter(Fence::ranges().filter(|it| !is_allowed(it)).copied());
+/// The upstream HTTP filters that respond with 403 if the selected endpoint has a denied address.
+/// They run before Envoy connects to the endpoint.
+pub(crate) fn upstream_filters(egress_policy: &EgressPolicy) -> Vec<HttpFilter> {
+    let is_allowed = |range: &&IpNet| egress_policy.allowed.contains(range);
+    let ranges =
+        Vec::from_iter(EgressPolicy::denied_ranges().filter(|it| !is_allowed(it)).copied());
     let exceptions = Vec::from_iter(
-        fence.allowed.iter().filter(|it| Fence::ranges().all(|range| range != *it)).copied(),
+        egress_policy
+            .allowed
+            .iter()
+            .filter(|it| EgressPolicy::denied_ranges().all(|range| range != *it))
+            .copied(),
     );
     let allowed = within(&exceptions).map(|it| permission(Rule::NotRule(Box::new(it))));
     let Some(ranges) = within(&ranges) else { return Vec::new() };
-    let barred = Set { rules: [ranges].into_iter().chain(allowed).collect() };
+    let denied = Set { rules: [ranges].into_iter().chain(allowed).collect() };
     let policy = Policy {
-        permissions: vec![permission(Rule::AndRules(barred))],
+        permissions: vec![permission(Rule::AndRules(denied))],
         principals: vec![Principal { identifier: Some(Identifier::Any(true)) }],
         ..Default::default()
     };
@@ -57,8 +64,9 @@ pub(crate) fn upstream_filters(fence: &Fence) -> Vec<HttpFilter> {
     filters.map(filter).into()
 }
 
-pub(crate) fn resolver(fence: &Fence) -> Option<TypedExtensionConfig> {
-    let server = fence.resolver?;
+/// The DNS resolver config, if the policy sets a DNS server.
+pub(crate) fn resolver(egress_policy: &EgressPolicy) -> Option<TypedExtensionConfig> {
+    let server = egress_policy.resolver?;
     let config = CaresDnsResolverConfig {
         resolvers: Vec::from_iter(address(&server.ip().to_string(), server.port(), Tcp)),
         ..Default::default()
@@ -68,8 +76,10 @@ pub(crate) fn resolver(fence: &Fence) -> Option<TypedExtensionConfig> {
 
 fn within(networks: &[IpNet]) -> Option<Permission> {
     let rules = networks.iter().map(|network| {
-        let matcher =
-            UpstreamIpPortMatcher { upstream_ip: Some(range(network)), upstream_port_range: None };
+        let matcher = UpstreamIpPortMatcher {
+            upstream_ip: Some(cidr_range(network)),
+            upstream_port_range: None,
+        };
         permission(Rule::Matcher(extension("envoy.rbac.matchers.upstream_ip_port", &matcher)))
     });
     (!networks.is_empty()).then(|| permission(Rule::OrRules(Set { rules: rules.collect() })))

@@ -1,4 +1,7 @@
-//! Clusters and their endpoints.
+//! Builds the CDS resource ([`cluster()`]) and the EDS resource ([`endpoints`]) for an IR backend.
+//!
+//! [`settings`] adds load balancing, health checks and circuit breakers. [`egress`] restricts the
+//! addresses that a DNS backend may resolve to.
 
 pub(crate) mod egress;
 pub(crate) mod settings;
@@ -27,28 +30,32 @@ use prost::{Message, Name as _};
 use super::{proto::encode::*, tls};
 use crate::{
     ir::{Backend, Discovery, Endpoints, Name, Protocol},
-    snapshot::{Id, Resource, Type},
+    snapshot::{Resource, ResourceId, ResourceType},
 };
 
 pub(crate) fn cluster(backend: &Backend) -> Arc<Resource> {
     let name = &backend.name;
-    let mut needs: Vec<_> = backend.tls.iter().flat_map(tls::secrets_for).collect();
+    let mut needs: Vec<_> = backend.tls.iter().flat_map(tls::upstream_secret_ids).collect();
     let mut cluster = Cluster {
         name: name.to_string(),
-        per_connection_buffer_limit_bytes: number(super::listener::BUFFER_LIMIT),
+        per_connection_buffer_limit_bytes: uint32_value(super::listener::BUFFER_LIMIT),
         common_lb_config: Some(cluster::CommonLbConfig {
-            // Never fall back on endpoints that are draining.
+            // Disable panic mode, which would send traffic to endpoints that are draining.
             healthy_panic_threshold: Some(Percent { value: 0.0 }),
             ..Default::default()
         }),
         transport_socket: backend.tls.as_ref().map(|it| tls::upstream(it, backend.protocol)),
         ..Default::default()
     };
-    let tuning = backend.tuning.as_deref().cloned().unwrap_or_default();
-    settings::apply(&tuning, backend.protocol, &mut cluster);
+    let cluster_settings = backend.cluster_settings.as_deref().cloned().unwrap_or_default();
+    settings::apply(&cluster_settings, backend.protocol, &mut cluster);
     let options = HttpProtocolOptions {
-        hash_policy: settings::hash_policy(&tuning),
-        http_filters: backend.fence.as_deref().map(egress::upstream_filters).unwrap_or_default(),
+        hash_policy: settings::hash_policy(&cluster_settings),
+        http_filters: backend
+            .egress_policy
+            .as_deref()
+            .map(egress::upstream_filters)
+            .unwrap_or_default(),
         ..http_options(backend.protocol)
     };
     let options = (options != http_options(Protocol::Plain))
@@ -56,12 +63,13 @@ pub(crate) fn cluster(backend: &Backend) -> Arc<Resource> {
     cluster.typed_extension_protocol_options.extend(options);
 
     cluster.cluster_discovery_type = Some(match &backend.discovery {
-        Discovery::Nothing => ClusterDiscoveryType::Type(DiscoveryType::Static.into()),
+        Discovery::NoEndpoints => ClusterDiscoveryType::Type(DiscoveryType::Static.into()),
         Discovery::Endpoints => {
-            needs.push(Id::new(Type::Endpoints, name.clone()));
+            needs.push(ResourceId::new(ResourceType::Endpoints, name.clone()));
             cluster.eds_cluster_config =
                 Some(cluster::EdsClusterConfig { eds_config: ads(), ..Default::default() });
-            // It costs time for each request, and only a pool has several groups to weigh.
+            // Locality weighting costs time on each request, so it is enabled only for a backend
+            // that pools the weighted endpoint groups of several others.
             let weighted = common_lb_config::LocalityConfigSpecifier::LocalityWeightedLbConfig;
             cluster.common_lb_config.get_or_insert_default().locality_config_specifier =
                 backend.is_pool().then(|| weighted(Default::default()));
@@ -76,13 +84,13 @@ pub(crate) fn cluster(backend: &Backend) -> Arc<Resource> {
     });
     let waits_for_endpoints_only = needs.len() == 1
         && backend.discovery == Discovery::Endpoints
-        && tuning.health_check.is_none();
+        && cluster_settings.health_check.is_none();
     Resource::cluster(name.clone(), cluster.encode_to_vec(), needs, waits_for_endpoints_only)
 }
 
 fn dns(backend: &Backend) -> ClusterDiscoveryType {
     let dns = DnsCluster {
-        typed_dns_resolver_config: backend.fence.as_deref().and_then(egress::resolver),
+        typed_dns_resolver_config: backend.egress_policy.as_deref().and_then(egress::resolver),
         respect_dns_ttl: true,
         dns_lookup_family: DnsLookupFamily::V4Preferred.into(),
         ..Default::default()
@@ -131,7 +139,7 @@ fn assignment(
     let groups = groups.enumerate().filter(|(_, (_, group))| !group.is_empty());
     let localities = groups.map(|(index, (weight, lb_endpoints))| LocalityLbEndpoints {
         locality: Some(Locality { sub_zone: index.to_string(), ..Default::default() }),
-        load_balancing_weight: number(weight),
+        load_balancing_weight: uint32_value(weight),
         lb_endpoints,
         ..Default::default()
     });
@@ -151,11 +159,12 @@ fn endpoint(host: &str, port: u16, health: HealthStatus) -> LbEndpoint {
     }
 }
 
-/// The answer for endpoints that are asked for and do not exist.
+/// The EDS response for a cluster that a proxy requests and that has no endpoints resource.
 pub(crate) fn empty_endpoints(name: &Name) -> Arc<Resource> {
     endpoints(&Endpoints { name: name.clone(), groups: Vec::new() })
 }
 
-pub(crate) fn recall(name: &Name) -> Option<Arc<Resource>> {
+/// Rebuilds a cluster from its name, if the name alone determines all of its settings.
+pub(crate) fn rebuild_from_name(name: &Name) -> Option<Arc<Resource>> {
     Backend::from_plain_name(name).map(|backend| cluster(&backend))
 }

@@ -1,4 +1,4 @@
-//! API keys.
+//! Translates [`ApiKey`] authentication, including key expiry, into Envoy's `api_key_auth` filter.
 
 use envoy_types::pb::envoy::{
     config::core::v3::TypedExtensionConfig,
@@ -9,7 +9,8 @@ use jiff::Timestamp;
 use super::{EnvoyFeature, RouteBuilder, headers};
 use crate::{ir::ApiKey, translate::proto::encode::*};
 
-/// It holds the time at which the client's key expires, and then whether that is still to come.
+/// An internal header. It first holds the expiry time of the client's key, and is then overwritten
+/// with `valid` or `expired`.
 const EXPIRY_HEADER: &str = "x-chancery-key-expiry";
 const VALID: &str = "valid";
 
@@ -20,19 +21,21 @@ impl EnvoyFeature for ApiKey {
             client: it.expires.unwrap_or(Timestamp::MAX).to_string(),
         });
         if self.keys.iter().all(|it| it.expires.is_none()) {
-            return route.add_step(vec![check(&self.header, credentials.collect(), None)]);
+            return route.add_step(vec![api_key_filter(&self.header, credentials.collect(), None)]);
         }
-        // A key ends by the proxy's own clock, since Chancery may be down by then. The filter knows
-        // no times, so a second one takes the verdict for its key, and answers with the same 401.
+        // Keys expire by the proxy's own clock, because Chancery may be down at the time. The
+        // filter has no notion of expiry, so it forwards the expiry time as the client ID, and CEL
+        // compares that with the request time. A second filter accepts only `valid` as its key, so
+        // an expired key gets the same 401 as an unknown one.
         let client = Forwarding { header: EXPIRY_HEADER.into(), hide_credentials: false };
-        let verdict = format!(
+        let validity = format!(
             "%CEL(request.time < timestamp(request.headers['{EXPIRY_HEADER}']) ? '{VALID}' : 'expired')%"
         );
         route.add_step(vec![
-            headers::mutating(vec![headers::remove(EXPIRY_HEADER)]),
-            check(&self.header, credentials.collect(), Some(client)),
-            headers::mutating(vec![headers::set_formatted(EXPIRY_HEADER, verdict)]),
-            check(
+            headers::mutation_filter(vec![headers::remove(EXPIRY_HEADER)]),
+            api_key_filter(&self.header, credentials.collect(), Some(client)),
+            headers::mutation_filter(vec![headers::set_formatted(EXPIRY_HEADER, validity)]),
+            api_key_filter(
                 EXPIRY_HEADER,
                 vec![Credential { key: VALID.into(), client: VALID.into() }],
                 None,
@@ -42,7 +45,7 @@ impl EnvoyFeature for ApiKey {
     }
 }
 
-fn check(
+fn api_key_filter(
     header: &str,
     credentials: Vec<Credential>,
     forwarding: Option<Forwarding>,

@@ -1,4 +1,4 @@
-//! Basic authentication.
+//! Translates [`ir::BasicAuth`] into Envoy's `basic_auth` filter.
 
 use envoy_types::pb::envoy::{
     config::core::v3::{
@@ -21,24 +21,27 @@ const USER_HEADER: &str = "x-chancery-user";
 impl EnvoyFeature for ir::BasicAuth {
     fn configure(&self, route: &mut RouteBuilder<'_>) {
         let auth = BasicAuth {
-            users: inline(&self.users),
+            users: inline_string(&self.users),
             forward_username_header: USER_HEADER.into(),
             ..Default::default()
         };
-        route.add_step(vec![extension("envoy.filters.http.basic_auth", &auth), keep_user()]);
-        // The router removes them, after all checks and before it adds any header.
+        route.add_step(vec![
+            extension("envoy.filters.http.basic_auth", &auth),
+            user_to_filter_state(),
+        ]);
+        // The router removes these headers, after all checks and before it adds any header.
         route
             .route
             .request_headers_to_remove
             .extend(["authorization", USER_HEADER].map(String::from));
-        // Envoy's own challenge has the URL as its realm.
+        // Replace Envoy's `WWW-Authenticate` challenge, which uses the request URL as its realm.
         route.add_metadata(local_reply::CHALLENGE, &format!("Basic realm={:?}", self.realm));
     }
 }
 
-/// Puts the user where the access log finds it.
-fn keep_user() -> TypedExtensionConfig {
-    let format = inline(&headers::value_of(USER_HEADER)).map(Format::TextFormatSource);
+/// A filter that copies the user name into the filter state, where the access log reads it.
+fn user_to_filter_state() -> TypedExtensionConfig {
+    let format = inline_string(&headers::value_of(USER_HEADER)).map(Format::TextFormatSource);
     let user = FilterStateValue {
         key: Some(Key::ObjectKey("chancery.user".into())),
         factory_key: "envoy.string".into(),

@@ -1,4 +1,5 @@
-//! A limit on the size of a request's body, which is counted as it streams by.
+//! Translates a [`BodyLimit`] into Envoy's `body_size_limit` filter, which counts the request body
+//! as it streams through.
 
 use envoy_types::pb::{
     envoy::{
@@ -8,20 +9,20 @@ use envoy_types::pb::{
     google::protobuf::UInt64Value,
 };
 
-use super::{EnvoyFeature, Filter, RouteBuilder, slot};
+use super::{EnvoyFeature, HttpFilterSpec, RouteBuilder, composite};
 use crate::{ir::BodyLimit, translate::proto::encode::*};
 
-/// Envoy's filter takes no settings from a route.
-pub(super) const FILTER: Filter = slot::slot("body_limit");
+/// `body_size_limit` has no per-route config, so it runs inside a composite filter.
+pub(super) const FILTER: HttpFilterSpec = composite::placeholder("body_limit");
 
 impl EnvoyFeature for BodyLimit {
     fn configure(&self, route: &mut RouteBuilder<'_>) {
-        let &Self(value) = route.all().fold(self, Ord::min);
-        route.set(&FILTER, slot::running(vec![limiting(value)]));
+        let &Self(value) = route.features_of_type().fold(self, Ord::min);
+        route.set_filter_config(&FILTER, composite::run_filters(vec![size_limit_filter(value)]));
     }
 }
 
-pub(super) fn limiting(bytes: u64) -> TypedExtensionConfig {
+pub(super) fn size_limit_filter(bytes: u64) -> TypedExtensionConfig {
     let limit = BodySizeLimit { max_request_bytes: Some(UInt64Value { value: bytes }) };
     extension("envoy.filters.http.body_size_limit", &limit)
 }

@@ -1,4 +1,4 @@
-//! What a feature can do to the Envoy route that is being built.
+//! [`RouteBuilder`], through which IR features modify the Envoy route that is being built.
 
 use envoy_types::pb::{
     envoy::config::{
@@ -9,13 +9,14 @@ use envoy_types::pb::{
 };
 use prost::Message;
 
-use super::{Filter, NAMESPACE, Shared, slot};
+use super::{EcdsFeatures, HttpFilterSpec, METADATA_NAMESPACE, composite};
 use crate::{
     ir::{Feature, FeatureType, Match, Name, Port},
     translate::proto::encode::*,
 };
 
-/// The largest body that is retried, and the room for what arrives past the part that a check sees.
+/// The largest request body that can be retried. It is also the headroom for data that arrives
+/// beyond the part of the body that external authorization buffers.
 const BODY_BUFFER: u64 = 1024 * 1024;
 
 /// The buffer limit that lets a filter hold `bytes` of a request's body.
@@ -23,17 +24,18 @@ pub(in crate::translate) fn body_buffer_limit(bytes: u32) -> u64 {
     u64::from(bytes) + BODY_BUFFER
 }
 
+/// One Envoy route under construction, with the context that its features need.
 pub(in crate::translate) struct RouteBuilder<'b> {
-    /// It has its match and its action already.
+    /// The route, whose match and action are already set.
     pub route: &'b mut Route,
-    pub wanted: &'b Match,
+    pub route_match: &'b Match,
     pub port: Port,
-    /// That of its listener.
+    /// The `CDN-Loop` ID of the route's listener.
     pub cdn_id: Option<&'b str>,
     /// All features of the route.
     pub features: &'b [&'b Feature],
-    pub shared: &'b mut Shared,
-    /// The headers in which nothing of the client's is left, thanks to the features so far.
+    pub ecds_features: &'b mut EcdsFeatures,
+    /// The headers from which earlier features have removed any value that the client sent.
     pub trusted_headers: Vec<Name>,
 }
 
@@ -45,27 +47,29 @@ impl<'b> RouteBuilder<'b> {
     }
 
     /// The route's features of one type.
-    pub(super) fn all<T: FeatureType>(&self) -> impl Iterator<Item = &'b T> + use<'b, T> {
+    pub(super) fn features_of_type<T: FeatureType>(
+        &self,
+    ) -> impl Iterator<Item = &'b T> + use<'b, T> {
         self.features.iter().filter_map(|it| it.get())
     }
 
-    /// Unset if the route answers by itself.
-    pub(super) fn forwarding(&mut self) -> Option<&mut RouteAction> {
+    /// The route's forwarding action, or `None` for a direct response or a redirect.
+    pub(super) fn route_action(&mut self) -> Option<&mut RouteAction> {
         match &mut self.route.action {
             Some(route::Action::Route(action)) => Some(action),
             _ => None,
         }
     }
 
-    /// Switches `filter` on with these settings, in place of any earlier ones.
-    pub(super) fn set(&mut self, filter: &Filter, settings: Any) {
+    /// Enables `filter` with this per-route config, replacing any earlier one.
+    pub(super) fn set_filter_config(&mut self, filter: &HttpFilterSpec, settings: Any) {
         self.route.typed_per_filter_config.insert(filter.name(self.port), settings);
     }
 
-    /// Switches `filter` on, and adds to the settings that earlier features gave it.
-    pub(super) fn update<M: prost::Name + Message + Default>(
+    /// Enables `filter`, and modifies the per-route config that earlier features gave it.
+    pub(super) fn update_filter_config<M: prost::Name + Message + Default>(
         &mut self,
-        filter: &Filter,
+        filter: &HttpFilterSpec,
         change: impl FnOnce(&mut M),
     ) {
         let earlier = self.route.typed_per_filter_config.get(&filter.name(self.port));
@@ -73,35 +77,47 @@ impl<'b> RouteBuilder<'b> {
             M::decode(&*it.value).expect("a filter has one type of settings")
         });
         change(&mut settings);
-        self.set(filter, any(&settings));
+        self.set_filter_config(filter, any(&settings));
     }
 
-    /// Runs `filters` in the next free step. Only the last of them may wait for an answer.
+    /// Runs `filters` in the next unused step (a composite filter). Only the last of them may wait
+    /// for a response.
     pub(super) fn add_step(&mut self, filters: Vec<TypedExtensionConfig>) {
-        self.set_next_step(slot::running(filters));
+        self.set_next_step(composite::run_filters(filters));
     }
 
+    /// Sets the per-route config of the next unused step.
     pub(super) fn set_next_step(&mut self, settings: Any) {
-        let free =
-            slot::STEPS.iter().find(|it| !self.route.typed_per_filter_config.contains_key(it.name));
-        self.set(free.expect("a rule with too many steps is closed"), settings);
+        let free = composite::STEPS
+            .iter()
+            .find(|it| !self.route.typed_per_filter_config.contains_key(it.name));
+        self.set_filter_config(free.expect("a rule with too many steps is closed"), settings);
     }
 
-    /// Gives the route's features of the type `T` to a discovered filter, as one set. `name` must
-    /// follow from all that the filter reads of them.
-    pub(super) fn share<T: FeatureType>(&mut self, filter: &Filter, name: &str) {
+    /// Registers the route's features of type `T`, as one set, for the ECDS config of `filter`.
+    /// Sets are deduplicated by `name`, so it must reflect everything that the filter reads from
+    /// them.
+    pub(super) fn register_for_ecds<T: FeatureType>(
+        &mut self,
+        filter: &HttpFilterSpec,
+        name: &str,
+    ) {
         let features = self.features.iter().filter(|it| it.get::<T>().is_some());
-        self.shared.add(filter, name, features.map(|&it| it.clone()));
+        self.ecds_features.add(filter, name, features.map(|&it| it.clone()));
     }
 
     /// Puts `value` into the route's metadata, unless an earlier feature has used `key`.
     pub(super) fn add_metadata(&mut self, key: &str, value: &str) {
         let all = &mut self.route.metadata.get_or_insert_default().filter_metadata;
-        all.entry(NAMESPACE.into()).or_default().fields.entry(key.into()).or_insert(text(value));
+        all.entry(METADATA_NAMESPACE.into())
+            .or_default()
+            .fields
+            .entry(key.into())
+            .or_insert(string_value(value));
     }
 
-    /// Lets a filter hold this much of the request's body.
-    pub(super) fn hold_body(&mut self, bytes: u32) {
+    /// Raises the route's buffer limit, so that a filter can buffer `bytes` of the request body.
+    pub(super) fn raise_buffer_limit(&mut self, bytes: u32) {
         let limit = self.route.request_body_buffer_limit.get_or_insert(UInt64Value::default());
         limit.value = limit.value.max(body_buffer_limit(bytes));
     }

@@ -1,4 +1,4 @@
-//! Compression of responses.
+//! Translates response [`Compression`] into Envoy's `compressor` filter, with one per algorithm.
 
 use envoy_types::pb::{
     envoy::{
@@ -21,16 +21,19 @@ use envoy_types::pb::{
     google::protobuf::Any,
 };
 
-use super::{EnvoyFeature, Filter, RouteBuilder, Settings};
+use super::{EnvoyFeature, FilterConfigSource, HttpFilterSpec, RouteBuilder};
 use crate::{ir::Compression, translate::proto::encode::*};
 
-pub(super) const FILTERS: [Filter; 3] = [ZSTD, BROTLI, GZIP];
+pub(super) const FILTERS: [HttpFilterSpec; 3] = [ZSTD, BROTLI, GZIP];
 
-// Browsers list gzip first, and rank all alike, so the better two have to ask for precedence.
-const ZSTD: Filter = filter("zstd", || compressor(extension("zstd", &Zstd::default()), true));
-const BROTLI: Filter =
+// Browsers list gzip first and give all encodings the same q-value, so zstd and Brotli, which
+// compress better, set `choose_first`.
+const ZSTD: HttpFilterSpec =
+    filter("zstd", || compressor(extension("zstd", &Zstd::default()), true));
+const BROTLI: HttpFilterSpec =
     filter("brotli", || compressor(extension("brotli", &Brotli::default()), true));
-const GZIP: Filter = filter("gzip", || compressor(extension("gzip", &Gzip::default()), false));
+const GZIP: HttpFilterSpec =
+    filter("gzip", || compressor(extension("gzip", &Gzip::default()), false));
 
 impl EnvoyFeature for Compression {
     fn configure(&self, route: &mut RouteBuilder<'_>) {
@@ -44,25 +47,26 @@ impl EnvoyFeature for Compression {
             ..Default::default()
         };
         let settings = CompressorPerRoute { r#override: Some(Override::Overrides(overrides)) };
-        route.set(&filter, any(&settings));
+        route.set_filter_config(&filter, any(&settings));
     }
 }
 
-const fn filter(name: &'static str, settings: fn() -> Any) -> Filter {
-    // One that was only idle would still be chosen for its encoding, and keep the others from work.
-    let standby = || any(&FilterConfig { disabled: true, ..Default::default() });
-    Filter { name, settings: Settings::Fixed(settings), standby }
+const fn filter(name: &'static str, settings: fn() -> Any) -> HttpFilterSpec {
+    // Disable the filter outright. A compressor that is enabled but inactive could still be chosen
+    // for its encoding, which would stop the others from compressing.
+    let passthrough_config = || any(&FilterConfig { disabled: true, ..Default::default() });
+    HttpFilterSpec { name, config_source: FilterConfigSource::Inline(settings), passthrough_config }
 }
 
-/// It does nothing for a route that has no settings for it.
+/// The filter's top-level config. It compresses nothing unless a route overrides it.
 fn compressor(library: TypedExtensionConfig, choose_first: bool) -> Any {
-    let off = RuntimeFeatureFlag { default_value: flag(false), ..Default::default() };
+    let off = RuntimeFeatureFlag { default_value: bool_value(false), ..Default::default() };
     any(&Compressor {
         compressor_library: Some(library),
         response_direction_config: Some(ResponseDirectionConfig {
             common_config: Some(CommonDirectionConfig { enabled: Some(off), ..Default::default() }),
             weaken_etag_on_compress: true,
-            // A range counts the bytes as the backend has them.
+            // The byte range of a partial response refers to the body as the backend sent it.
             uncompressible_response_codes: vec![206],
             ..Default::default()
         }),

@@ -1,4 +1,5 @@
-//! Cross-origin resource sharing.
+//! Translates [`ir::Cors`] into Envoy's CORS filter, or into extra routes
+//! ([`routes_for_local_response`]) where that filter does not run.
 
 use envoy_types::pb::envoy::{
     config::{
@@ -8,17 +9,17 @@ use envoy_types::pb::envoy::{
     extensions::filters::http::cors::v3::{Cors, CorsPolicy},
 };
 
-use super::{EnvoyFeature, Filter, RouteBuilder, Settings};
+use super::{EnvoyFeature, FilterConfigSource, HttpFilterSpec, RouteBuilder};
 use crate::{
     ir,
     ir::{Feature, Name, Regex, ValueMatch},
     translate::{proto::encode::*, route},
 };
 
-pub(super) const FILTER: Filter = Filter {
+pub(super) const FILTER: HttpFilterSpec = HttpFilterSpec {
     name: "envoy.filters.http.cors",
-    settings: Settings::Fixed(|| any(&Cors {})),
-    standby: || any(&CorsPolicy::default()),
+    config_source: FilterConfigSource::Inline(|| any(&Cors {})),
+    passthrough_config: || any(&CorsPolicy::default()),
 };
 
 impl EnvoyFeature for ir::Cors {
@@ -29,19 +30,24 @@ impl EnvoyFeature for ir::Cors {
             allow_headers: self.headers.join(", "),
             expose_headers: self.exposed.join(", "),
             max_age: self.max_age_seconds.to_string(),
-            allow_credentials: flag(self.credentials),
-            forward_not_matching_preflights: flag(false),
+            allow_credentials: bool_value(self.credentials),
+            forward_not_matching_preflights: bool_value(false),
             ..Default::default()
         };
-        route.set(&FILTER, any(&policy));
-        // What the backend allows must not count for an origin that the policy refuses.
-        let allowing = ["access-control-allow-origin", "access-control-allow-credentials"];
-        route.route.response_headers_to_remove.extend(allowing.map(String::from));
+        route.set_filter_config(&FILTER, any(&policy));
+        // Remove the backend's CORS headers, so that it cannot allow an origin that the policy
+        // denies.
+        let backend_headers = ["access-control-allow-origin", "access-control-allow-credentials"];
+        route.route.response_headers_to_remove.extend(backend_headers.map(String::from));
     }
 }
 
-/// The filter passes over a route that answers or redirects, so routes before it do its work.
-pub(in crate::translate) fn stand_ins(plain: &Route, features: &[&Feature]) -> Vec<Route> {
+/// Envoy's CORS filter skips direct responses and redirects. If `plain` is such a route, returns
+/// the routes to put before it, which answer preflight requests and add the CORS response headers.
+pub(in crate::translate) fn routes_for_local_response(
+    plain: &Route,
+    features: &[&Feature],
+) -> Vec<Route> {
     let cors = features.iter().rev().find_map(|it| it.get::<ir::Cors>());
     let Some(cors) = cors.filter(|_| !matches!(plain.action, Some(Action::Route(_)))) else {
         return Vec::new();
@@ -50,7 +56,7 @@ pub(in crate::translate) fn stand_ins(plain: &Route, features: &[&Feature]) -> V
         route.r#match.get_or_insert_default().headers.push(route::header_matcher(name, value));
         route
     };
-    let stating = |mut route: Route, headers: &[(&str, String)]| {
+    let with_cors_headers = |mut route: Route, headers: &[(&str, String)]| {
         let credentials = ("allow-credentials", if cors.credentials { "true" } else { "" }.into());
         for (name, format) in [("allow-origin", "%REQ(origin)%".into()), credentials]
             .iter()
@@ -72,20 +78,21 @@ pub(in crate::translate) fn stand_ins(plain: &Route, features: &[&Feature]) -> V
         _ => names.join(", ").replace('%', "%%"),
     };
 
-    let bare = Route { r#match: plain.r#match.clone(), ..route::answer(&plain.name, 200) };
-    let asks = when(bare, "access-control-request-method", &ValueMatch::Regex(Regex::at_least("")));
-    let preflight = when(asks, ":method", &ValueMatch::Exact("OPTIONS".into()));
-    let allowing = [
+    let bare =
+        Route { r#match: plain.r#match.clone(), ..route::direct_response_route(&plain.name, 200) };
+    let has_request_method =
+        when(bare, "access-control-request-method", &ValueMatch::Regex(Regex::widen("")));
+    let preflight = when(has_request_method, ":method", &ValueMatch::Exact("OPTIONS".into()));
+    let preflight_headers = [
         ("allow-methods", list(&cors.methods, "method")),
         ("allow-headers", list(&cors.headers, "headers")),
         ("max-age", cors.max_age_seconds.to_string()),
     ];
-    let allowed = cors
-        .origins
-        .iter()
-        .map(|origin| stating(when(preflight.clone(), "origin", origin), &allowing));
+    let allowed = cors.origins.iter().map(|origin| {
+        with_cors_headers(when(preflight.clone(), "origin", origin), &preflight_headers)
+    });
     let actual = cors.origins.iter().map(|origin| {
-        stating(
+        with_cors_headers(
             when(plain.clone(), "origin", origin),
             &[("expose-headers", list(&cors.exposed, ""))],
         )

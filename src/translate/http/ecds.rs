@@ -1,32 +1,34 @@
-//! What the routes of a port need of the filters that get their settings by ECDS.
+//! [`EcdsFeatures`] collects the features that a port's routes need from the HTTP filters that are
+//! configured by ECDS, and builds the ECDS resources from them.
 
 use std::{collections::BTreeMap, sync::Arc};
 
 use prost::Message;
 
-use super::{Filter, Settings, all_filters};
+use super::{FilterConfigSource, HttpFilterSpec, all_filters};
 use crate::{
     ir::{Feature, Name, Port},
-    snapshot::{Id, Resource, Type},
+    snapshot::{Resource, ResourceId, ResourceType},
     translate::proto::encode::*,
 };
 
-/// Sets of features, by the name of the filter and their own, each with how often it is needed.
+/// Sets of features, keyed by filter name and set name, each with a reference count.
 #[derive(Default, PartialEq)]
-pub(in crate::translate) struct Shared(BTreeMap<(&'static str, Name), (Vec<Feature>, usize)>);
+pub(in crate::translate) struct EcdsFeatures(BTreeMap<(&'static str, Name), (Vec<Feature>, usize)>);
 
-impl Shared {
+impl EcdsFeatures {
     pub(super) fn add(
         &mut self,
-        filter: &Filter,
+        filter: &HttpFilterSpec,
         name: &str,
         features: impl Iterator<Item = Feature>,
     ) {
         self.0.entry((filter.name, name.into())).or_insert_with(|| (features.collect(), 1));
     }
 
-    /// Adds or takes away what some other routes need. Returns whether anything came or went.
-    pub fn count(&mut self, part: &Self, step: isize) -> bool {
+    /// Adds `step` to the reference count of each set in `part`. Returns whether any set was added
+    /// or removed.
+    pub fn adjust_ref_counts(&mut self, part: &Self, step: isize) -> bool {
         let before = self.0.len();
         for (name, (features, _)) in &part.0 {
             let count =
@@ -40,19 +42,21 @@ impl Shared {
         self.0.is_empty()
     }
 
-    pub(super) fn of(&self, filter: &Filter) -> Vec<&[Feature]> {
+    /// The sets of features that are registered for `filter`.
+    pub(super) fn sets_for(&self, filter: &HttpFilterSpec) -> Vec<&[Feature]> {
         let own = self.0.iter().filter(|((name, _), _)| *name == filter.name);
         own.map(|(_, (features, _))| features.as_slice()).collect()
     }
 
-    /// In the order of [`super::discovered`].
+    /// The port's ECDS resources, in the order of [`super::ecds_ids`].
     pub fn resources(&self, port: Port) -> impl Iterator<Item = Arc<Resource>> {
         all_filters().filter_map(move |filter| {
-            let Settings::Discovered(settings) = filter.settings else { return None };
-            let (name, sets) = (filter.name(port), self.of(filter));
+            let FilterConfigSource::Ecds(settings) = filter.config_source else { return None };
+            let (name, sets) = (filter.name(port), self.sets_for(filter));
             let backends = sets.iter().copied().flatten().flat_map(|it| it.backends());
-            let needs = backends.map(|it| Id::new(Type::Cluster, it.clone())).collect();
-            let bytes = packed(&name, settings(&sets)).encode_to_vec();
+            let needs =
+                backends.map(|it| ResourceId::new(ResourceType::Cluster, it.clone())).collect();
+            let bytes = extension_from_any(&name, settings(&sets)).encode_to_vec();
             Some(Resource::new(name.into(), bytes, needs))
         })
     }

@@ -1,4 +1,5 @@
-//! Changes to headers, and the mutations with which checks keep a client from forging theirs.
+//! Features that modify request and response headers or inject credentials. Also has the header
+//! mutations with which authentication filters stop a client from forging the headers they set.
 
 use envoy_types::pb::envoy::{
     config::{
@@ -55,12 +56,13 @@ impl EnvoyFeature for UpstreamCredential {
 impl EnvoyFeature for PresentedCredential {
     fn configure(&self, route: &mut RouteBuilder<'_>) {
         let set = Action::Append(header(&self.header, &self.value, OverwriteIfExistsOrAdd));
-        route.add_step(vec![mutating(vec![mutation(set)])]);
+        route.add_step(vec![mutation_filter(vec![mutation(set)])]);
         route.trusted_headers.push(self.header.clone());
     }
 }
 
-/// Envoy removes before it adds, so a later filter's removal has to cancel an earlier addition.
+/// Adds `changes` to a route's header lists. Envoy removes headers before it adds any, so a later
+/// route filter's removal has to delete an earlier filter's addition from the list.
 fn change_headers(
     changes: &HeaderChanges,
     added: &mut Vec<HeaderValueOption>,
@@ -75,8 +77,8 @@ fn change_headers(
     added.extend(changes.add.iter().map(|(name, value)| header(name, value, AppendIfExistsOrAdd)));
 }
 
-/// A filter that makes these changes to a request, in order.
-pub(super) fn mutating(request_mutations: Vec<HeaderMutation>) -> TypedExtensionConfig {
+/// A `header_mutation` filter that applies these mutations to a request, in order.
+pub(super) fn mutation_filter(request_mutations: Vec<HeaderMutation>) -> TypedExtensionConfig {
     let mutations = Some(Mutations { request_mutations, ..Default::default() });
     extension(
         "envoy.filters.http.header_mutation",
@@ -88,8 +90,8 @@ pub(super) fn remove(name: &str) -> HeaderMutation {
     mutation(Action::Remove(name.into()))
 }
 
-/// Removes a header in each spelling that a backend may take for it. CGI and its heirs read
-/// `x-user`, `x_user` and `x.user` as one name.
+/// Removes a header under every name that a backend may treat as the same. CGI and the interfaces
+/// derived from it read `x-user`, `x_user` and `x.user` as one name.
 pub(super) fn remove_all_spellings(name: &str) -> HeaderMutation {
     let words = Vec::from_iter(name.split(|c: char| !c.is_ascii_alphanumeric()));
     remove_matching(&words.join("[^a-z0-9:]"))
@@ -105,12 +107,12 @@ pub(super) fn set_formatted(name: &str, format: String) -> HeaderMutation {
     mutation(Action::Append(formatted_header(name, format, OverwriteIfExistsOrAdd)))
 }
 
-/// It has no effect if the request lacks the header `from`.
+/// Appends the value of header `from` to header `to`. Does nothing if the request lacks `from`.
 pub(super) fn copy(from: &str, to: &str) -> HeaderMutation {
     mutation(Action::Append(formatted_header(to, value_of(from), AppendIfExistsOrAdd)))
 }
 
-/// The format that stands for a header of the request.
+/// The Envoy format string that expands to the value of a request header.
 pub(super) fn value_of(name: &str) -> String {
     format!("%REQ({name})%")
 }

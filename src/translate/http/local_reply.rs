@@ -1,4 +1,5 @@
-//! Mends the answers with which filters turn a request away.
+//! Corrects the local replies that authentication filters send. [`mappers`] sets the route's
+//! `WWW-Authenticate` challenge on a 401, and turns the 403 for a wrong JWT audience into a 401.
 
 use envoy_types::pb::envoy::{
     config::{
@@ -11,7 +12,7 @@ use envoy_types::pb::envoy::{
     r#type::matcher::v3::value_matcher::MatchPattern,
 };
 
-use super::{NAMESPACE, jwt};
+use super::{METADATA_NAMESPACE, jwt};
 use crate::{
     ir::ValueMatch,
     translate::{
@@ -20,25 +21,25 @@ use crate::{
     },
 };
 
-/// The route's metadata that replaces the `WWW-Authenticate` of a 401.
+/// The route metadata key whose value replaces the `WWW-Authenticate` header of a 401.
 pub(super) const CHALLENGE: &str = "challenge";
 
 pub(in crate::translate) fn mappers() -> LocalReplyConfig {
     let challenge = formatted_header(
         "www-authenticate",
-        format!("%METADATA(ROUTE:{NAMESPACE}:{CHALLENGE})%"),
+        format!("%METADATA(ROUTE:{METADATA_NAMESPACE}:{CHALLENGE})%"),
         OverwriteIfExists,
     );
-    // A token for another audience is as invalid as any, but Envoy answers it with 403.
-    let words = MatchPattern::StringMatch(string_matcher(&ValueMatch::Exact(
+    // A token for another audience is an invalid token and should get 401, but Envoy sends 403.
+    let error_detail = MatchPattern::StringMatch(string_matcher(&ValueMatch::Exact(
         "Audiences in Jwt are not allowed".into(),
     )));
-    let misdirected = MetadataFilter {
-        matcher: Some(jwt::metadata([jwt::FAILURE, "message"], words)),
-        match_if_key_not_found: flag(false),
+    let wrong_audience = MetadataFilter {
+        matcher: Some(jwt::metadata_matcher([jwt::FAILURE_METADATA_KEY, "message"], error_detail)),
+        match_if_key_not_found: bool_value(false),
     };
     let both = AndFilter {
-        filters: vec![status(Op::Eq, 403), filter(FilterSpecifier::MetadataFilter(misdirected))],
+        filters: vec![status(Op::Eq, 403), filter(FilterSpecifier::MetadataFilter(wrong_audience))],
     };
     let mappers = vec![
         ResponseMapper {
@@ -48,7 +49,7 @@ pub(in crate::translate) fn mappers() -> LocalReplyConfig {
         },
         ResponseMapper {
             filter: Some(filter(FilterSpecifier::AndFilter(both))),
-            status_code: number(401),
+            status_code: uint32_value(401),
             ..Default::default()
         },
     ];

@@ -1,4 +1,5 @@
-//! Copies of requests.
+//! Translates a [`Mirror`] into a route's request mirror policy. Mirrored requests do not carry the
+//! credentials that are injected for the main backend.
 
 use envoy_types::pb::envoy::{
     config::route::v3::route_action::RequestMirrorPolicy,
@@ -13,9 +14,9 @@ use crate::{
 
 impl EnvoyFeature for Mirror {
     fn configure(&self, route: &mut RouteBuilder<'_>) {
-        let credentials = route.all::<UpstreamCredential>();
+        let credentials = route.features_of_type::<UpstreamCredential>();
         let request_headers_mutations = credentials.map(|it| headers::remove(&it.header)).collect();
-        if let Some(action) = route.forwarding() {
+        if let Some(action) = route.route_action() {
             action.request_mirror_policies.push(RequestMirrorPolicy {
                 request_headers_mutations,
                 ..policy(&self.backend, self.per_million)
@@ -27,7 +28,8 @@ impl EnvoyFeature for Mirror {
 fn policy(backend: &str, per_million: u32) -> RequestMirrorPolicy {
     RequestMirrorPolicy {
         cluster: backend.into(),
-        // Shares are drawn from the same random number. The smaller denominator uses other digits of it.
+        // Weighted actions are chosen by the same random number, with a denominator of a million.
+        // A smaller denominator uses other digits of it, which keeps the two choices independent.
         runtime_fraction: match per_million {
             1_000_000 => None,
             coarse if coarse % 100 == 0 || coarse >= 10_000 => fraction(coarse / 100, TenThousand),

@@ -1,15 +1,20 @@
-//! The HTTP filters, and how each feature configures them.
+//! Envoy's HTTP filters, and how each IR feature configures them.
 //!
-//! Every filter chain has the same list of filters, all off until a route switches one on, so that
-//! no change to a route or a policy drains a connection. A route brings the settings of most.
-//! Those that keep state, such as counts and fetched keys, would lose it with each change to the
-//! table, so they get theirs by ECDS: see [`Shared`].
+//! Every filter chain has the same list of HTTP filters ([`FILTER_ORDER`]), all disabled until a
+//! route enables them, so that changing a route or a policy never drains a connection. Most filters
+//! get their config from the route's `typed_per_filter_config`. Filters that keep state, such as
+//! rate limit counters and fetched JWKS, would lose it on every route table update, so they get
+//! their config by ECDS: see [`EcdsFeatures`].
+//!
+//! Most submodules implement [`EnvoyFeature`] for one feature, by modifying a [`RouteBuilder`].
+//! [`composite`], [`predicate`], [`rbac`] and [`headers`] have the pieces that features share.
 
 pub(super) mod addresses;
 mod api_key;
 mod basic_auth;
 mod body_limit;
 mod builder;
+mod composite;
 mod compression;
 pub(super) mod cors;
 mod ecds;
@@ -24,12 +29,11 @@ mod rate_limit;
 mod rbac;
 pub(super) mod rewrite;
 mod session;
-mod slot;
 
 use std::sync::LazyLock;
 
 pub(super) use builder::{RouteBuilder, body_buffer_limit};
-pub(super) use ecds::Shared;
+pub(super) use ecds::EcdsFeatures;
 use envoy_types::pb::{
     envoy::{
         config::{core::v3::ExtensionConfigSource, route::v3::FilterConfig},
@@ -40,41 +44,42 @@ use envoy_types::pb::{
     },
     google::protobuf::Any,
 };
-pub(crate) use jwt::bridge;
+pub(crate) use jwt::transitional_jwt_config;
 
 use super::proto::encode::*;
 use crate::{
     ir::{Feature, Port, Stage, for_all_features},
     names,
-    snapshot::{Id, Type},
+    snapshot::{ResourceId, ResourceType},
 };
 
-/// Where a route has metadata for the filters.
-const NAMESPACE: &str = "chancery";
+/// The `filter_metadata` namespace in which a route stores values for the filters.
+const METADATA_NAMESPACE: &str = "chancery";
 
-/// The filters in the order in which they run, after the checks of a listener and of paths.
-/// A stage with no filter has its place reserved, or is the router's work.
-const ORDER: [(Stage, &[Filter]); 15] = [
+/// The filters in the order in which they run, after the path checks and the listener's external
+/// authorization. A stage with no filter is either reserved, or implemented by the router.
+const FILTER_ORDER: [(Stage, &[HttpFilterSpec]); 15] = [
     (Stage::Compression, &compression::FILTERS),
     (Stage::Addresses, &[addresses::FILTER]),
     (Stage::Cors, &[cors::FILTER]),
-    (Stage::EarlyLimit, &[rate_limit::EARLY]),
+    (Stage::EarlyRateLimit, &[rate_limit::EARLY]),
     (Stage::BodyLimit, &[body_limit::FILTER]),
-    (Stage::Login, &[]),
-    (Stage::Token, &jwt::FILTERS),
-    (Stage::Step, &slot::STEPS),
+    (Stage::Oidc, &[]),
+    (Stage::Jwt, &jwt::FILTERS),
+    (Stage::Step, &composite::STEPS),
     (Stage::BodyReader, &[]),
-    (Stage::LateLimit, &[rate_limit::LATE]),
+    (Stage::LateRateLimit, &[rate_limit::LATE]),
     (Stage::Extension, &[]),
     (Stage::Session, &[session::FILTER]),
-    (Stage::Rewrite, &[external_auth::LOOKALIKES]),
+    (Stage::Rewrite, &[external_auth::LOOKALIKE_HEADERS]),
     (Stage::Credential, &[]),
     (Stage::Mirror, &[]),
 ];
 
-/// How a feature is done in Envoy.
+/// Translates an IR feature into Envoy configuration.
 trait EnvoyFeature {
-    /// It is called for each feature of a route, in the order of their stages.
+    /// Applies the feature to a route. It is called for each of the route's features, in stage
+    /// order.
     fn configure(&self, route: &mut RouteBuilder<'_>);
 }
 
@@ -89,79 +94,89 @@ macro_rules! dispatch {
 }
 for_all_features!(dispatch);
 
-/// One place in the list of HTTP filters.
+/// One entry in the fixed list of HTTP filters.
 #[derive(Clone, Copy)]
-struct Filter {
+struct HttpFilterSpec {
     name: &'static str,
-    settings: Settings,
-    /// Settings for a virtual host that switch it on, and leave it to each route to give it work.
-    standby: fn() -> Any,
+    config_source: FilterConfigSource,
+    /// A virtual host's per-filter config that enables the filter, but leaves it doing nothing
+    /// unless a route overrides the config.
+    passthrough_config: fn() -> Any,
 }
 
+/// Where a filter's top-level config comes from.
 #[derive(Clone, Copy)]
-enum Settings {
-    /// They stand in the listener.
-    Fixed(fn() -> Any),
-    /// They come by ECDS, and are made from the sets of features that the port's routes have
-    /// shared with this filter.
-    Discovered(fn(&[&[Feature]]) -> Any),
+enum FilterConfigSource {
+    /// The config is inline in the listener.
+    Inline(fn() -> Any),
+    /// The config is delivered by ECDS. It is built from the sets of features that the port's
+    /// routes have registered for this filter.
+    Ecds(fn(&[&[Feature]]) -> Any),
 }
 
-impl Filter {
-    /// That of a discovered filter is also the name of its resource.
+impl HttpFilterSpec {
+    /// The filter's name in the filter chain. For an ECDS filter, this is also its resource name.
     fn name(&self, port: Port) -> String {
-        match self.settings {
-            Settings::Fixed(_) => self.name.into(),
-            Settings::Discovered(_) => format!("{}/{}", self.name, versioned(port)),
+        match self.config_source {
+            FilterConfigSource::Inline(_) => self.name.into(),
+            FilterConfigSource::Ecds(_) => format!("{}/{}", self.name, versioned_port_name(port)),
         }
     }
 
-    fn idle(&self) -> Any {
-        match self.settings {
-            Settings::Fixed(settings) => settings(),
-            Settings::Discovered(settings) => settings(&[]),
+    /// The filter's top-level config when no route uses it.
+    fn default_config(&self) -> Any {
+        match self.config_source {
+            FilterConfigSource::Inline(settings) => settings(),
+            FilterConfigSource::Ecds(settings) => settings(&[]),
         }
     }
 }
 
-fn route_filters() -> impl Iterator<Item = &'static Filter> {
-    paths::FILTERS.iter().chain(ORDER.iter().flat_map(|(_, filters)| *filters))
+/// The filters that run after the listener's external authorization.
+fn route_filters() -> impl Iterator<Item = &'static HttpFilterSpec> {
+    paths::FILTERS.iter().chain(FILTER_ORDER.iter().flat_map(|(_, filters)| *filters))
 }
 
-fn all_filters() -> impl Iterator<Item = &'static Filter> {
-    paths::FIRST_FILTERS.iter().chain(&slot::LISTENER_CHECKS).chain(route_filters())
+fn all_filters() -> impl Iterator<Item = &'static HttpFilterSpec> {
+    paths::FIRST_FILTERS.iter().chain(&composite::LISTENER_CHECKS).chain(route_filters())
 }
 
-/// A port's name with a hash of the list of filters, for all that is made for that list.
+/// The port's name with a hash of the filter list, for naming route tables and ECDS configs.
 ///
-/// Filters are off until a route names them, so a draining connection that read a table for
-/// another list would skip any guard that was added or renamed. With this name, it keeps its own.
-pub(super) fn versioned(port: Port) -> String {
+/// Filters are disabled until a route enables them by name. If a release changed the list, a
+/// draining connection that used the new route table would skip any guard that was added or
+/// renamed. With the hash in the name, that connection keeps the route table made for its own
+/// filters.
+pub(super) fn versioned_port_name(port: Port) -> String {
     static HASH: LazyLock<String> = LazyLock::new(|| {
-        let lines = all_filters().map(|it| format!("{} {}\n", it.name, it.idle().type_url));
+        let lines =
+            all_filters().map(|it| format!("{} {}\n", it.name, it.default_config().type_url));
         names::short_hash(String::from_iter(lines))
     });
     format!("{port}@{}", &HASH[..6])
 }
 
-/// Switches a filter on, and gives it no settings.
-fn switched_on() -> Any {
+/// A per-filter config that enables a filter without overriding its config.
+fn enable_filter() -> Any {
     any(&FilterConfig { config: Some(Any::default()), ..Default::default() })
 }
 
-/// The filters of a chain. With `inline`, the discovered ones have their settings in place.
-pub(super) fn filters(port: Port, inline: Option<&Shared>) -> Vec<HttpFilter> {
+/// The HTTP filters of a filter chain. If `inline` is given, the ECDS filters get an inline config
+/// built from it instead, as probe listeners need.
+pub(super) fn filters(port: Port, inline: Option<&EcdsFeatures>) -> Vec<HttpFilter> {
     let each = all_filters().map(|filter| {
-        let config = match (filter.settings, inline) {
-            (Settings::Fixed(settings), _) => ConfigType::TypedConfig(settings()),
-            (Settings::Discovered(settings), Some(shared)) => {
-                ConfigType::TypedConfig(settings(&shared.of(filter)))
+        let config = match (filter.config_source, inline) {
+            (FilterConfigSource::Inline(settings), _) => ConfigType::TypedConfig(settings()),
+            (FilterConfigSource::Ecds(settings), Some(ecds_features)) => {
+                ConfigType::TypedConfig(settings(&ecds_features.sets_for(filter)))
             }
-            (Settings::Discovered(_), None) => ConfigType::ConfigDiscovery(ExtensionConfigSource {
-                config_source: ads(),
-                type_urls: vec![filter.idle().type_url],
-                ..Default::default()
-            }),
+            (FilterConfigSource::Ecds(_), None) => {
+                ConfigType::ConfigDiscovery(ExtensionConfigSource {
+                    config_source: ads(),
+                    type_urls: vec![filter.default_config().type_url],
+                    ..Default::default()
+                })
+            }
         };
         HttpFilter {
             name: filter.name(port),
@@ -179,19 +194,20 @@ pub(super) fn router() -> HttpFilter {
     HttpFilter { name: "envoy.filters.http.router".into(), config_type, ..Default::default() }
 }
 
-/// The resources of a port's discovered filters.
-pub(super) fn discovered(port: Port) -> impl Iterator<Item = Id> {
-    let discovered = all_filters().filter(|it| matches!(it.settings, Settings::Discovered(_)));
-    discovered.map(move |it| Id::new(Type::Extension, it.name(port)))
+/// The IDs of a port's ECDS configs for HTTP filters.
+pub(super) fn ecds_ids(port: Port) -> impl Iterator<Item = ResourceId> {
+    let discovered =
+        all_filters().filter(|it| matches!(it.config_source, FilterConfigSource::Ecds(_)));
+    discovered.map(move |it| ResourceId::new(ResourceType::ExtensionConfig, it.name(port)))
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
 
-    /// `explain` goes by the stages, and Envoy by the list.
+    /// `explain` orders features by stage and Envoy by the filter list, so the two must agree.
     #[test]
     fn the_filters_are_in_the_order_of_their_stages() {
-        assert!(ORDER.is_sorted_by(|a, b| a.0 < b.0));
+        assert!(FILTER_ORDER.is_sorted_by(|a, b| a.0 < b.0));
     }
 }

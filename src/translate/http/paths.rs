@@ -1,7 +1,7 @@
-//! Answers 400 to the paths that [`crate::translate::route::paths`] refuses.
+//! The filters that respond with 400 to the paths that [`crate::translate::route::paths`] rejects.
 //!
-//! These are filters and not routes, because Envoy's limit on the size of a pattern does not apply
-//! in a filter's matcher. So a guard works with a bootstrap that has not raised that limit.
+//! The checks are filters instead of routes, because Envoy's regex size limit does not apply in a
+//! filter's matcher. So guards also work with a bootstrap that has not raised that limit.
 
 use std::collections::BTreeMap;
 
@@ -15,7 +15,7 @@ use envoy_types::pb::{
     xds::r#type::matcher::v3::matcher::matcher_list::Predicate,
 };
 
-use super::{Filter, Settings, predicate, slot, switched_on};
+use super::{FilterConfigSource, HttpFilterSpec, composite, enable_filter, predicate};
 use crate::{
     ir::{Port, Regex, ValueMatch},
     translate::{
@@ -27,36 +27,39 @@ use crate::{
     },
 };
 
-/// The [`Regex::size`] to which patterns are joined, well within RE2's memory budget.
-const MAX_JOINED: u64 = 80_000;
+/// The largest [`Regex::size`] of a union of patterns. It is well within RE2's memory budget.
+const MAX_UNION_SIZE: u64 = 80_000;
 
-/// Most hosts need it, so the listener holds its pattern once.
-const DOT_SEGMENTS: Filter = Filter {
+/// Rejects paths with dot segments. Most virtual hosts need this check, so its pattern is stored
+/// once, in the listener.
+const DOT_SEGMENTS: HttpFilterSpec = HttpFilterSpec {
     name: "dot_segments",
-    settings: Settings::Fixed(|| {
+    config_source: FilterConfigSource::Inline(|| {
         let pattern = ValueMatch::Regex(Regex::parse(DOT_SEGMENT).expect("it is a constant"));
-        any(&HttpFault { headers: vec![header_matcher(":path", &pattern)], ..answering() })
+        any(&HttpFault { headers: vec![header_matcher(":path", &pattern)], ..bad_request_fault() })
     }),
-    standby: switched_on,
+    passthrough_config: enable_filter,
 };
-const OF_LISTENER: Filter = slot::slot("listener_paths");
-const OF_HOST: Filter = slot::slot("host_paths");
-const OF_ROUTE: Filter = slot::slot("route_paths");
+const LISTENER_PATHS: HttpFilterSpec = composite::placeholder("listener_paths");
+const HOST_PATHS: HttpFilterSpec = composite::placeholder("host_paths");
+const ROUTE_PATHS: HttpFilterSpec = composite::placeholder("route_paths");
 
-/// These come before the checks of a listener, and the others after.
-pub(super) const FIRST_FILTERS: [Filter; 2] = [DOT_SEGMENTS, OF_LISTENER];
-pub(super) const FILTERS: [Filter; 2] = [OF_HOST, OF_ROUTE];
+/// The path filters that run before the listener's external authorization.
+pub(super) const FIRST_FILTERS: [HttpFilterSpec; 2] = [DOT_SEGMENTS, LISTENER_PATHS];
+/// The path filters that run after the listener's external authorization.
+pub(super) const FILTERS: [HttpFilterSpec; 2] = [HOST_PATHS, ROUTE_PATHS];
 
-/// `host` has only routes of our own so far, which forward nothing.
+/// Enables the path checks on `host`, and disables them on the routes that it already has. Those
+/// must be only built-in routes, which forward nothing.
 pub(in crate::translate) fn configure_host(
     host: &mut VirtualHost,
     port: Port,
     checks: &PathChecks<'_>,
 ) {
     let all = [
-        (DOT_SEGMENTS, checks.refuses_dot_segments.then(switched_on)),
-        (OF_LISTENER, refusing(checks.of_listener.as_slice())),
-        (OF_HOST, refusing(&checks.of_host)),
+        (DOT_SEGMENTS, checks.rejects_dot_segments.then(enable_filter)),
+        (LISTENER_PATHS, rejection_config(checks.listener_check.as_slice())),
+        (HOST_PATHS, rejection_config(&checks.host_checks)),
     ];
     for (filter, settings) in all {
         let Some(settings) = settings else { continue };
@@ -68,21 +71,23 @@ pub(in crate::translate) fn configure_host(
     }
 }
 
+/// Adds a match's own path checks to `route`, and exempts it from the virtual host's checks if it
+/// does not need them.
 pub(in crate::translate) fn configure_route(
     route: &mut Route,
     port: Port,
-    of_host: &[PathCheck<'_>],
+    host_checks: &[PathCheck<'_>],
     checks: &MatchChecks<'_>,
 ) {
     let settings = &mut route.typed_per_filter_config;
-    if !of_host.is_empty() && !checks.has_those_of_host {
-        settings.insert(OF_HOST.name(port), (OF_HOST.standby)());
+    if !host_checks.is_empty() && !checks.uses_host_checks {
+        settings.insert(HOST_PATHS.name(port), (HOST_PATHS.passthrough_config)());
     }
-    settings.extend(refusing(&checks.own).map(|it| (OF_ROUTE.name(port), it)));
+    settings.extend(rejection_config(&checks.own).map(|it| (ROUTE_PATHS.name(port), it)));
 }
 
-/// The fault filter is the cheapest that can answer with a status of our choice.
-fn answering() -> HttpFault {
+/// A fault filter that responds with 400. It is the cheapest filter that can send a chosen status.
+fn bad_request_fault() -> HttpFault {
     let abort = FaultAbort {
         percentage: Some(FractionalPercent { numerator: 100, ..Default::default() }),
         error_type: Some(ErrorType::HttpStatus(400)),
@@ -91,17 +96,18 @@ fn answering() -> HttpFault {
     HttpFault { abort: Some(abort), ..Default::default() }
 }
 
-fn refusing(checks: &[PathCheck<'_>]) -> Option<Any> {
+/// The composite filter config that rejects requests matching any of `checks`, if there are any.
+fn rejection_config(checks: &[PathCheck<'_>]) -> Option<Any> {
     let (mut joined, mut predicates) = (BTreeMap::<_, Vec<(String, u64)>>::new(), Vec::new());
     for check in checks {
         let ([pattern], []) = (&check.all_of[..], &check.unless[..]) else {
             predicates.push(all_of(check.method, &check.all_of, &check.unless));
             continue;
         };
-        // One expression takes the same time for a hundred guards as for one.
+        // Merge the patterns: one regex takes the same time for a hundred guards as for one.
         let unions = joined.entry(check.method).or_default();
-        let size = Regex::size(pattern).unwrap_or(MAX_JOINED);
-        match unions.last_mut().filter(|(_, total)| total + size < MAX_JOINED) {
+        let size = Regex::size(pattern).unwrap_or(MAX_UNION_SIZE);
+        match unions.last_mut().filter(|(_, total)| total + size < MAX_UNION_SIZE) {
             Some((union, total)) => {
                 *union += &format!("|(?:{pattern})");
                 *total += size;
@@ -112,9 +118,9 @@ fn refusing(checks: &[PathCheck<'_>]) -> Option<Any> {
     for (method, unions) in joined {
         predicates.extend(unions.into_iter().map(|(it, _)| all_of(method, &[it], &[])));
     }
-    let answer = || vec![extension("envoy.filters.http.fault", &answering())];
+    let answer = || vec![extension("envoy.filters.http.fault", &bad_request_fault())];
     (!predicates.is_empty())
-        .then(|| slot::running_if(predicate::any_of(predicates), answer(), None))
+        .then(|| composite::run_filters_if(predicate::any_of(predicates), answer(), None))
 }
 
 fn all_of(method: Option<&str>, patterns: &[String], unless: &[String]) -> Predicate {

@@ -1,4 +1,4 @@
-//! Conditions on a request, for the matchers of filters.
+//! Builds [`Predicate`]s on request headers, for the matchers of composite filters.
 
 use envoy_types::pb::{
     envoy::r#type::matcher::v3::HttpRequestHeaderMatchInput,
@@ -15,7 +15,7 @@ use envoy_types::pb::{
 
 use crate::translate::proto::encode::xds_extension;
 
-/// Unlike a route's, such a pattern is not subject to Envoy's limit on the size of patterns.
+/// Matches a header against a regex. Unlike in a route, Envoy's regex size limit does not apply.
 pub(super) fn header_matches(name: &str, pattern: &str) -> Predicate {
     let engine_type = Some(EngineType::GoogleRe2(Default::default()));
     header(name, MatchPattern::SafeRegex(RegexMatcher { regex: pattern.into(), engine_type }))
@@ -30,15 +30,15 @@ pub(super) fn not(other: Predicate) -> Predicate {
 }
 
 pub(super) fn all_of(all: Vec<Predicate>) -> Predicate {
-    joined(all, MatchType::AndMatcher)
+    combine(all, MatchType::AndMatcher)
 }
 
 pub(super) fn any_of(all: Vec<Predicate>) -> Predicate {
-    joined(all, MatchType::OrMatcher)
+    combine(all, MatchType::OrMatcher)
 }
 
-/// Envoy takes no list of one.
-fn joined(mut all: Vec<Predicate>, list: fn(PredicateList) -> MatchType) -> Predicate {
+/// Combines `all` with `list`. A single predicate is returned as is: Envoy rejects a list of one.
+fn combine(mut all: Vec<Predicate>, list: fn(PredicateList) -> MatchType) -> Predicate {
     match all.len() {
         1 => all.remove(0),
         _ => Predicate { match_type: Some(list(PredicateList { predicate: all })) },

@@ -1,4 +1,4 @@
-//! The pieces of RBAC rules, for the features that decide by them who may pass.
+//! Builds Envoy RBAC filters and rules, for client address lists and required JWT claims.
 
 use envoy_types::pb::envoy::{
     config::rbac::v3::{
@@ -8,26 +8,30 @@ use envoy_types::pb::envoy::{
     extensions::filters::http::rbac::v3::{Rbac, RbacPerRoute},
 };
 
-use super::{Filter, RouteBuilder, Settings};
+use super::{FilterConfigSource, HttpFilterSpec, RouteBuilder};
 use crate::translate::proto::encode::*;
 
-pub(super) const fn filter(name: &'static str) -> Filter {
-    Filter {
+pub(super) const fn filter(name: &'static str) -> HttpFilterSpec {
+    HttpFilterSpec {
         name,
-        settings: Settings::Fixed(|| any(&Rbac::default())),
-        standby: || any(&RbacPerRoute::default()),
+        config_source: FilterConfigSource::Inline(|| any(&Rbac::default())),
+        passthrough_config: || any(&RbacPerRoute::default()),
     }
 }
 
-/// Has `filter` let pass only those who are all of `principals`.
-pub(super) fn require(route: &mut RouteBuilder<'_>, filter: &Filter, principals: Vec<Principal>) {
+/// Makes `filter` allow only the requests that match all of `principals`.
+pub(super) fn require(
+    route: &mut RouteBuilder<'_>,
+    filter: &HttpFilterSpec,
+    principals: Vec<Principal>,
+) {
     if !principals.is_empty() {
-        let rbac = Rbac { rules: Some(allowing(principals)), ..Default::default() };
-        route.set(filter, any(&RbacPerRoute { rbac: Some(rbac) }));
+        let rbac = Rbac { rules: Some(allow_rules(principals)), ..Default::default() };
+        route.set_filter_config(filter, any(&RbacPerRoute { rbac: Some(rbac) }));
     }
 }
 
-pub(super) fn allowing(ids: Vec<Principal>) -> rules::Rbac {
+pub(super) fn allow_rules(ids: Vec<Principal>) -> rules::Rbac {
     let policy = Policy {
         permissions: vec![Permission { rule: Some(permission::Rule::Any(true)) }],
         principals: vec![principal(Identifier::AndIds(Set { ids }))],
@@ -36,7 +40,7 @@ pub(super) fn allowing(ids: Vec<Principal>) -> rules::Rbac {
     rules::Rbac { policies: [("allowed".into(), policy)].into(), ..Default::default() }
 }
 
-/// Envoy takes no empty set.
+/// Matches any of `choices`. With none it matches nothing, since Envoy rejects an empty set.
 pub(super) fn one_of(choices: impl Iterator<Item = Principal>) -> Principal {
     match Vec::from_iter(choices) {
         ids if ids.is_empty() => not(principal(Identifier::Any(true))),

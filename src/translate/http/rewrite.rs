@@ -1,10 +1,12 @@
-//! Changes to the host, path, query and method of a request.
+//! Rewrites of a request's host, path, query and method. The router rewrites the host and the path,
+//! and generated Lua filters rewrite the query and the method.
 
 use envoy_types::pb::envoy::{
     config::{core::v3::TypedExtensionConfig, route::v3::route_action::HostRewriteSpecifier},
     extensions::filters::http::lua::v3::Lua,
     r#type::matcher::v3::RegexMatchAndSubstitute,
 };
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
 use super::{EnvoyFeature, RouteBuilder};
 use crate::{
@@ -12,9 +14,10 @@ use crate::{
     translate::proto::encode::*,
 };
 
-/// Envoy's own filter for this decodes the other parameters and sends them on raw, so that a
-/// client could smuggle one in. Here they stay as they were sent.
-const QUERY: &str = r#"
+/// The Lua script for query rewrites, in which `CHANGES` is replaced with the changes. Envoy's own
+/// query mutation decodes the other parameters and forwards them unencoded, which would let a
+/// client smuggle in a parameter. This script leaves them as they were sent.
+const QUERY_REWRITE_LUA: &str = r#"
 local function decoded(text)
   return (text:gsub("%%(%x%x)", function(hex) return string.char(tonumber(hex, 16)) end))
 end
@@ -36,7 +39,7 @@ end
 
 impl EnvoyFeature for HostRewrite {
     fn configure(&self, route: &mut RouteBuilder<'_>) {
-        if let Some(action) = route.forwarding() {
+        if let Some(action) = route.route_action() {
             action.host_rewrite_specifier =
                 Some(HostRewriteSpecifier::HostRewriteLiteral(self.0.to_string()));
         }
@@ -45,8 +48,8 @@ impl EnvoyFeature for HostRewrite {
 
 impl EnvoyFeature for PathChange {
     fn configure(&self, route: &mut RouteBuilder<'_>) {
-        let rewrite = substitution(self, route.wanted);
-        if let Some(action) = route.forwarding() {
+        let rewrite = substitution(self, route.route_match);
+        if let Some(action) = route.route_action() {
             action.regex_rewrite = Some(rewrite);
         }
     }
@@ -67,37 +70,37 @@ impl EnvoyFeature for MethodRewrite {
 
 pub(in crate::translate) fn substitution(
     change: &PathChange,
-    wanted: &Match,
+    route_match: &Match,
 ) -> RegexMatchAndSubstitute {
-    let (pattern, substitution) = change.as_substitution(&wanted.path);
+    let (pattern, substitution) = change.as_substitution(&route_match.path);
     RegexMatchAndSubstitute { pattern: Some(regex(pattern)), substitution }
 }
 
 fn query(changes: &[QueryChange]) -> TypedExtensionConfig {
-    let remove = |name| format!("  all = without(all, '{}')\n", encoded(name));
-    let add = |name, value| format!("  all[#all + 1] = '{}={}'\n", encoded(name), encoded(value));
+    let remove = |name| format!("  all = without(all, '{}')\n", percent_encoded(name));
+    let add = |name, value| {
+        format!("  all[#all + 1] = '{}={}'\n", percent_encoded(name), percent_encoded(value))
+    };
     let steps = changes.iter().map(|change| match change {
         QueryChange::Add(name, value) => add(name, value),
         QueryChange::Set(name, value) => remove(name) + &add(name, value),
         QueryChange::Remove(name) => remove(name),
     });
-    lua(&QUERY.replace("CHANGES\n", &steps.collect::<String>()))
+    lua(&QUERY_REWRITE_LUA.replace("CHANGES\n", &steps.collect::<String>()))
 }
 
-/// What is left is harmless in a query and in a Lua string alike.
-pub(in crate::translate) fn encoded(text: &str) -> String {
-    let bytes =
-        text.bytes().map(|byte| match byte.is_ascii_alphanumeric() || b"-._~".contains(&byte) {
-            true => char::from(byte).into(),
-            false => format!("%{byte:02X}"),
-        });
-    bytes.collect()
+/// Percent-encodes all but unreserved characters. The result is safe in a query and in a Lua
+/// string.
+pub(in crate::translate) fn percent_encoded(text: &str) -> String {
+    const ESCAPED: &AsciiSet =
+        &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
+    utf8_percent_encode(text, ESCAPED).to_string()
 }
 
 fn lua(code: &str) -> TypedExtensionConfig {
     let lua = Lua {
-        default_source_code: inline(code),
-        clear_route_cache: flag(false),
+        default_source_code: inline_string(code),
+        clear_route_cache: bool_value(false),
         ..Default::default()
     };
     extension("envoy.filters.http.lua", &lua)

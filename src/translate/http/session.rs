@@ -1,4 +1,4 @@
-//! Session persistence.
+//! Translates cookie or header [`Session`] persistence into Envoy's `stateful_session` filter.
 
 use envoy_types::pb::envoy::{
     extensions::{
@@ -12,16 +12,18 @@ use envoy_types::pb::envoy::{
     r#type::http::v3::{Cookie, CookieAttribute},
 };
 
-use super::{EnvoyFeature, Filter, RouteBuilder, Settings};
+use super::{EnvoyFeature, FilterConfigSource, HttpFilterSpec, RouteBuilder};
 use crate::{
     ir::{Session, Transport},
     translate::proto::encode::*,
 };
 
-pub(super) const FILTER: Filter = Filter {
+pub(super) const FILTER: HttpFilterSpec = HttpFilterSpec {
     name: "session",
-    settings: Settings::Fixed(|| any(&StatefulSession::default())),
-    standby: || any(&StatefulSessionPerRoute { r#override: Some(Override::Disabled(true)) }),
+    config_source: FilterConfigSource::Inline(|| any(&StatefulSession::default())),
+    passthrough_config: || {
+        any(&StatefulSessionPerRoute { r#override: Some(Override::Disabled(true)) })
+    },
 };
 
 impl EnvoyFeature for Session {
@@ -32,7 +34,8 @@ impl EnvoyFeature for Session {
                 &HeaderBasedSessionState { name: name.to_string() },
             ),
             Self::Cookie { name, path, lifetime } => {
-                // Envoy counts whole seconds, and takes none for no limit.
+                // Envoy rounds down to whole seconds and treats zero as no expiry, so use at least
+                // 1.
                 let ttl = lifetime.and_then(|lifetime| seconds(lifetime.as_secs().max(1)));
                 let cookie =
                     Cookie {
@@ -50,7 +53,7 @@ impl EnvoyFeature for Session {
             }
         };
         let session = StatefulSession { session_state: Some(state), ..Default::default() };
-        route.set(
+        route.set_filter_config(
             &FILTER,
             any(&StatefulSessionPerRoute { r#override: Some(Override::StatefulSession(session)) }),
         );

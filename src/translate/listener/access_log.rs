@@ -1,4 +1,5 @@
-//! Access logs: one line on Envoy's standard output for each request or connection.
+//! Access logs: one line on Envoy's standard output for each request ([`http`]) or each TCP or UDP
+//! session ([`stream`]). Local reply mappers reuse the access log filters defined here.
 
 use envoy_types::pb::{
     envoy::{
@@ -21,14 +22,14 @@ use envoy_types::pb::{
 
 use crate::{
     ir,
-    ir::Logged,
-    translate::proto::encode::{any_sorting, inline, text},
+    ir::LoggedRequests,
+    translate::proto::encode::{any_with_sorted_maps, inline_string, string_value},
 };
 
-/// `StdoutAccessLog.log_format.json_format.fields`
-const FIELDS: &[u32] = &[1, 2, 1];
+/// The field-number path of the map `StdoutAccessLog.log_format.json_format.fields`.
+const JSON_FIELDS_PATH: &[u32] = &[1, 2, 1];
 
-const OF_ALL: &[(&str, &str)] = &[
+const COMMON_FIELDS: &[(&str, &str)] = &[
     ("time", "%START_TIME%"),
     ("client", "%DOWNSTREAM_REMOTE_ADDRESS%"),
     ("backend", "%UPSTREAM_CLUSTER_RAW%"),
@@ -39,8 +40,8 @@ const OF_ALL: &[(&str, &str)] = &[
     ("bytes_sent", "%BYTES_SENT%"),
 ];
 
-/// The query is left out, because it may hold credentials.
-const OF_REQUESTS: &[(&str, &str)] = &[
+/// The fields for HTTP requests. The path omits the query, which may hold credentials.
+const HTTP_FIELDS: &[(&str, &str)] = &[
     ("method", "%REQ(:METHOD)%"),
     ("host", "%REQ(:AUTHORITY)%"),
     ("path", "%PATH(NQ:ORIG_OR_PATH)%"),
@@ -53,49 +54,52 @@ const OF_REQUESTS: &[(&str, &str)] = &[
     ("user_agent", "%REQ(USER-AGENT)%"),
 ];
 
-const OF_STREAMS: &[(&str, &str)] =
+const STREAM_FIELDS: &[(&str, &str)] =
     &[("listener", "%DOWNSTREAM_LOCAL_ADDRESS%"), ("server_name", "%REQUESTED_SERVER_NAME%")];
 
 pub(crate) fn http(settings: &ir::AccessLog) -> Vec<AccessLog> {
-    let asked =
+    let request_headers =
         settings.request_headers.iter().map(|it| (format!("request.{it}"), format!("%REQ({it})%")));
-    let given = settings
+    let response_headers = settings
         .response_headers
         .iter()
         .map(|it| (format!("response.{it}"), format!("%RESP({it})%")));
-    log(settings, fields(OF_REQUESTS).chain(asked).chain(given))
+    log(settings, fields(HTTP_FIELDS).chain(request_headers).chain(response_headers))
 }
 
 pub(crate) fn stream(settings: &ir::AccessLog) -> Vec<AccessLog> {
-    log(settings, fields(OF_STREAMS))
+    log(settings, fields(STREAM_FIELDS))
 }
 
 fn fields(own: &[(&str, &str)]) -> impl Iterator<Item = (String, String)> {
-    OF_ALL.iter().chain(own).map(|&(name, format)| (name.into(), format.into()))
+    COMMON_FIELDS.iter().chain(own).map(|&(name, format)| (name.into(), format.into()))
 }
 
 fn log(settings: &ir::AccessLog, fields: impl Iterator<Item = (String, String)>) -> Vec<AccessLog> {
     let filter = match settings.logged {
-        Logged::All => None,
-        Logged::Errors => Some(errors()),
-        Logged::Nothing => return Vec::new(),
+        LoggedRequests::All => None,
+        LoggedRequests::Errors => Some(errors()),
+        LoggedRequests::Nothing => return Vec::new(),
     };
     let format = if settings.is_text {
         let pairs = Vec::from_iter(fields.map(|(name, format)| format!("{name}={format}")));
-        inline(&(pairs.join(" ") + "\n")).map(Format::TextFormatSource)
+        inline_string(&(pairs.join(" ") + "\n")).map(Format::TextFormatSource)
     } else {
-        let fields = fields.map(|(name, format)| (name, text(&format)));
+        let fields = fields.map(|(name, format)| (name, string_value(&format)));
         Some(Format::JsonFormat(Struct { fields: fields.collect() }))
     };
     let format =
         AccessLogFormat::LogFormat(SubstitutionFormatString { format, ..Default::default() });
-    let config = any_sorting(&StdoutAccessLog { access_log_format: Some(format) }, &[FIELDS]);
+    let config = any_with_sorted_maps(
+        &StdoutAccessLog { access_log_format: Some(format) },
+        &[JSON_FIELDS_PATH],
+    );
     let config_type = Some(ConfigType::TypedConfig(config));
     vec![AccessLog { name: "envoy.access_loggers.stdout".into(), filter, config_type }]
 }
 
-/// With no `flags`, for any flag.
-pub(crate) fn flagged(flags: Vec<String>) -> AccessLogFilter {
+/// Matches requests that have one of these response flags, or any flag if `flags` is empty.
+pub(crate) fn response_flag_filter(flags: Vec<String>) -> AccessLogFilter {
     filter(FilterSpecifier::ResponseFlagFilter(ResponseFlagFilter { flags }))
 }
 
@@ -111,6 +115,6 @@ pub(crate) fn filter(specifier: FilterSpecifier) -> AccessLogFilter {
 
 fn errors() -> AccessLogFilter {
     filter(FilterSpecifier::OrFilter(OrFilter {
-        filters: vec![status(Op::Ge, 400), flagged(Vec::new())],
+        filters: vec![status(Op::Ge, 400), response_flag_filter(Vec::new())],
     }))
 }

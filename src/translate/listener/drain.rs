@@ -1,26 +1,31 @@
-//! Which connections Envoy drains when it goes from one snapshot to another.
+//! Predicts which connections Envoy drains when it goes from one snapshot to another ([`drains`]).
 //!
-//! If only a listener's filter chains differ, it drains those that have changed or gone. For any
-//! other difference it replaces the listener.
+//! If only a listener's filter chains differ, Envoy drains the chains that were changed or removed.
+//! For any other difference, it replaces the whole listener.
 
 use envoy_types::pb::envoy::config::listener::v3::Listener;
 use prost::Message;
 
-use super::BARRED;
-use crate::snapshot::{Name, Resource, Snapshot, Type};
+use super::DENY_CHAIN_SUFFIX;
+use crate::snapshot::{Name, Resource, ResourceType, Snapshot};
 
+/// Which of a listener's connections are drained.
 pub(crate) enum Drain {
+    /// All connections, because the listener is removed.
     Removed,
+    /// All connections, because the listener is replaced.
     Replaced,
-    /// The connections that were made with these server names.
+    /// Only the connections of the filter chains for these server names (SNI).
     Chains(Vec<String>),
 }
 
-/// By the name of the listener.
+/// The name of each listener in `old` that drains connections, and which connections it drains.
 pub(crate) fn drains(old: &Snapshot, new: &Snapshot) -> Vec<(Name, Drain)> {
-    let each = old.of(Type::Listener).iter().filter_map(|(name, old)| {
-        let drain =
-            new.of(Type::Listener).get(name).map_or(Some(Drain::Removed), |new| between(old, new));
+    let each = old.of(ResourceType::Listener).iter().filter_map(|(name, old)| {
+        let drain = new
+            .of(ResourceType::Listener)
+            .get(name)
+            .map_or(Some(Drain::Removed), |new| between(old, new));
         Some((name.clone(), drain?))
     });
     each.collect()
@@ -37,6 +42,7 @@ fn between(old: &Resource, new: &Resource) -> Option<Drain> {
         return Some(Drain::Replaced);
     }
     let gone = old_chains.into_iter().filter(|chain| !new_chains.contains(chain));
-    let names = Vec::from_iter(gone.map(|chain| chain.name).filter(|it| !it.ends_with(BARRED)));
+    let names =
+        Vec::from_iter(gone.map(|chain| chain.name).filter(|it| !it.ends_with(DENY_CHAIN_SUFFIX)));
     (!names.is_empty()).then_some(Drain::Chains(names))
 }

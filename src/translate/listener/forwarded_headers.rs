@@ -1,18 +1,22 @@
-//! The headers with which a proxy tells a backend about the original request.
+//! Strips forwarding headers, such as `x-forwarded-host`, with which a proxy tells a backend about
+//! the original request.
 //!
-//! Backends believe them, so a client's are removed before any filter or route sees them.
+//! Backends trust these headers, so a listener removes those that a client sent
+//! ([`removed_headers`]) before any filter or route sees them.
 
-/// A trusted hop sets none of these, and passes a client's on like any other header. Some frameworks
-/// route by the two URLs in place of the path, which would get a request past its guards. CGI and
-/// its heirs read `_` as `-`, and take `proxy` for their own proxy.
-const FROM_NO_HOP: &str = "x.(?:original|rewrite).url|proxy|x(?:_forwarded.|-forwarded_).*";
+/// The headers to remove even behind a trusted proxy, which never sets them and would pass on a
+/// client's values. Some frameworks route by `x-original-url` or `x-rewrite-url` instead of the
+/// path, which would bypass guards. CGI and the interfaces derived from it read `_` as `-`, and use
+/// the `proxy` header as their outbound proxy (httpoxy).
+const ALWAYS_REMOVED: &str = "x.(?:original|rewrite).url|proxy|x(?:_forwarded.|-forwarded_).*";
 
-/// Those, and what a trusted hop may set, with any separator. It is one pattern, as each costs time
-/// for every header, and it is within Envoy's default limit on size. Envoy then sets
-/// `x-forwarded-for` and `x-forwarded-proto` anew.
-const FROM_ANY_HOP: &str = "(?s)(?:x.(?:original.)?)?forwarded.*|proxy|(?:.*client|x.real).ip|x.(?:(?:original|rewrite).(?:ur[il]|host)|scheme|script.name)";
+/// The headers to remove when no proxy is trusted: those above, and those that a trusted proxy may
+/// set, with any separator. It is a single pattern, because each pattern costs time for every
+/// header, and it is within Envoy's default regex size limit. Envoy then sets `x-forwarded-for` and
+/// `x-forwarded-proto` itself.
+const REMOVED_WITHOUT_TRUSTED_HOPS: &str = "(?s)(?:x.(?:original.)?)?forwarded.*|proxy|(?:.*client|x.real).ip|x.(?:(?:original|rewrite).(?:ur[il]|host)|scheme|script.name)";
 
-/// A pattern for the names that a listener removes from each request.
+/// A pattern for the names of the headers that a listener removes from each request.
 pub(crate) fn removed_headers(trusts_hops: bool) -> &'static str {
-    if trusts_hops { FROM_NO_HOP } else { FROM_ANY_HOP }
+    if trusts_hops { ALWAYS_REMOVED } else { REMOVED_WITHOUT_TRUSTED_HOPS }
 }

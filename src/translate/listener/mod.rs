@@ -1,14 +1,19 @@
-//! TCP listeners and their filter chains.
+//! Builds Envoy listeners and their filter chains. [`tcp_listener`] builds the listener of an HTTP,
+//! TLS or TCP port.
 //!
-//! Envoy drains the connections of a chain that changes, so a chain holds only what identifies
-//! it. Routes come by RDS, certificates by SDS, and the backends of streams by ECDS.
+//! Envoy drains the connections of a filter chain that changes, so a chain holds as little as
+//! possible. Routes come by RDS, certificates by SDS, and the backends of TCP proxies by ECDS.
+//!
+//! [`tcp_udp`] has the TCP and UDP proxy filters. [`access_log`], [`telemetry`] and
+//! [`forwarded_headers`] supply parts of a listener. [`probe`] builds the listeners that find the
+//! cause of a NACK, and [`drain`] predicts which connections a change drains.
 
 pub(crate) mod access_log;
 pub(crate) mod drain;
 pub(crate) mod forwarded_headers;
+pub(crate) mod probe;
 pub(crate) mod tcp_udp;
 pub(crate) mod telemetry;
-pub(crate) mod validation;
 
 use std::{collections::BTreeMap, fmt::Display, net::IpAddr, sync::Arc};
 
@@ -41,27 +46,27 @@ use ipnet::IpNet;
 use prost::Message;
 
 use super::{
-    http, layout_of,
+    http,
     proto::encode::*,
     route::{scope, table},
-    tls,
+    route_table_layout, tls,
 };
 use crate::{
     ir,
     ir::{Host, Port, Transport},
-    snapshot::{Id, Resource, Type},
+    snapshot::{Resource, ResourceId, ResourceType},
 };
 
-/// What one connection may buffer. Envoy's default, 1 MiB, is for trusted peers.
+/// The buffer limit per connection. Envoy's default of 1 MiB is meant for trusted peers.
 pub(crate) const BUFFER_LIMIT: u32 = 32 * 1024;
 
-/// Ends the name of a chain that only closes connections.
-pub(crate) const BARRED: &str = "/barred";
+/// The name suffix of a filter chain that only closes the connections of denied clients.
+pub(crate) const DENY_CHAIN_SUFFIX: &str = "/barred";
 
-/// The listener of a port that is not UDP, with what it names.
+/// The Envoy listener of any port but a UDP port, with the resources that it references.
 pub(crate) struct TcpListener {
     pub message: Listener,
-    pub needs: Vec<Id>,
+    pub needs: Vec<ResourceId>,
 }
 
 impl TcpListener {
@@ -70,15 +75,16 @@ impl TcpListener {
     }
 }
 
-/// A hostname with a filter chain of its own, whose connections are passed on whole.
+/// A hostname with its own filter chain, whose connections go to a TCP proxy.
 pub(crate) struct StreamChain<'l> {
     pub host: &'l Host,
     pub listener: &'l ir::Listener,
-    /// Set if it has address rules.
-    pub barred: Option<&'l [IpNet]>,
+    /// The denied client CIDR ranges, or `None` if the hostname has no address rules.
+    pub denied_ranges: Option<&'l [IpNet]>,
 }
 
-pub(crate) fn tcp<'l>(
+/// Builds the Envoy listener for `port`, with filter chains for the `http` listeners and `streams`.
+pub(crate) fn tcp_listener<'l>(
     port: Port,
     http: impl Iterator<Item = &'l ir::Listener>,
     streams: impl Iterator<Item = StreamChain<'l>>,
@@ -86,37 +92,48 @@ pub(crate) fn tcp<'l>(
     let (mut filter_chains, mut needs) = (Vec::new(), Vec::new());
     // All listeners of a port agree on the settings of its socket.
     let (is_tls, mut socket) = (port.transport == Transport::Tls, &Arc::default());
-    // Without TLS nothing tells the listeners apart before a request does, so one chain serves all.
+    // Without TLS there is no SNI to tell the listeners apart, so one filter chain serves them all.
     let http: BTreeMap<_, _> =
         http.take(if is_tls { usize::MAX } else { 1 }).map(|it| (it.server_name(), it)).collect();
     if let Some(listener) = http.values().next() {
-        needs.extend(http::discovered(port).chain(layout_of(listener).needs()));
+        needs.extend(http::ecds_ids(port).chain(route_table_layout(listener).referenced_ids()));
     }
     for (host, listener) in http {
         let host = if is_tls { host.clone() } else { Host::any() };
-        filter_chains.push(chain(&host, listener, vec![https(listener)], &["h2", "http/1.1"]));
-        needs.extend(listener.tls.iter().flat_map(tls::secrets_of));
+        filter_chains.push(filter_chain(
+            &host,
+            listener,
+            vec![connection_manager_filter(listener)],
+            &["h2", "http/1.1"],
+        ));
+        needs.extend(listener.tls.iter().flat_map(tls::downstream_secret_ids));
         let tracing = &listener.settings.tracing;
-        needs.extend(tracing.iter().map(|it| Id::new(Type::Cluster, it.collector.clone())));
+        needs.extend(
+            tracing.iter().map(|it| ResourceId::new(ResourceType::Cluster, it.collector.clone())),
+        );
         socket = &listener.settings;
     }
-    for StreamChain { host, listener, barred } in streams {
-        let filters = tcp_udp::discovered_filters(port, host, barred.is_some());
-        needs.extend(filters.iter().map(|it| Id::new(Type::Extension, it.name.as_str())));
-        filter_chains.push(chain(host, listener, filters, &[]));
-        if let Some(ranges) = barred.filter(|it| !it.is_empty()) {
-            let mut chain = chain(host, listener, vec![tcp_udp::turning_away(listener)], &[]);
+    for StreamChain { host, listener, denied_ranges } in streams {
+        let filters = tcp_udp::ecds_filters(port, host, denied_ranges.is_some());
+        needs.extend(
+            filters
+                .iter()
+                .map(|it| ResourceId::new(ResourceType::ExtensionConfig, it.name.as_str())),
+        );
+        filter_chains.push(filter_chain(host, listener, filters, &[]));
+        if let Some(ranges) = denied_ranges.filter(|it| !it.is_empty()) {
+            let mut chain = filter_chain(host, listener, vec![tcp_udp::deny_filter(listener)], &[]);
             chain.filter_chain_match.get_or_insert_default().source_prefix_ranges =
-                ranges.iter().map(range).collect();
+                ranges.iter().map(cidr_range).collect();
             filter_chains.push(FilterChain {
-                name: format!("{host}{BARRED}"),
+                name: format!("{host}{DENY_CHAIN_SUFFIX}"),
                 transport_socket: None,
                 transport_socket_connect_timeout: None,
                 ..chain
             });
-            needs.push(Id::new(Type::Cluster, ir::Backend::nowhere().name));
+            needs.push(ResourceId::new(ResourceType::Cluster, ir::Backend::blackhole().name));
         }
-        needs.extend(listener.tls.iter().flat_map(tls::secrets_of));
+        needs.extend(listener.tls.iter().flat_map(tls::downstream_secret_ids));
         socket = &listener.settings;
     }
     let first_filters = [
@@ -131,18 +148,19 @@ pub(crate) fn tcp<'l>(
         }),
         listener_filters: first_filters.into_iter().flatten().collect(),
         filter_chains,
-        ..bound(name(port, &socket.addresses), &socket.addresses, port.number)
+        ..base_tcp_listener(name(port, &socket.addresses), &socket.addresses, port.number)
     };
     TcpListener { message, needs }
 }
 
-/// Envoy cannot move a listener between one address and all, which overlap. So its name has its
-/// addresses, and it is replaced.
+/// The name of an Envoy listener. Envoy cannot move a listener between a specific address and the
+/// wildcard address, which overlap. So the name includes the addresses, and a change replaces it.
 pub(crate) fn name(port: impl Display, addresses: &[IpAddr]) -> String {
     addresses.iter().fold(port.to_string(), |name, it| format!("{name}@{it}"))
 }
 
-pub(crate) fn on_addresses(
+/// A listener with only a name and addresses. With no `addresses`, it binds `0.0.0.0`.
+pub(crate) fn listener_on_addresses(
     name: String,
     addresses: &[IpAddr],
     port: u16,
@@ -159,16 +177,23 @@ pub(crate) fn on_addresses(
     }
 }
 
-pub(crate) fn bound(name: String, addresses: &[IpAddr], port: u16) -> Listener {
+/// A TCP listener with its addresses and socket settings, and no filter chains yet.
+pub(crate) fn base_tcp_listener(name: String, addresses: &[IpAddr], port: u16) -> Listener {
     Listener {
-        // With SO_REUSEPORT, a port that another Envoy holds is accepted, and the two split its traffic.
-        enable_reuse_port: flag(false),
-        per_connection_buffer_limit_bytes: number(BUFFER_LIMIT),
-        ..on_addresses(name, addresses, port, Protocol::Tcp)
+        // With SO_REUSEPORT, binding a port that another Envoy holds would succeed, and the two
+        // would split its traffic.
+        enable_reuse_port: bool_value(false),
+        per_connection_buffer_limit_bytes: uint32_value(BUFFER_LIMIT),
+        ..listener_on_addresses(name, addresses, port, Protocol::Tcp)
     }
 }
 
-fn chain(host: &Host, listener: &ir::Listener, filters: Vec<Filter>, alpn: &[&str]) -> FilterChain {
+fn filter_chain(
+    host: &Host,
+    listener: &ir::Listener,
+    filters: Vec<Filter>,
+    alpn: &[&str],
+) -> FilterChain {
     let by_name =
         || FilterChainMatch { server_names: vec![host.to_string()], ..Default::default() };
     FilterChain {
@@ -189,10 +214,10 @@ fn listener_filter(name: &str, config: &impl prost::Name) -> ListenerFilter {
     }
 }
 
-/// The filter of an HTTP or HTTPS chain.
-fn https(listener: &ir::Listener) -> Filter {
-    let (port, layout) = (listener.slot.port, layout_of(listener));
-    let key = layout.key();
+/// The HTTP connection manager filter of an HTTP or HTTPS filter chain.
+fn connection_manager_filter(listener: &ir::Listener) -> Filter {
+    let (port, layout) = (listener.slot.port, route_table_layout(listener));
+    let key = layout.scope_key_header();
     let routes = match key {
         Some(_) => RouteSpecifier::ScopedRoutes(scope::scoped_routes()),
         None => RouteSpecifier::Rds(Rds {
@@ -206,18 +231,19 @@ fn https(listener: &ir::Listener) -> Filter {
         tracing: listener.settings.tracing.as_ref().map(telemetry::tracing),
         ..connection_manager(&port.to_string(), routes, http::filters(port, None))
     };
-    let stamp =
+    let listener_header =
         || header(table::LISTENER_HEADER, listener.server_name().as_str(), OverwriteIfExistsOrAdd);
-    let headers = listener.tls.as_ref().map(|_| stamp()).into_iter().chain(key);
+    let headers = listener.tls.as_ref().map(|_| listener_header()).into_iter().chain(key);
     let added =
         headers.map(|it| HeaderMutation { action: Some(header_mutation::Action::Append(it)) });
     let removed = forwarded_headers::removed_headers(listener.settings.trusted_hops > 0);
     let mutations = [http::headers::remove_matching(removed)].into_iter().chain(added).collect();
     manager.early_header_mutation_extensions =
         vec![extension("listener", &early::HeaderMutation { mutations })];
-    if let Some(clients) = listener.tls.as_ref().and_then(|tls| tls.clients.as_ref()) {
-        // The names in a certificate are passed on only if it was verified.
-        let (subject, dns, uri) = (flag(clients.required), clients.required, clients.required);
+    if let Some(clients) = listener.tls.as_ref().and_then(|tls| tls.client_validation.as_ref()) {
+        // Forward the client certificate's subject and SANs only if the certificate was verified.
+        let (subject, dns, uri) =
+            (bool_value(clients.required), clients.required, clients.required);
         manager.set_forward_client_cert_details(ForwardClientCertDetails::SanitizeSet);
         manager.set_current_client_cert_details = Some(SetCurrentClientCertDetails {
             cert: true,
@@ -230,6 +256,7 @@ fn https(listener: &ir::Listener) -> Filter {
     network_filter(&manager)
 }
 
+/// An HTTP connection manager with the settings that do not depend on the IR listener.
 pub(crate) fn connection_manager(
     stat_prefix: &str,
     routes: RouteSpecifier,
@@ -240,10 +267,11 @@ pub(crate) fn connection_manager(
         route_specifier: Some(routes),
         http_filters,
         local_reply_config: Some(http::local_reply::mappers()),
-        use_remote_address: flag(true),
+        use_remote_address: bool_value(true),
         server_header_transformation: ServerHeaderTransformation::PassThrough.into(),
-        // Only what RFC 3986 calls equivalent is changed. `paths` refuses what may get past a guard.
-        normalize_path: flag(true),
+        // Make only the changes that RFC 3986 calls equivalent. `route::paths` rejects the paths
+        // that could bypass a guard.
+        normalize_path: bool_value(true),
         path_with_escaped_slashes_action: PathWithEscapedSlashesAction::KeepUnchanged.into(),
         strip_trailing_host_dot: true,
         request_headers_timeout: seconds(60),
@@ -253,9 +281,9 @@ pub(crate) fn connection_manager(
             ..Default::default()
         }),
         http2_protocol_options: Some(Http2ProtocolOptions {
-            max_concurrent_streams: number(100),
-            initial_stream_window_size: number(64 * 1024),
-            initial_connection_window_size: number(1024 * 1024),
+            max_concurrent_streams: uint32_value(100),
+            initial_stream_window_size: uint32_value(64 * 1024),
+            initial_connection_window_size: uint32_value(1024 * 1024),
             ..Default::default()
         }),
         upgrade_configs: vec![UpgradeConfig {

@@ -1,4 +1,5 @@
-//! Traces, and the port on which a proxy serves its statistics.
+//! OpenTelemetry [`tracing()`] settings, and the [`metrics_listener`] on which a proxy serves its
+//! Prometheus metrics.
 
 use std::{net::IpAddr, sync::Arc};
 
@@ -31,16 +32,17 @@ use prost::Message;
 use super::access_log;
 use crate::{
     ir,
-    ir::Attribute,
+    ir::SpanAttribute,
     snapshot::Resource,
     translate::{bootstrap::ADMIN_CLUSTER, http, listener, proto::encode::*},
 };
 
 pub(crate) fn tracing(tracing: &ir::Tracing) -> Tracing {
-    let share = FractionalPercent { numerator: tracing.per_million, denominator: Million.into() };
+    let percentage =
+        FractionalPercent { numerator: tracing.per_million, denominator: Million.into() };
     let mut sampler = extension(
         "envoy.tracers.opentelemetry.samplers.trace_id_ratio_based",
-        &TraceIdRatioBasedSamplerConfig { sampling_percentage: Some(share) },
+        &TraceIdRatioBasedSamplerConfig { sampling_percentage: Some(percentage) },
     );
     if tracing.follows_parent {
         let config = ParentBasedSamplerConfig { wrapped_sampler: Some(sampler) };
@@ -48,7 +50,7 @@ pub(crate) fn tracing(tracing: &ir::Tracing) -> Tracing {
     }
     let collector = grpc_service::EnvoyGrpc {
         cluster_name: tracing.collector.to_string(),
-        // The default, the cluster's name, is no valid host.
+        // The default `:authority` is the cluster's name, which is not a valid hostname.
         authority: "collector".into(),
         ..Default::default()
     };
@@ -73,7 +75,7 @@ pub(crate) fn tracing(tracing: &ir::Tracing) -> Tracing {
         .attributes
         .iter()
         .map(|(name, it)| CustomTag { tag: name.to_string(), r#type: Some(tag(it)) });
-    // Envoy's own has the query, which may hold credentials.
+    // Override Envoy's `http.url` tag, which includes the query and so may hold credentials.
     let url = "%REQ(:SCHEME)%://%REQ(:AUTHORITY)%%PATH(NQ:ORIG_OR_PATH)%";
     let url =
         CustomTag { tag: "http.url".into(), r#type: Some(custom_tag::Type::Value(url.into())) };
@@ -85,27 +87,30 @@ pub(crate) fn tracing(tracing: &ir::Tracing) -> Tracing {
     }
 }
 
-fn tag(attribute: &Attribute) -> custom_tag::Type {
+fn tag(attribute: &SpanAttribute) -> custom_tag::Type {
     use custom_tag::{Header, Literal, Type};
     let format = match attribute {
-        Attribute::Literal(value) => return Type::Literal(Literal { value: value.to_string() }),
-        Attribute::Header(name) => {
+        SpanAttribute::Literal(value) => {
+            return Type::Literal(Literal { value: value.to_string() });
+        }
+        SpanAttribute::Header(name) => {
             return Type::RequestHeader(Header {
                 name: name.to_string(),
                 default_value: String::new(),
             });
         }
-        Attribute::Path => "%PATH(NQ:ORIG_OR_PATH)%",
-        Attribute::Route => "%ROUTE_NAME%",
-        Attribute::Status => "%RESPONSE_CODE%",
-        Attribute::ClientAddress => "%DOWNSTREAM_REMOTE_ADDRESS_WITHOUT_PORT%",
-        Attribute::RequestSize => "%BYTES_RECEIVED%",
-        Attribute::ResponseSize => "%BYTES_SENT%",
+        SpanAttribute::Path => "%PATH(NQ:ORIG_OR_PATH)%",
+        SpanAttribute::Route => "%ROUTE_NAME%",
+        SpanAttribute::Status => "%RESPONSE_CODE%",
+        SpanAttribute::ClientAddress => "%DOWNSTREAM_REMOTE_ADDRESS_WITHOUT_PORT%",
+        SpanAttribute::RequestSize => "%BYTES_RECEIVED%",
+        SpanAttribute::ResponseSize => "%BYTES_SENT%",
     };
     Type::Value(format.into())
 }
 
-/// It leads to one page of the admin interface, and to nothing else there.
+/// A listener that proxies `/metrics` to `/stats/prometheus` on Envoy's admin interface, and
+/// exposes nothing else of that interface.
 pub(crate) fn metrics_listener(port: u16, addresses: &[IpAddr]) -> Arc<Resource> {
     let action = RouteAction {
         cluster_specifier: Some(ClusterSpecifier::Cluster(ADMIN_CLUSTER.into())),
@@ -129,14 +134,14 @@ pub(crate) fn metrics_listener(port: u16, addresses: &[IpAddr]) -> Arc<Resource>
     };
     let table = RouteConfiguration {
         virtual_hosts: vec![host],
-        validate_clusters: flag(false),
+        validate_clusters: bool_value(false),
         ..Default::default()
     };
     let no_admin = ResponseMapper {
-        filter: Some(access_log::flagged(vec!["NC".into()])),
-        status_code: number(503),
-        body: inline(
-            "This Envoy has no admin interface: give `chancery bootstrap` --envoy-admin-address\n",
+        filter: Some(access_log::response_flag_filter(vec!["NC".into()])),
+        status_code: uint32_value(503),
+        body: inline_string(
+            "This Envoy has no admin interface: run `chancery bootstrap` with --envoy-admin-address\n",
         ),
         ..Default::default()
     };
@@ -146,7 +151,7 @@ pub(crate) fn metrics_listener(port: u16, addresses: &[IpAddr]) -> Arc<Resource>
         http_filters: vec![http::router()],
         local_reply_config: Some(LocalReplyConfig { mappers: vec![no_admin], body_format: None }),
         request_headers_timeout: seconds(60),
-        use_remote_address: flag(true),
+        use_remote_address: bool_value(true),
         ..Default::default()
     };
     let name = listener::name(format!("metrics-{port}"), addresses);
@@ -155,9 +160,10 @@ pub(crate) fn metrics_listener(port: u16, addresses: &[IpAddr]) -> Arc<Resource>
             filters: vec![listener::network_filter(&manager)],
             ..Default::default()
         }],
-        // A proxy that drains counts only the connections of listeners that are named by their address.
+        // A pod's drain script waits only for listeners whose stats are named by their address, so
+        // this prefix keeps it from waiting for metrics scrapers.
         stat_prefix: "metrics".into(),
-        ..listener::bound(name.clone(), addresses, port)
+        ..listener::base_tcp_listener(name.clone(), addresses, port)
     };
     Resource::new(name.into(), listener.encode_to_vec(), Vec::new())
 }

@@ -1,30 +1,33 @@
-//! Checks encoded resources against the constraints in Envoy's proto files, inside `Any` too.
+//! Validates encoded resources against the protoc-gen-validate constraints in Envoy's proto files,
+//! including messages packed in an `Any`. The entry point is [`check`].
 //!
-//! Envoy refuses a whole response for one broken constraint, the good resources included. The
-//! build script turns the `validate.rules` options into [`MESSAGES`], and this walks the bytes as
-//! they would be sent. Reflection would decode each resource again, and keep all of Envoy's
-//! descriptors in memory.
+//! Envoy rejects a whole xDS response, valid resources included, if one constraint is violated. The
+//! build script turns the `validate.rules` options into [`MESSAGES`], and this module walks the
+//! bytes as they would be sent. Reflection would decode each resource again, and keep all of
+//! Envoy's descriptors in memory.
 
 use std::{cell::RefCell, collections::HashMap};
 
 use prost::encoding::{WireType, decode_key, decode_varint};
 
-use crate::{ir::Slot, resource::Key, snapshot::Type};
+use crate::{ir::ListenerSlot, resource::Key, snapshot::ResourceType};
 
-/// Something that is left out, with the constraint that it breaks.
+/// A route or listener that is left out of the snapshot, with the constraint that it violates.
 #[derive(PartialEq)]
 pub(crate) struct Violation {
-    pub culprit: Culprit,
+    pub source: ViolationSource,
     pub cause: String,
 }
 
+/// The route or listener whose configuration violates a constraint.
 #[derive(PartialEq)]
-pub(crate) enum Culprit {
+pub(crate) enum ViolationSource {
     Route(Key),
-    Listener(Slot),
+    Listener(ListenerSlot),
 }
 
-/// Only the messages and fields that can break a constraint are listed.
+/// The constraints of one protobuf message type. Only the messages and fields that can violate a
+/// constraint are listed.
 struct Message {
     name: &'static str,
     fields: &'static [Field],
@@ -37,10 +40,11 @@ struct Field {
     name: &'static str,
     kind: Kind,
     presence: Presence,
-    /// For each value.
+    /// The rules that each value of the field must satisfy.
     rules: &'static [Rule],
 }
 
+/// The protobuf type of a field.
 #[derive(Clone, Copy)]
 enum Kind {
     Text,
@@ -48,17 +52,17 @@ enum Kind {
     Unsigned,
     Float,
     Double,
-    /// A message such as `UInt32Value`, whose one field has the rules.
+    /// A wrapper message such as `UInt32Value`. The rules apply to its single field.
     Wrapper(&'static Kind),
-    /// Its rules are in seconds.
+    /// A `google.protobuf.Duration`. The bounds in its rules are in seconds.
     Duration,
     Any,
-    /// A position in [`MESSAGES`], unless nothing in it can break a constraint.
+    /// An index into [`MESSAGES`], or `None` if nothing in the message can violate a constraint.
     Message(Option<usize>),
 }
 
 enum Presence {
-    /// If it is not on the wire, it has its type's zero value.
+    /// A field that is absent from the wire has its type's zero value.
     Implicit,
     Optional,
     Required,
@@ -69,13 +73,14 @@ enum Presence {
     },
 }
 
+/// One constraint on a value. Lengths are given as an inclusive minimum and maximum.
 enum Rule {
-    /// The rules after it do not hold for empty text.
+    /// Skips the remaining rules if the string is empty.
     IgnoreEmpty,
     Characters(usize, usize),
     Bytes(usize, usize),
     Pattern(&'static str),
-    /// No NUL, CR or LF, which is all that Envoy asks of most headers.
+    /// No NUL, CR or LF, which is all that Envoy requires of most headers.
     OneLine,
     Above(f64),
     AtLeast(f64),
@@ -85,15 +90,15 @@ enum Rule {
     NotAmong(&'static [f64]),
 }
 
-/// Sorted by name.
+/// The constraints of Envoy's API, sorted by message name. `build/constraints.rs` generates them.
 static MESSAGES: &[Message] = include!(concat!(env!("OUT_DIR"), "/constraints.rs"));
 
-/// Envoy holds any duration as nanoseconds in 63 bits.
+/// The longest duration that Envoy accepts. It stores durations as nanoseconds in 63 bits.
 const MAX_SECONDS: f64 = 9_223_372_035.0;
 
-/// Requires that `bytes`, a resource of this type or some fields of one, break no constraint. The
-/// error names the field, and quotes no value.
-pub(crate) fn check(kind: Type, bytes: &[u8]) -> Result<(), String> {
+/// Checks that `bytes` violate no constraint. They encode a resource of type `kind`, or only some
+/// of its fields. The error gives the path of the field, and never quotes its value.
+pub(crate) fn check(kind: ResourceType, bytes: &[u8]) -> Result<(), String> {
     check_packed(kind.url().as_bytes(), bytes)
 }
 
@@ -111,7 +116,7 @@ enum Value<'b> {
 }
 
 impl<'b> Value<'b> {
-    /// It has neither bits nor bytes.
+    /// The value of a missing field, which reads as zero and as an empty string.
     const ABSENT: Self = Self::Bits(0);
 
     fn bits(self) -> u64 {
@@ -179,9 +184,9 @@ impl Field {
             Presence::Repeated { min, max, is_unique } => {
                 let mut items = Vec::new();
                 values.for_each(|value| self.kind.unpack(value, &mut items));
-                within(items.len(), min, max, "items")?;
+                check_count(items.len(), min, max, "items")?;
                 if is_unique && (1..items.len()).any(|at| items[..at].contains(&items[at])) {
-                    return Err("must have no item twice".into());
+                    return Err("must not contain duplicate items".into());
                 }
                 items.into_iter().try_for_each(check)
             }
@@ -190,7 +195,7 @@ impl Field {
 }
 
 impl Kind {
-    /// The numbers of a list are packed into one value.
+    /// Appends the items in `value` to `items`. Repeated numbers are packed into one wire value.
     fn unpack<'b>(self, value: Value<'b>, items: &mut Vec<Value<'b>>) {
         let wire_type = match self {
             Self::Signed | Self::Unsigned => WireType::Varint,
@@ -222,9 +227,9 @@ impl Kind {
             }
         };
         let text = value.bytes();
-        let mut binding =
+        let mut applicable =
             rules.iter().take_while(|it| !(matches!(it, Rule::IgnoreEmpty) && text.is_empty()));
-        binding.try_for_each(|rule| rule.check(text, number))
+        applicable.try_for_each(|rule| rule.check(text, number))
     }
 }
 
@@ -233,9 +238,9 @@ impl Rule {
         match *self {
             Self::Characters(min, max) => {
                 let is_first_byte = |byte: &&u8| **byte & 0xc0 != 0x80;
-                within(text.iter().filter(is_first_byte).count(), min, max, "characters")
+                check_count(text.iter().filter(is_first_byte).count(), min, max, "characters")
             }
-            Self::Bytes(min, max) => within(text.len(), min, max, "bytes"),
+            Self::Bytes(min, max) => check_count(text.len(), min, max, "bytes"),
             Self::Pattern(pattern) if !is_match(pattern, text) => {
                 Err(format!("must match {pattern}"))
             }
@@ -253,8 +258,9 @@ impl Rule {
     }
 }
 
-fn within(count: usize, min: usize, max: usize, unit: &str) -> Result<(), String> {
+fn check_count(count: usize, min: usize, max: usize, unit: &str) -> Result<(), String> {
     match count {
+        0 if min > 0 => Err("must not be empty".into()),
         _ if count < min => Err(format!("must have at least {min} {unit}, not {count}")),
         _ if count > max => Err(format!("must have at most {max} {unit}, not {count}")),
         _ => Ok(()),
@@ -287,10 +293,10 @@ mod tests {
     use prost::Message as _;
 
     use super::*;
-    use crate::translate::{route::answer, wire::*};
+    use crate::translate::{proto::encode::*, route::direct_response_route};
 
     fn checked(change: impl FnOnce(&mut Route)) -> Result<(), String> {
-        let mut route = answer("route", 200);
+        let mut route = direct_response_route("route", 200);
         change(&mut route);
         let host = VirtualHost {
             name: "host".into(),
@@ -299,7 +305,7 @@ mod tests {
             ..Default::default()
         };
         let table = RouteConfiguration { virtual_hosts: vec![host], ..Default::default() };
-        let outcome = check(Type::Routes, &table.encode_to_vec());
+        let outcome = check(ResourceType::Routes, &table.encode_to_vec());
         outcome.map_err(|cause| cause.replace("virtual_hosts.routes.", ""))
     }
 
@@ -314,7 +320,7 @@ mod tests {
         let causes = [
             checked(|it| it.r#match = None),
             checked(|it| it.action = None),
-            checked(|it| it.action = answer("", 99).action),
+            checked(|it| it.action = direct_response_route("", 99).action),
             checked(|it| it.action = Some(route::Action::Route(endless))),
             checked(|it| it.request_headers_to_remove = vec!["a\nb".into()]),
             checked(|it| it.request_headers_to_remove = vec![String::new()]),
@@ -328,7 +334,7 @@ mod tests {
             "direct_response.status: must be at least 200",
             "route.timeout: must be at most 9223372035",
             "request_headers_to_remove: must have no NUL, CR or LF",
-            "request_headers_to_remove: must have at least 1 characters, not 0",
+            "request_headers_to_remove: must not be empty",
             "request_headers_to_add: must have at most 1000 items, not 1001",
         ];
         assert_eq!(causes.map(Result::unwrap_err), expected);
@@ -346,9 +352,7 @@ mod tests {
         assert_eq!(with_key("key"), Ok(()));
         let cause = with_key("").unwrap_err();
         assert!(
-            cause.ends_with(
-                "action.typed_config.credentials.key: must have at least 1 characters, not 0"
-            ),
+            cause.ends_with("action.typed_config.credentials.key: must not be empty"),
             "{cause}"
         );
     }

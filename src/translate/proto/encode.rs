@@ -1,4 +1,6 @@
-//! Stable encoding, and the small messages that many resources share.
+//! Deterministic protobuf encoding ([`encode_with_sorted_maps`]), and constructors for the small
+//! messages that many resources contain. A resource's version is a hash of its bytes, so equal
+//! messages must encode to equal bytes.
 
 use std::time::Duration;
 
@@ -23,8 +25,8 @@ use crate::ir::ValueMatch;
 /// Encodes `message` with the entries of its maps in a fixed order.
 ///
 /// The generated types keep maps in a `HashMap`, whose order differs from run to run. Each of
-/// `maps` leads by field numbers to a map that may have several entries.
-pub(crate) fn encode_sorting(message: &impl Message, maps: &[&[u32]]) -> Vec<u8> {
+/// `maps` is the path, in field numbers, to a map field that may have several entries.
+pub(crate) fn encode_with_sorted_maps(message: &impl Message, maps: &[&[u32]]) -> Vec<u8> {
     let mut bytes = message.encode_to_vec();
     for path in maps {
         sort_map(&mut bytes, path).expect("what was just encoded can be decoded");
@@ -33,14 +35,14 @@ pub(crate) fn encode_sorting(message: &impl Message, maps: &[&[u32]]) -> Vec<u8>
 }
 
 fn sort_map(message: &mut [u8], path: &[u32]) -> Result<(), prost::DecodeError> {
-    let [wanted, deeper @ ..] = path else { return Ok(()) };
+    let [field_number, deeper @ ..] = path else { return Ok(()) };
     let (mut rest, mut fields) = (&*message, Vec::new());
     while !rest.is_empty() {
         let start = message.len() - rest.len();
         let (tag, wire_type) = encoding::decode_key(&mut rest)?;
         let mut value = rest;
         encoding::skip_field(wire_type, tag, &mut rest, DecodeContext::default())?;
-        if tag == *wanted {
+        if tag == *field_number {
             let (length, end) =
                 (prost::decode_length_delimiter(&mut value)?, message.len() - rest.len());
             fields.push((start, end - length, end));
@@ -51,7 +53,7 @@ fn sort_map(message: &mut [u8], path: &[u32]) -> Result<(), prost::DecodeError> 
             .into_iter()
             .try_for_each(|(_, at, end)| sort_map(&mut message[at..end], deeper));
     }
-    // The entries of one map lie side by side.
+    // The entries of one map are contiguous on the wire.
     if let [(first, ..), .., (.., last)] = fields[..] {
         let mut entries: Vec<_> =
             fields.iter().map(|&(start, _, end)| &message[start..end]).collect();
@@ -62,31 +64,32 @@ fn sort_map(message: &mut [u8], path: &[u32]) -> Result<(), prost::DecodeError> 
     Ok(())
 }
 
-/// Packs a message whose maps, if it has any, hold one entry at most.
+/// Packs a message into an `Any`. Its maps, if it has any, must have at most one entry each.
 pub(crate) fn any<M: Name>(message: &M) -> Any {
-    any_sorting(message, &[])
+    any_with_sorted_maps(message, &[])
 }
 
-pub(crate) fn any_sorting<M: Name>(message: &M, maps: &[&[u32]]) -> Any {
-    Any { type_url: M::type_url(), value: encode_sorting(message, maps) }
+/// Packs a message into an `Any`, sorting `maps` as [`encode_with_sorted_maps`] does.
+pub(crate) fn any_with_sorted_maps<M: Name>(message: &M, maps: &[&[u32]]) -> Any {
+    Any { type_url: M::type_url(), value: encode_with_sorted_maps(message, maps) }
 }
 
 pub(crate) fn extension(name: &str, config: &impl Name) -> TypedExtensionConfig {
-    packed(name, any(config))
+    extension_from_any(name, any(config))
 }
 
-pub(crate) fn packed(name: &str, config: Any) -> TypedExtensionConfig {
+pub(crate) fn extension_from_any(name: &str, config: Any) -> TypedExtensionConfig {
     TypedExtensionConfig { name: name.into(), typed_config: Some(config) }
 }
 
-pub(crate) fn inline(text: &str) -> Option<DataSource> {
+pub(crate) fn inline_string(text: &str) -> Option<DataSource> {
     Some(DataSource {
         specifier: Some(data_source::Specifier::InlineString(text.into())),
         ..Default::default()
     })
 }
 
-/// An extension in the `xds` package that matchers use.
+/// Like [`extension`], but returns the type from the `xds` package, which matchers use.
 pub(crate) fn xds_extension(name: &str, config: &impl Name) -> xds::core::v3::TypedExtensionConfig {
     xds::core::v3::TypedExtensionConfig { name: name.into(), typed_config: Some(any(config)) }
 }
@@ -102,7 +105,8 @@ pub(crate) fn on_match(
     }
 }
 
-/// The source of every dynamic resource. Envoy shares a subscription only among equal sources.
+/// The config source of every dynamic resource. Envoy shares a subscription only between equal
+/// config sources.
 pub(crate) fn ads() -> Option<ConfigSource> {
     Some(ConfigSource {
         resource_api_version: ApiVersion::V3.into(),
@@ -127,10 +131,10 @@ pub(crate) fn address(
     Some(Address { address: Some(core::address::Address::SocketAddress(socket)) })
 }
 
-pub(crate) fn range(network: &ipnet::IpNet) -> CidrRange {
+pub(crate) fn cidr_range(network: &ipnet::IpNet) -> CidrRange {
     CidrRange {
         address_prefix: network.addr().to_string(),
-        prefix_len: number(network.prefix_len().into()),
+        prefix_len: uint32_value(network.prefix_len().into()),
     }
 }
 
@@ -145,15 +149,15 @@ pub(crate) fn seconds(count: u64) -> Option<protobuf::Duration> {
     duration(Duration::from_secs(count))
 }
 
-pub(crate) fn text(text: &str) -> protobuf::Value {
+pub(crate) fn string_value(text: &str) -> protobuf::Value {
     protobuf::Value { kind: Some(protobuf::value::Kind::StringValue(text.into())) }
 }
 
-pub(crate) fn flag(value: bool) -> Option<BoolValue> {
+pub(crate) fn bool_value(value: bool) -> Option<BoolValue> {
     Some(BoolValue { value })
 }
 
-pub(crate) fn number(value: u32) -> Option<UInt32Value> {
+pub(crate) fn uint32_value(value: u32) -> Option<UInt32Value> {
     Some(UInt32Value { value })
 }
 
@@ -169,15 +173,16 @@ pub(crate) fn regex(pattern: impl Into<String>) -> RegexMatcher {
     RegexMatcher { regex: pattern.into(), ..Default::default() }
 }
 
-pub(crate) fn string_matcher(wanted: &ValueMatch) -> StringMatcher {
-    let pattern = match wanted {
+pub(crate) fn string_matcher(value_match: &ValueMatch) -> StringMatcher {
+    let pattern = match value_match {
         ValueMatch::Exact(text) => MatchPattern::Exact(text.to_string()),
         ValueMatch::Regex(pattern) => MatchPattern::SafeRegex(regex(pattern.as_str())),
     };
     StringMatcher { ignore_case: false, match_pattern: Some(pattern) }
 }
 
-/// A header whose value is `text` as written. Envoy would expand `%NAME%` in it.
+/// A header with the literal value `text`. Each `%` is escaped, because Envoy would expand
+/// `%NAME%`.
 pub(crate) fn header(
     name: &str,
     text: &str,
@@ -186,6 +191,7 @@ pub(crate) fn header(
     formatted_header(name, text.replace('%', "%%"), action)
 }
 
+/// A header whose value is an Envoy format string, in which `%NAME%` is expanded.
 pub(crate) fn formatted_header(
     name: &str,
     format: String,

@@ -1,11 +1,11 @@
-//! Snapshots in Envoy's JSON, for people to read.
+//! Renders a [`Snapshot`] in Envoy's JSON format for people to read, with secrets redacted.
 
 use std::sync::LazyLock;
 
 use prost_reflect::{DescriptorPool, DynamicMessage, SerializeOptions};
 use serde_json::{Map, Value};
 
-use crate::snapshot::{Name, Resource, Snapshot, Type};
+use crate::snapshot::{Name, Resource, ResourceType, Snapshot};
 
 /// The `FileDescriptorSet` of Envoy's API.
 pub(crate) static ENVOY_PROTOS: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/envoy.bin"));
@@ -14,10 +14,10 @@ static DESCRIPTORS: LazyLock<DescriptorPool> = LazyLock::new(|| {
     DescriptorPool::decode(ENVOY_PROTOS).expect("the build script wrote valid descriptors")
 });
 
-/// The resources by type. Secrets are listed by name, without their content, and each of
-/// `confidential` is blanked wherever it stands.
+/// The snapshot's resources, grouped by type. Secrets are listed by name only, and every occurrence
+/// of a `confidential` string is redacted.
 pub(crate) fn snapshot(snapshot: &Snapshot, confidential: &[Name]) -> Value {
-    let lists = Type::ALL.into_iter().map(|kind| {
+    let lists = ResourceType::ALL.into_iter().map(|kind| {
         let resources = snapshot.of(kind).values().map(|it| resource(kind, it));
         (kind.plural().to_owned(), resources.collect())
     });
@@ -31,7 +31,8 @@ fn redact(value: &mut Value, confidential: &[Name]) {
         Value::String(text) => *text = crate::ir::redact(text, confidential),
         Value::Array(items) => items.iter_mut().for_each(|it| redact(it, confidential)),
         Value::Object(fields) => {
-            // The headers for a collector of traces may be credentials, or as plain as `1`.
+            // Headers for a trace collector may be credentials. They are redacted by field, because
+            // a value as short as `1` cannot be redacted by searching for it.
             for header in fields
                 .get_mut("initial_metadata")
                 .and_then(Value::as_array_mut)
@@ -46,8 +47,8 @@ fn redact(value: &mut Value, confidential: &[Name]) {
     }
 }
 
-fn resource(kind: Type, resource: &Resource) -> Value {
-    if kind == Type::Secret {
+fn resource(kind: ResourceType, resource: &Resource) -> Value {
+    if kind == ResourceType::Secret {
         return serde_json::json!({ "name": resource.name, "content": "[redacted]" });
     }
     let name = kind.url().trim_start_matches("type.googleapis.com/");

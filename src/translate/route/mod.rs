@@ -1,4 +1,9 @@
-//! Envoy's routes for one match of one rule.
+//! Builds Envoy's routes, virtual hosts and route tables.
+//!
+//! [`RuleTranslator`] turns one match of one IR rule into Envoy routes, with the policies from
+//! [`retry`]. [`host_routes`] orders the matches of a hostname, and [`table`] assembles them into
+//! virtual hosts and route tables, adding the checks from [`paths`] and [`cdn_loop`]. [`scope`]
+//! spreads virtual hosts over several route tables, and [`shadowed`] finds unreachable rules.
 
 pub(crate) mod cdn_loop;
 pub(crate) mod host_routes;
@@ -27,59 +32,85 @@ use envoy_types::pb::{
 
 use super::{
     http,
-    http::{RouteBuilder, Shared},
+    http::{EcdsFeatures, RouteBuilder},
     proto::encode::*,
 };
 use crate::{
     ir,
-    ir::{Action, Destination, Host, Match, Name, PathChange, PathMatch, Rule, Share, ValueMatch},
+    ir::{
+        Action, Host, Match, Name, PathChange, PathMatch, RedirectTarget, Rule, ValueMatch,
+        WeightedAction,
+    },
 };
 
-/// Makes the routes of one virtual host, and collects what they need of the discovered filters.
-pub(crate) struct Routes<'a> {
+/// Builds the Envoy routes of one virtual host, and collects the features that they need in ECDS
+/// filter configs.
+pub(crate) struct RuleTranslator<'a> {
     pub host: &'a Host,
-    /// The headers that the listener's checks have cleared of what the client sent.
+    /// The headers from which the listener's external authorization has removed client values.
     pub trusted_headers: Vec<Name>,
     pub cdn_id: Option<&'a str>,
-    pub shared: Shared,
+    pub ecds_features: EcdsFeatures,
 }
 
-impl<'a> Routes<'a> {
+impl<'a> RuleTranslator<'a> {
     pub fn new(host: &'a Host) -> Self {
-        Self { host, trusted_headers: Vec::new(), cdn_id: None, shared: Shared::default() }
+        Self {
+            host,
+            trusted_headers: Vec::new(),
+            cdn_id: None,
+            ecds_features: EcdsFeatures::default(),
+        }
     }
 
-    pub fn of(&mut self, source: &ir::Route, rule: &Rule, wanted: &Match) -> Vec<Route> {
-        let refuses = rule.refuses_trace() && wanted.method.is_none_or(|it| it == "TRACE");
-        let trace = refuses.then(|| Route {
-            r#match: Some(matcher(&Match { method: Some("TRACE"), ..wanted.clone() })),
-            ..answer("trace", 405)
+    /// The Envoy routes for one match of `rule`. If the backend could echo a credential in its
+    /// response to TRACE, the first route responds to TRACE with 405.
+    pub fn routes_for_match(
+        &mut self,
+        source: &ir::Route,
+        rule: &Rule,
+        route_match: &Match,
+    ) -> Vec<Route> {
+        let rejects_trace =
+            rule.rejects_trace() && route_match.method.is_none_or(|it| it == "TRACE");
+        let trace = rejects_trace.then(|| Route {
+            r#match: Some(matcher(&Match { method: Some("TRACE"), ..route_match.clone() })),
+            ..direct_response_route("trace", 405)
         });
-        trace.into_iter().chain(self.of_shares(source, rule, wanted)).collect()
+        trace.into_iter().chain(self.routes_for_actions(source, rule, route_match)).collect()
     }
 
-    /// One route, if the shares differ only in their backend. Otherwise one for each share: Envoy
-    /// draws one random number for a request, and each route takes those below its running total.
-    fn of_shares(&mut self, source: &ir::Route, rule: &Rule, wanted: &Match) -> Vec<Route> {
-        let place = Place { source, rule, wanted, host: self.host };
-        if let Some(weighted) = weighted(&rule.shares) {
-            let mut route = self.route(&place, &rule.shares[0]);
+    /// Builds one route with weighted clusters if the rule's weighted actions differ only in their
+    /// backend. Otherwise builds a route per action, with a `runtime_fraction`: Envoy draws one
+    /// random number per request, and each route matches numbers below its cumulative weight.
+    fn routes_for_actions(
+        &mut self,
+        source: &ir::Route,
+        rule: &Rule,
+        route_match: &Match,
+    ) -> Vec<Route> {
+        let context = MatchContext { source, rule, route_match, host: self.host };
+        if let Some(weighted) = weighted_clusters(&rule.actions) {
+            let mut route = self.route(&context, &rule.actions[0]);
             if let Some(route::Action::Route(action)) = &mut route.action {
                 action.cluster_specifier = Some(ClusterSpecifier::WeightedClusters(weighted));
             }
             return retry::for_idempotent_methods(&route).into_iter().chain([route]).collect();
         }
-        let total: u64 = rule.shares.iter().map(|share| u64::from(share.weight)).sum();
-        let mut so_far = 0;
-        let routes = rule.shares.iter().flat_map(|share| {
-            so_far += u64::from(share.weight);
-            let mut route = self.route(&place, share);
-            if so_far < total {
-                let below = (so_far * 1_000_000).div_ceil(total) as u32;
+        let total: u64 =
+            rule.actions.iter().map(|weighted_action| u64::from(weighted_action.weight)).sum();
+        let mut cumulative_weight = 0;
+        let routes = rule.actions.iter().flat_map(|weighted_action| {
+            cumulative_weight += u64::from(weighted_action.weight);
+            let mut route = self.route(&context, weighted_action);
+            if cumulative_weight < total {
+                let below = (cumulative_weight * 1_000_000).div_ceil(total) as u32;
                 route.r#match.get_or_insert_default().runtime_fraction = fraction(below, Million);
             }
-            let mut routes =
-                http::cors::stand_ins(&route, &Vec::from_iter(rule.features_of(share)));
+            let mut routes = http::cors::routes_for_local_response(
+                &route,
+                &Vec::from_iter(rule.features_of(weighted_action)),
+            );
             routes.extend(retry::for_idempotent_methods(&route));
             routes.push(route);
             routes
@@ -87,15 +118,15 @@ impl<'a> Routes<'a> {
         routes.collect()
     }
 
-    fn route(&mut self, place: &Place<'_>, share: &Share) -> Route {
-        let mut route = place.bare_route(share);
+    fn route(&mut self, context: &MatchContext<'_>, weighted_action: &WeightedAction) -> Route {
+        let mut route = context.route_without_features(weighted_action);
         let builder = RouteBuilder {
             route: &mut route,
-            wanted: place.wanted,
-            port: place.source.slot.port,
-            features: &Vec::from_iter(place.rule.features_of(share)),
+            route_match: context.route_match,
+            port: context.source.slot.port,
+            features: &Vec::from_iter(context.rule.features_of(weighted_action)),
             cdn_id: self.cdn_id,
-            shared: &mut self.shared,
+            ecds_features: &mut self.ecds_features,
             trusted_headers: self.trusted_headers.clone(),
         };
         builder.apply_features();
@@ -103,10 +134,13 @@ impl<'a> Routes<'a> {
     }
 }
 
-fn weighted(shares: &[Share]) -> Option<WeightedCluster> {
-    let clusters = shares.iter().map(|share| match &share.action {
-        Action::Forward(name) if share.features.is_empty() && shares.len() > 1 => {
-            let (name, weight) = (name.to_string(), number(share.weight));
+/// Returns `None` unless there are several actions, and each only forwards, with no features.
+fn weighted_clusters(weighted_actions: &[WeightedAction]) -> Option<WeightedCluster> {
+    let clusters = weighted_actions.iter().map(|weighted_action| match &weighted_action.action {
+        Action::Forward(name)
+            if weighted_action.features.is_empty() && weighted_actions.len() > 1 =>
+        {
+            let (name, weight) = (name.to_string(), uint32_value(weighted_action.weight));
             Some(weighted_cluster::ClusterWeight { name, weight, ..Default::default() })
         }
         _ => None,
@@ -114,8 +148,8 @@ fn weighted(shares: &[Share]) -> Option<WeightedCluster> {
     Some(WeightedCluster { clusters: clusters.collect::<Option<_>>()?, ..Default::default() })
 }
 
-/// A route of our own that answers every request with `status`.
-pub(crate) fn answer(name: &str, status: u16) -> Route {
+/// A built-in route that matches every request and sends a direct response with `status`.
+pub(crate) fn direct_response_route(name: &str, status: u16) -> Route {
     Route {
         name: name.into(),
         r#match: Some(matcher(&Match::path(PathMatch::prefix("/")))),
@@ -124,26 +158,27 @@ pub(crate) fn answer(name: &str, status: u16) -> Route {
     }
 }
 
-struct Place<'a> {
+/// The match that is being translated, with its rule, IR route and hostname.
+struct MatchContext<'a> {
     source: &'a ir::Route,
     rule: &'a Rule,
-    wanted: &'a Match,
+    route_match: &'a Match,
     host: &'a Host,
 }
 
-impl Place<'_> {
-    /// Without its features.
-    fn bare_route(&self, share: &Share) -> Route {
+impl MatchContext<'_> {
+    /// The Envoy route with its match and action, before any features are applied.
+    fn route_without_features(&self, weighted_action: &WeightedAction) -> Route {
         let key = &self.source.source;
         let retried =
             self.rule.retry.as_ref().map(|_| UInt64Value { value: http::body_buffer_limit(0) });
         let mut route = Route {
             name: format!("{}/{}/{}", key.kind.name, key.path(), self.rule.name),
-            r#match: Some(matcher(self.wanted)),
+            r#match: Some(matcher(self.route_match)),
             request_body_buffer_limit: retried,
             ..Default::default()
         };
-        route.action = Some(match &share.action {
+        route.action = Some(match &weighted_action.action {
             Action::Forward(backend) => route::Action::Route(self.forward(backend)),
             Action::Respond { status, body } => respond(*status, body.as_deref()),
             Action::Redirect(redirect) => {
@@ -157,9 +192,9 @@ impl Place<'_> {
         let attempt_timeout = self.rule.retry.as_ref().and_then(|retry| retry.attempt_timeout);
         RouteAction {
             cluster_specifier: Some(ClusterSpecifier::Cluster(backend.into())),
-            // Envoy's default of 15 seconds would cut streams.
+            // Always set the timeout: Envoy's default of 15 seconds would cut off long streams.
             timeout: duration(self.rule.timeout.unwrap_or_default()),
-            // Nor may the idle timeout cut short a longer one that was asked for.
+            // The listener's 300 s stream idle timeout must not cut a longer timeout short.
             idle_timeout: (self.rule.idle_timeout)
                 .or(self.rule.timeout.max(attempt_timeout).filter(|it| it.as_secs() >= 300))
                 .and_then(duration),
@@ -177,11 +212,12 @@ impl Place<'_> {
             PathRewriteSpecifier, RedirectResponseCode::*, SchemeRewriteSpecifier,
         };
 
-        let Destination { scheme, host, port, default_port } =
-            redirect.destination(self.source.slot.port, self.host);
-        let is_port_spelt = port != default_port || host.is_none();
-        if port == default_port && is_port_spelt {
-            // Envoy drops the port of the request's Host only for one that it then spells out.
+        let RedirectTarget { scheme, host, port, default_port } =
+            redirect.target(self.source.slot.port, self.host);
+        let is_port_explicit = port != default_port || host.is_none();
+        if port == default_port && is_port_explicit {
+            // Envoy replaces the port in the request's Host only with an explicit port. So the
+            // redirect sets the default port, and this removes it from `Location` again.
             let trimmed = format!(
                 r"%CEL(re.extract(response.headers['location'], '^(\\w+://[^/]*):{port}(/.*)$', '\\1\\2'))%"
             );
@@ -197,13 +233,13 @@ impl Place<'_> {
         RedirectAction {
             scheme_rewrite_specifier: Some(SchemeRewriteSpecifier::SchemeRedirect(scheme.into())),
             host_redirect: host.unwrap_or_default().into(),
-            port_redirect: if is_port_spelt { port.into() } else { 0 },
+            port_redirect: if is_port_explicit { port.into() } else { 0 },
             response_code: code.into(),
             path_rewrite_specifier: redirect.path.as_ref().map(|change| match change {
                 PathChange::Full(path) => PathRewriteSpecifier::PathRedirect(path.to_string()),
                 _ => PathRewriteSpecifier::RegexRewrite(http::rewrite::substitution(
                     change,
-                    self.wanted,
+                    self.route_match,
                 )),
             }),
             strip_query: false,
@@ -211,16 +247,17 @@ impl Place<'_> {
     }
 }
 
-fn matcher(wanted: &Match) -> RouteMatch {
-    let path = match &wanted.path {
+fn matcher(route_match: &Match) -> RouteMatch {
+    let path = match &route_match.path {
         PathMatch::Exact(path) => PathSpecifier::Path(path.to_string()),
         PathMatch::Prefix(prefix) if prefix.is_empty() => PathSpecifier::Prefix("/".into()),
         PathMatch::Prefix(prefix) => PathSpecifier::PathSeparatedPrefix(prefix.to_string()),
         PathMatch::Regex(pattern) => PathSpecifier::SafeRegex(regex(pattern.as_str())),
     };
-    let method = wanted.method.map(|it| header_matcher(":method", &ValueMatch::Exact(it.into())));
-    let headers = wanted.headers.iter().map(|(name, value)| header_matcher(name, value));
-    let query = wanted.query.iter().map(|(name, value)| QueryParameterMatcher {
+    let method =
+        route_match.method.map(|it| header_matcher(":method", &ValueMatch::Exact(it.into())));
+    let headers = route_match.headers.iter().map(|(name, value)| header_matcher(name, value));
+    let query = route_match.query.iter().map(|(name, value)| QueryParameterMatcher {
         name: name.to_string(),
         query_parameter_match_specifier: Some(QueryParameterMatchSpecifier::StringMatch(
             string_matcher(value),
@@ -230,7 +267,7 @@ fn matcher(wanted: &Match) -> RouteMatch {
         path_specifier: Some(path),
         headers: method.into_iter().chain(headers).collect(),
         query_parameters: query.collect(),
-        grpc: wanted.grpc.map(|_| Default::default()),
+        grpc: route_match.grpc.map(|_| Default::default()),
         ..Default::default()
     }
 }
@@ -244,7 +281,7 @@ pub(crate) fn header_matcher(name: &str, value: &ValueMatch) -> HeaderMatcher {
 }
 
 fn respond(status: u16, body: Option<&str>) -> route::Action {
-    let body = body.and_then(inline);
+    let body = body.and_then(inline_string);
     route::Action::DirectResponse(DirectResponseAction {
         status: status.into(),
         body,

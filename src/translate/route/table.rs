@@ -1,4 +1,6 @@
-//! Route tables and their virtual hosts. All chains of a port share its tables.
+//! Builds route tables (RouteConfigurations) and their virtual hosts. [`virtual_host`] encodes one
+//! hostname, and [`route_table`] concatenates encoded hosts. All filter chains of a port share the
+//! port's route tables.
 
 use std::sync::Arc;
 
@@ -8,57 +10,60 @@ use envoy_types::pb::envoy::config::route::v3::{
 use prost::{Message, encoding};
 
 use super::{
-    Routes, cdn_loop,
-    host_routes::{Candidate, Site},
+    RuleTranslator, cdn_loop,
+    host_routes::{HostRoutes, RuleMatch},
     paths::PathChecks,
     retry, scope,
-    scope::Layout,
+    scope::RouteTableLayout,
 };
 use crate::{
     ir,
-    ir::{Host, Name, Rule, Traffic, Transport, ValueMatch},
-    snapshot::{Id, Resource, Type},
+    ir::{Host, ListenerTraffic, Name, Rule, Transport, ValueMatch},
+    snapshot::{Resource, ResourceId, ResourceType},
     translate::{
         http,
-        http::Shared,
+        http::EcdsFeatures,
         proto::{
             constraints,
-            constraints::{Culprit, Violation},
+            constraints::{Violation, ViolationSource},
             encode::*,
         },
         route,
     },
 };
 
-/// Each HTTPS chain overwrites this with its listener's hostname. It lets one table tell which
-/// listener a connection was made to, where a table for each would list every other's hostname.
+/// Each HTTPS filter chain overwrites this header with its listener's hostname, so that a shared
+/// route table can detect misdirected requests. With a route table per listener, each would have to
+/// list the hostnames of all the others.
 pub(crate) const LISTENER_HEADER: &str = "x-chancery-listener";
 
-/// `RouteConfiguration.virtual_hosts`
+/// The field number of `RouteConfiguration.virtual_hosts`.
 const VIRTUAL_HOSTS: u32 = 2;
-/// `VirtualHost.typed_per_filter_config`, and of each of its routes the same and the metadata.
-pub(crate) const MAPS: &[&[u32]] = &[&[15], &[3, 13], &[3, 4, 1, 2, 1]];
+/// The field-number paths of the maps in a `VirtualHost`: its `typed_per_filter_config`, and each
+/// route's `typed_per_filter_config` and metadata.
+pub(crate) const MAP_FIELD_PATHS: &[&[u32]] = &[&[15], &[3, 13], &[3, 4, 1, 2, 1]];
 
-/// A virtual host as it stands in a table, so that a change to one encodes no other.
+/// A virtual host, encoded as a field of a route table, so that changing one re-encodes no other.
 #[derive(PartialEq)]
-pub(crate) struct EncodedHost {
+pub(crate) struct EncodedVirtualHost {
     bytes: Box<[u8]>,
     clusters: Box<[Name]>,
-    pub shared: Shared,
-    /// What was left out, because Envoy would refuse it.
+    pub ecds_features: EcdsFeatures,
+    /// The routes or the listener that were left out because Envoy would reject them.
     pub violations: Vec<Violation>,
 }
 
-impl EncodedHost {
+impl EncodedVirtualHost {
     pub fn size(&self) -> usize {
         self.bytes.len()
     }
 }
 
-pub(crate) fn table<'h>(
-    layout: Layout,
+/// The route table at `index` of `layout`, made of the already encoded `hosts`.
+pub(crate) fn route_table<'h>(
+    layout: RouteTableLayout,
     index: u16,
-    hosts: impl Iterator<Item = &'h EncodedHost> + Clone,
+    hosts: impl Iterator<Item = &'h EncodedVirtualHost> + Clone,
 ) -> Arc<Resource> {
     let port = layout.port;
     let mut head = RouteConfiguration {
@@ -73,99 +78,118 @@ pub(crate) fn table<'h>(
     let encoded = head.encode_to_vec();
     let parts: Vec<&[u8]> =
         [&*encoded].into_iter().chain(hosts.clone().map(|it| &*it.bytes)).collect();
-    let discovered =
-        hosts.clone().any(|host| !host.shared.is_empty()).then(|| http::discovered(port));
-    let needs =
-        hosts.flat_map(|host| &host.clusters).map(|name| Id::new(Type::Cluster, name.clone()));
-    let needs = needs.chain(discovered.into_iter().flatten());
+    let ecds_ids =
+        hosts.clone().any(|host| !host.ecds_features.is_empty()).then(|| http::ecds_ids(port));
+    let needs = hosts
+        .flat_map(|host| &host.clusters)
+        .map(|name| ResourceId::new(ResourceType::Cluster, name.clone()));
+    let needs = needs.chain(ecds_ids.into_iter().flatten());
     Resource::new(head.name.into(), parts.concat(), needs.collect())
 }
 
-/// Envoy would refuse a whole table for one broken constraint, so what breaks one is left out.
-pub(crate) fn virtual_host(site: &Site<'_>) -> EncodedHost {
-    let (matches, port) = (site.matches(), site.listener.slot.port);
-    let whole = serving(site, &matches);
-    whole.checked(port).unwrap_or_else(|_| without_violations(site, &matches))
+/// Encodes the virtual host for one hostname. Envoy would reject the whole route table for one
+/// violated constraint, so any match that violates one is left out.
+pub(crate) fn virtual_host(host_routes: &HostRoutes<'_>) -> EncodedVirtualHost {
+    let (matches, port) = (host_routes.matches(), host_routes.listener.slot.port);
+    let whole = unvalidated_virtual_host(host_routes, &matches);
+    whole.validated(port).unwrap_or_else(|_| without_violations(host_routes, &matches))
 }
 
-fn without_violations(site: &Site<'_>, matches: &[Candidate<'_>]) -> EncodedHost {
-    let (slot, mut violations) = (&site.listener.slot, Vec::new());
-    let kept = matches.iter().filter_map(|&(route, rule, wanted)| {
-        let alone = Rule { matches: vec![wanted.clone()], ..rule.clone() };
-        let Err(cause) = serving(site, &[(route, rule, wanted)]).checked(slot.port) else {
+/// Validates each match separately. An invalid match responds with 500 if its rule is guarded, and
+/// is dropped otherwise. If the virtual host is still invalid, all of it fails closed.
+fn without_violations(
+    host_routes: &HostRoutes<'_>,
+    matches: &[RuleMatch<'_>],
+) -> EncodedVirtualHost {
+    let (slot, mut violations) = (&host_routes.listener.slot, Vec::new());
+    let kept = matches.iter().filter_map(|&(route, rule, route_match)| {
+        let alone = Rule { matches: vec![route_match.clone()], ..rule.clone() };
+        let Err(cause) = unvalidated_virtual_host(host_routes, &[(route, rule, route_match)])
+            .validated(slot.port)
+        else {
             return Some((route, alone));
         };
-        violations.push(Violation { culprit: Culprit::Route(route.source.clone()), cause });
+        violations.push(Violation { source: ViolationSource::Route(route.source.clone()), cause });
         Some((route, alone.fallback()?))
     });
     let kept = Vec::from_iter(kept);
     let kept = Vec::from_iter(kept.iter().map(|(route, rule)| (*route, rule, &rule.matches[0])));
-    match serving(site, &kept).checked(slot.port) {
-        Ok(host) => EncodedHost { violations, ..host },
+    match unvalidated_virtual_host(host_routes, &kept).validated(slot.port) {
+        Ok(host) => EncodedVirtualHost { violations, ..host },
         Err(cause) => {
-            let violations = vec![Violation { culprit: Culprit::Listener(slot.clone()), cause }];
-            EncodedHost { violations, ..closed(site) }
+            let violations =
+                vec![Violation { source: ViolationSource::Listener(slot.clone()), cause }];
+            EncodedVirtualHost { violations, ..closed_virtual_host(host_routes) }
         }
     }
 }
 
-impl EncodedHost {
-    fn checked(self, port: ir::Port) -> Result<Self, String> {
-        constraints::check(Type::Routes, &self.bytes)?;
-        if !self.shared.is_empty() {
-            self.shared
+impl EncodedVirtualHost {
+    fn validated(self, port: ir::Port) -> Result<Self, String> {
+        constraints::check(ResourceType::Routes, &self.bytes)?;
+        if !self.ecds_features.is_empty() {
+            self.ecds_features
                 .resources(port)
-                .try_for_each(|it| constraints::check(Type::Extension, &it.bytes))?;
+                .try_for_each(|it| constraints::check(ResourceType::ExtensionConfig, &it.bytes))?;
         }
         Ok(self)
     }
 }
 
-/// With no routes, but for those that turn away what is meant for another listener or has looped.
-fn start(site: &Site<'_>) -> VirtualHost {
-    let mut host = empty(site.host);
-    if site.listener.tls.is_some() {
-        let mut misdirected = route::answer("misdirected", 421);
+/// A virtual host with only the routes that reject misdirected (421) and looping (508) requests.
+fn base_virtual_host(host_routes: &HostRoutes<'_>) -> VirtualHost {
+    let mut host = empty_virtual_host(host_routes.host);
+    if host_routes.listener.tls.is_some() {
+        let mut misdirected = route::direct_response_route("misdirected", 421);
         let here = route::header_matcher(
             LISTENER_HEADER,
-            &ValueMatch::Exact(site.listener.server_name().as_str().into()),
+            &ValueMatch::Exact(host_routes.listener.server_name().as_str().into()),
         );
         let elsewhere = HeaderMatcher { invert_match: true, ..here };
         misdirected.r#match.get_or_insert_default().headers.push(elsewhere);
         host.routes.push(misdirected);
     }
-    if let Some(cdn_id) = &site.listener.settings.cdn_id {
+    if let Some(cdn_id) = &host_routes.listener.settings.cdn_id {
         cdn_loop::configure(&mut host, cdn_id);
     }
     host
 }
 
-fn closed(site: &Site<'_>) -> EncodedHost {
-    let mut host = start(site);
-    host.routes.push(route::answer("closed", 500));
+/// A virtual host that fails closed: it responds with 500.
+fn closed_virtual_host(host_routes: &HostRoutes<'_>) -> EncodedVirtualHost {
+    let mut host = base_virtual_host(host_routes);
+    host.routes.push(route::direct_response_route("closed", 500));
     encode(&host, Vec::new())
 }
 
-fn serving(site: &Site<'_>, matches: &[Candidate<'_>]) -> EncodedHost {
-    let (Traffic::Http(checks), None) = (&site.listener.traffic, site.closed_by()) else {
-        return closed(site);
+/// Encodes the virtual host that serves `matches`, without validating it.
+fn unvalidated_virtual_host(
+    host_routes: &HostRoutes<'_>,
+    matches: &[RuleMatch<'_>],
+) -> EncodedVirtualHost {
+    let (ListenerTraffic::Http(checks), None) =
+        (&host_routes.listener.traffic, host_routes.closed_by())
+    else {
+        return closed_virtual_host(host_routes);
     };
-    let (mut host, mut routes) = (start(site), Routes::new(site.host));
+    let (mut host, mut routes) =
+        (base_virtual_host(host_routes), RuleTranslator::new(host_routes.host));
     let mut clusters = Vec::from_iter(checks.iter().map(|check| check.backend.clone()));
-    let (port, paths) = (site.listener.slot.port, PathChecks::new(&site.listener.traffic, matches));
-    routes.cdn_id = site.listener.settings.cdn_id.as_deref();
+    let (port, paths) =
+        (host_routes.listener.slot.port, PathChecks::new(&host_routes.listener.traffic, matches));
+    routes.cdn_id = host_routes.listener.settings.cdn_id.as_deref();
     if !checks.is_empty() {
         routes.trusted_headers = http::external_auth::configure_host(
             &mut host,
             checks,
-            site.listener,
-            &mut routes.shared,
+            host_routes.listener,
+            &mut routes.ecds_features,
         );
     }
     http::paths::configure_host(&mut host, port, &paths);
-    host.retry_policy = Some(retry::of_unsent_requests());
-    // Envoy finds the labels of a statistic between its dots.
-    let counts = site.listener.fleet.counts_routes;
+    host.retry_policy = Some(retry::default_policy());
+    // Envoy extracts tags from a stat name by its dots, so these names must not contain any.
+    let counts = host_routes.listener.fleet_settings.has_per_route_stats;
     let count = |route: Route| match counts {
         true => Route { stat_prefix: route.name.replace('.', "_"), ..route },
         false => route,
@@ -173,67 +197,77 @@ fn serving(site: &Site<'_>, matches: &[Candidate<'_>]) -> EncodedHost {
     if counts {
         host.name = host.name.replace('.', "_");
     }
-    for (&(source, rule, wanted), own) in matches.iter().zip(&paths.of_matches) {
-        for mut route in routes.of(source, rule, wanted) {
-            http::paths::configure_route(&mut route, port, &paths.of_host, own);
+    for (&(source, rule, route_match), own) in matches.iter().zip(&paths.match_checks) {
+        for mut route in routes.routes_for_match(source, rule, route_match) {
+            http::paths::configure_route(&mut route, port, &paths.host_checks, own);
             host.routes.push(count(route));
         }
         clusters.extend(rule.backends().cloned());
     }
     if !checks.is_empty() {
-        // A route's own limit replaces the host's.
+        // A route's buffer limit overrides the virtual host's, so it must be at least as large.
         for limit in host.routes.iter_mut().flat_map(|it| &mut it.request_body_buffer_limit) {
             limit.value = limit.value.max(host.request_body_buffer_limit.map_or(0, |it| it.value));
         }
-        // A request that matches nothing is checked too: what the check adds may make it match.
-        let mut not_found = route::answer("not-found", 404);
-        http::paths::configure_route(&mut not_found, port, &paths.of_host, &Default::default());
+        // A request that matches no rule also goes through the listener's external authorization,
+        // because the headers that the server adds may make it match.
+        let mut not_found = route::direct_response_route("not-found", 404);
+        http::paths::configure_route(&mut not_found, port, &paths.host_checks, &Default::default());
         host.routes.push(not_found);
     }
-    EncodedHost { shared: routes.shared, ..encode(&host, clusters) }
+    EncodedVirtualHost { ecds_features: routes.ecds_features, ..encode(&host, clusters) }
 }
 
-/// For a hostname that belongs to a listener which takes no requests.
-pub(crate) fn misdirected(host: &Host) -> EncodedHost {
+/// A virtual host that responds with 421, for a hostname whose listener does not serve HTTP.
+pub(crate) fn misdirected_virtual_host(host: &Host) -> EncodedVirtualHost {
     encode(
-        &VirtualHost { routes: vec![route::answer("misdirected", 421)], ..empty(host) },
+        &VirtualHost {
+            routes: vec![route::direct_response_route("misdirected", 421)],
+            ..empty_virtual_host(host)
+        },
         Vec::new(),
     )
 }
 
-/// A table in which Envoy finds whatever it would refuse in `routes`, and what that needs of the
-/// discovered filters.
-pub(crate) fn trial<'r>(
+/// The route table of a probe listener, and the features that its ECDS filters need. It holds the
+/// Envoy routes of all `sources`, so that Envoy rejects it if it would reject any of them.
+pub(crate) fn probe_route_table<'r>(
     sources: impl Iterator<Item = &'r ir::Route>,
-) -> (RouteConfiguration, Shared) {
+) -> (RouteConfiguration, EcdsFeatures) {
     let any = Host::any();
-    let (mut host, mut routes) = (empty(&any), Routes::new(&any));
+    let (mut host, mut routes) = (empty_virtual_host(&any), RuleTranslator::new(&any));
     for source in sources {
         for rule in source.http_rules() {
-            host.routes.extend(rule.matches.iter().flat_map(|it| routes.of(source, rule, it)));
+            host.routes.extend(
+                rule.matches.iter().flat_map(|it| routes.routes_for_match(source, rule, it)),
+            );
         }
     }
     let table = RouteConfiguration {
         virtual_hosts: vec![host],
-        validate_clusters: flag(false),
+        validate_clusters: bool_value(false),
         ..Default::default()
     };
-    (table, routes.shared)
+    (table, routes.ecds_features)
 }
 
-fn empty(host: &Host) -> VirtualHost {
+fn empty_virtual_host(host: &Host) -> VirtualHost {
     VirtualHost { name: host.to_string(), domains: vec![host.to_string()], ..Default::default() }
 }
 
-fn encode(host: &VirtualHost, mut clusters: Vec<Name>) -> EncodedHost {
+fn encode(host: &VirtualHost, mut clusters: Vec<Name>) -> EncodedVirtualHost {
     let mut bytes = Vec::new();
-    encoding::bytes::encode(VIRTUAL_HOSTS, &encode_sorting(host, MAPS), &mut bytes);
+    encoding::bytes::encode(
+        VIRTUAL_HOSTS,
+        &encode_with_sorted_maps(host, MAP_FIELD_PATHS),
+        &mut bytes,
+    );
     clusters.sort();
     clusters.dedup();
-    EncodedHost {
+    EncodedVirtualHost {
         bytes: bytes.into(),
         clusters: clusters.into(),
-        shared: Shared::default(),
+        ecds_features: EcdsFeatures::default(),
         violations: Vec::new(),
     }
 }

@@ -1,87 +1,117 @@
-//! What has left the snapshot, and stays on the proxy for as long as something there may use it.
+//! Delays the removal of resources that have left the snapshot while the proxy may still use them.
+//!
+//! [`Session::release_retained`] removes them once nothing references them.
+//! [`Session::rebuild_previous_resources`] protects those that were sent before Chancery restarted.
 
 use std::{collections::HashSet, time::Duration};
 
 use super::{Outbox, Session};
-use crate::snapshot::{Name, Type};
+use crate::snapshot::{Name, ResourceType};
 
-/// How long a resource outlives its last use. Retries and buffered uploads still need a cluster.
-pub(super) const GRACE: Duration = Duration::from_secs(5);
-/// A listener that drains still looks for its scopes, by default for ten minutes.
-const SCOPE_GRACE: Duration = Duration::from_secs(660);
+/// How long a resource is kept after its last reference has gone. Retries and buffered uploads
+/// still need their cluster.
+pub(super) const REMOVAL_GRACE: Duration = Duration::from_secs(5);
+/// A draining listener still uses its route scopes, and by default drains for ten minutes.
+const SCOPE_REMOVAL_GRACE: Duration = Duration::from_secs(660);
 
 impl Session {
-    /// Clusters go first here too: their endpoints and secrets are needed until they have gone.
-    pub(super) fn release(&mut self, outbox: &mut Outbox<'_>) {
-        for kind in Type::ALL {
-            // A listener goes at once, since another may want its port.
+    /// Queues the removal of retained resources that are no longer needed. Clusters are handled
+    /// first, because their endpoints and secrets are needed until the clusters have gone.
+    pub(super) fn release_retained(&mut self, outbox: &mut Outbox<'_>) {
+        for kind in ResourceType::ALL {
+            // A listener is removed at once, since another listener may need its port.
             let (needed, grace) = match kind {
-                Type::Listener => (HashSet::new(), Duration::ZERO),
-                Type::Scope => (self.still_needed(kind), SCOPE_GRACE),
-                _ => (self.still_needed(kind), GRACE),
+                ResourceType::Listener => (HashSet::new(), Duration::ZERO),
+                ResourceType::RouteScope => (self.still_needed(kind), SCOPE_REMOVAL_GRACE),
+                _ => (self.still_needed(kind), REMOVAL_GRACE),
             };
-            let next = self.of_mut(kind).release(&needed, grace, outbox.now);
-            outbox.wake(next);
+            let next = self.subscription_mut(kind).release_unneeded(&needed, grace, outbox.now);
+            outbox.schedule_wake(next);
         }
     }
 
-    /// Those of the retained resources that something on the proxy may still name.
-    fn still_needed(&self, kind: Type) -> HashSet<Name> {
-        let retained: HashSet<_> = self.of(kind).retained().map(|(name, _)| name).collect();
+    /// Returns the retained resources of `kind` that the proxy's configuration may still reference.
+    fn still_needed(&self, kind: ResourceType) -> HashSet<Name> {
+        let retained: HashSet<_> =
+            self.subscription(kind).retained().map(|(name, _)| name).collect();
         if retained.is_empty() {
             return HashSet::new();
         }
-        // The types that name this one, and those of them that count after they have left too.
-        let routing = &[Type::Listener, Type::Extension, Type::Routes];
+        // `users` are the types whose accepted and in-flight versions can keep a resource of `kind`
+        // in use. `old` are the types whose retained resources can do so.
+        let routing =
+            &[ResourceType::Listener, ResourceType::ExtensionConfig, ResourceType::Routes];
         let (users, old): (&[_], &[_]) = match kind {
-            Type::Cluster => (routing, &[Type::Routes, Type::Extension]),
-            // In state-of-the-world, only these tell of a cluster that an unknown table may name.
-            Type::Endpoints => (routing, &[Type::Routes, Type::Extension, Type::Cluster]),
-            Type::Secret => (&[Type::Listener], &[Type::Cluster]),
-            Type::Routes => (&[Type::Listener], &[Type::Scope]),
-            _ => (&[Type::Listener, Type::Routes], &[]),
+            ResourceType::Cluster => {
+                (routing, &[ResourceType::Routes, ResourceType::ExtensionConfig])
+            }
+            // After a state-of-the-world reconnect, endpoints are the only trace of the clusters
+            // that a route table of unknown content may reference.
+            ResourceType::Endpoints => (
+                routing,
+                &[ResourceType::Routes, ResourceType::ExtensionConfig, ResourceType::Cluster],
+            ),
+            ResourceType::Secret => (&[ResourceType::Listener], &[ResourceType::Cluster]),
+            ResourceType::Routes => (&[ResourceType::Listener], &[ResourceType::RouteScope]),
+            _ => (&[ResourceType::Listener, ResourceType::Routes], &[]),
         };
-        let old = old.iter().map(|user| self.of(*user)).flat_map(|user| {
-            user.retained().filter(|(name, _)| user.wants(name)).map(|(_, it)| it)
+        let old = old.iter().map(|user| self.subscription(*user)).flat_map(|user| {
+            user.retained().filter(|(name, _)| user.is_subscribed(name)).map(|(_, it)| it)
         });
-        // A listener that drains keeps its own tables and filters, and with them its guards. The
-        // proxy gives those up when its last connection has ended. Of scopes it says nothing, so
-        // they stay while such a filter does.
-        let filters = self.of(Type::Extension);
-        let is_draining = filters.retained().any(|(name, _)| filters.wants(name));
+        // A draining listener keeps its own route tables and ECDS filter configs, and with them its
+        // guards. The proxy unsubscribes from those when the listener's last connection ends. It
+        // gives no such signal for route scopes, so they are kept while any such filter config is.
+        let filters = self.subscription(ResourceType::ExtensionConfig);
+        let is_draining = filters.retained().any(|(name, _)| filters.is_subscribed(name));
         let drains = |name: &&Name| match kind {
-            Type::Routes | Type::Extension => self.of(kind).wants(name),
-            Type::Scope => is_draining,
+            ResourceType::Routes | ResourceType::ExtensionConfig => {
+                self.subscription(kind).is_subscribed(name)
+            }
+            ResourceType::RouteScope => is_draining,
             _ => false,
         };
         let mut needed: HashSet<_> = retained.iter().copied().filter(drains).cloned().collect();
-        for user in users.iter().flat_map(|user| self.of(*user).in_play()).chain(old) {
+        for user in users
+            .iter()
+            .flat_map(|user| self.subscription(*user).accepted_and_in_flight())
+            .chain(old)
+        {
+            // A resource of unknown content may reference anything.
             let Some(user) = user else { return retained.into_iter().cloned().collect() };
-            // Whichever side has fewer is looked up in the other.
-            match user.needs.len() <= retained.len() {
-                true => {
-                    needed.extend(user.needs_of(kind).filter(|it| retained.contains(it)).cloned())
-                }
-                false => needed
-                    .extend(retained.iter().copied().filter(|it| user.names(kind, it)).cloned()),
+            // Iterate over the smaller set, and look each name up in the larger one.
+            match user.dependencies.len() <= retained.len() {
+                true => needed.extend(
+                    user.dependencies_of_type(kind).filter(|it| retained.contains(it)).cloned(),
+                ),
+                false => needed.extend(
+                    retained.iter().copied().filter(|it| user.references(kind, it)).cloned(),
+                ),
             }
         }
         needed
     }
 
-    /// A state-of-the-world response deletes what it leaves out, and a reconnecting proxy may still
-    /// use some of `kind` that an earlier process sent. Its names of the type `witness` say which.
-    /// Returns `false` while those have yet to come.
-    pub(super) fn recall(&mut self, kind: Type, witness: Type, is_resuming: bool) -> bool {
-        let it = self.of(kind);
-        if it.has_sent() || !it.is_resumed || !it.sends_everything() || !it.owes_any() {
+    /// Rebuilds and retains the resources of `kind` that a reconnecting proxy got from an earlier
+    /// Chancery process and may still use, since a state-of-the-world response deletes whatever it
+    /// leaves out. The proxy's subscriptions to `referenced_kind` reveal their names: endpoints for
+    /// clusters, and route tables for route scopes.
+    ///
+    /// Returns `false` if `kind` must not be sent yet, because those subscriptions are still due.
+    pub(super) fn rebuild_previous_resources(
+        &mut self,
+        kind: ResourceType,
+        referenced_kind: ResourceType,
+        is_resuming: bool,
+    ) -> bool {
+        let it = self.subscription(kind);
+        if it.has_sent() || !it.is_resumed || !it.sends_full_state() || !it.has_pending() {
             return true;
         }
-        let gone = self.of(witness).retained().map(|(name, _)| name);
-        let recalled = gone.filter_map(|name| (self.stand_ins.recalled)(kind, name));
-        for resource in recalled.collect::<Vec<_>>() {
-            self.of_mut(kind).retain(resource.name.clone(), Some(resource));
+        let gone = self.subscription(referenced_kind).retained().map(|(name, _)| name);
+        let rebuilt = gone.filter_map(|name| (self.fallbacks.rebuild_from_name)(kind, name));
+        for resource in rebuilt.collect::<Vec<_>>() {
+            self.subscription_mut(kind).retain(resource.name.clone(), Some(resource));
         }
-        !is_resuming || self.of(witness).is_open
+        !is_resuming || self.subscription(referenced_kind).is_requested
     }
 }

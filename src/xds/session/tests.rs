@@ -1,17 +1,17 @@
-//! The protocol's rules and the order of sending, as a client sees them.
+//! Tests the xDS protocol rules and the order of responses, from the view of a fake [`Client`].
 
-use super::{retention::GRACE, *};
+use super::{retention::REMOVAL_GRACE, *};
 use crate::{
-    snapshot::{Id, Type::*, Version},
-    xds::message::Interest,
+    snapshot::{ResourceId, ResourceType::*, Version},
+    xds::message::ResourceInterest,
 };
 
-/// A resource: its type, its name, its content, and what it names.
-type Spec<'a> = (Type, &'a str, &'a str, &'a [(Type, &'a str)]);
+/// A resource: its type, its name, its content, and the resources that it references.
+type Spec<'a> = (ResourceType, &'a str, &'a str, &'a [(ResourceType, &'a str)]);
 
 fn resource((_, name, content, needs): Spec<'_>) -> Arc<Resource> {
     let warms_at_once = matches!(needs, [(Endpoints, _)]);
-    let needs = needs.iter().map(|&(kind, name)| Id::new(kind, name)).collect();
+    let needs = needs.iter().map(|&(kind, name)| ResourceId::new(kind, name)).collect();
     Resource::cluster(name.into(), format!("{name} {content}").into(), needs, warms_at_once)
 }
 
@@ -22,12 +22,12 @@ fn snapshot(specs: &[Spec<'_>]) -> Snapshot {
 }
 
 impl Snapshot {
-    fn extend(&mut self, resources: impl Iterator<Item = (Type, Arc<Resource>)>) {
+    fn extend(&mut self, resources: impl Iterator<Item = (ResourceType, Arc<Resource>)>) {
         resources.for_each(|(kind, it)| drop(self.of_mut(kind).insert(it.name.clone(), it)));
     }
 }
 
-/// A table that routes to `cluster`, with that cluster and its endpoints.
+/// A route table that routes to `cluster`, with that cluster and its endpoints.
 fn routing_to(cluster: &str) -> Snapshot {
     snapshot(&[
         (Cluster, cluster, "", &[(Endpoints, cluster)]),
@@ -41,7 +41,7 @@ struct Client {
     is_delta: bool,
     now: Instant,
     /// The latest nonce, version and list of names for each type.
-    state: BTreeMap<Type, (Option<u64>, String, Vec<String>)>,
+    state: BTreeMap<ResourceType, (Option<u64>, String, Vec<String>)>,
 }
 
 impl Client {
@@ -51,25 +51,29 @@ impl Client {
         let session = Session::new(
             snapshot,
             is_delta,
-            StandIns { empty_endpoints, recalled: |_, _| None, bridge: |_, _| None },
+            FallbackResources {
+                empty_endpoints,
+                rebuild_from_name: |_, _| None,
+                merge_filter_configs: |_, _| None,
+            },
             now,
         );
         Self { session, is_delta, now, state: BTreeMap::new() }
     }
 
-    /// One that has, and has accepted, [`routing_to`] `a`.
-    fn settled(is_delta: bool) -> Self {
+    /// A client that has received and accepted the snapshot `routing_to("a")`.
+    fn in_sync(is_delta: bool) -> Self {
         let mut client = Self::new(&routing_to("a"), is_delta);
         for (kind, names) in [(Cluster, &[][..]), (Endpoints, &["a"]), (Routes, &["table"])] {
-            assert_eq!(client.change(kind, names, &[]).len(), 1);
-            assert!(client.answer(kind, None).is_empty());
+            assert_eq!(client.change_subscription(kind, names, &[]).len(), 1);
+            assert!(client.ack_or_nack(kind, None).is_empty());
         }
         client
     }
 
     fn request(
         &mut self,
-        kind: Type,
+        kind: ResourceType,
         nonce: Option<u64>,
         error: Option<&str>,
         added: &[&str],
@@ -80,27 +84,34 @@ impl Client {
         names.retain(|name| !dropped.contains(&name.as_str()));
         names.extend(owned(added));
         let interest = match self.is_delta {
-            true => Interest::Delta {
+            true => ResourceInterest::Delta {
                 subscribe: owned(added),
                 unsubscribe: owned(dropped),
                 versions: Default::default(),
             },
-            false => Interest::World { names: names.clone(), version: version.clone() },
+            false => {
+                ResourceInterest::StateOfTheWorld { names: names.clone(), version: version.clone() }
+            }
         };
         self.session
             .handle(Request { kind, nonce, error: error.map(String::from), interest }, self.now);
         self.receive()
     }
 
-    fn nonce(&self, kind: Type) -> Option<u64> {
+    fn nonce(&self, kind: ResourceType) -> Option<u64> {
         self.state.get(&kind)?.0
     }
 
-    fn change(&mut self, kind: Type, added: &[&str], dropped: &[&str]) -> Vec<String> {
+    fn change_subscription(
+        &mut self,
+        kind: ResourceType,
+        added: &[&str],
+        dropped: &[&str],
+    ) -> Vec<String> {
         self.request(kind, self.nonce(kind).filter(|_| !self.is_delta), None, added, dropped)
     }
 
-    fn answer(&mut self, kind: Type, error: Option<&str>) -> Vec<String> {
+    fn ack_or_nack(&mut self, kind: ResourceType, error: Option<&str>) -> Vec<String> {
         self.request(kind, self.nonce(kind), error, &[], &[])
     }
 
@@ -115,7 +126,7 @@ impl Client {
         self.receive()
     }
 
-    /// Each response as `type name name -removed`.
+    /// Polls the session, and formats each response as `type name name -removed`.
     fn receive(&mut self) -> Vec<String> {
         let responses = self.session.poll(self.now).0.into_iter().map(|response| {
             let state = self.state.entry(response.kind).or_default();
@@ -128,14 +139,18 @@ impl Client {
         responses.collect()
     }
 
-    fn refusals(&mut self) -> Vec<String> {
-        self.session.take_verdicts();
-        self.session.reported.refusals().map(|(id, words)| format!("{id}: {words}")).collect()
+    fn rejections(&mut self) -> Vec<String> {
+        self.session.take_changed_acks();
+        self.session
+            .reported_acks
+            .rejections()
+            .map(|(id, detail)| format!("{id}: {detail}"))
+            .collect()
     }
 }
 
 const NOTHING: [&str; 0] = [];
-const BOTH: [bool; 2] = [true, false];
+const BOTH_VARIANTS: [bool; 2] = [true, false];
 
 fn clusters(names: &[&str]) -> Snapshot {
     snapshot(&names.iter().map(|&name| (Cluster, name, "", &[][..])).collect::<Vec<_>>())
@@ -143,47 +158,54 @@ fn clusters(names: &[&str]) -> Snapshot {
 
 #[test]
 fn a_fresh_client_gets_a_response_even_if_there_is_nothing() {
-    for is_delta in BOTH {
+    for is_delta in BOTH_VARIANTS {
         let mut client = Client::new(&Snapshot::default(), is_delta);
-        assert_eq!(client.change(Listener, &[], &[]), ["listeners"]);
-        assert_eq!(client.answer(Listener, None), NOTHING);
-        assert_eq!(client.change(Routes, &[], &[]), NOTHING, "only roots have an implied wildcard");
+        assert_eq!(client.change_subscription(Listener, &[], &[]), ["listeners"]);
+        assert_eq!(client.ack_or_nack(Listener, None), NOTHING);
+        assert_eq!(
+            client.change_subscription(Routes, &[], &[]),
+            NOTHING,
+            "only roots have an implied wildcard"
+        );
     }
 }
 
 #[test]
-fn naming_nothing_is_a_wildcard_only_until_something_was_named() {
-    let mut world = Client::new(&clusters(&["a", "b"]), false);
-    assert_eq!(world.change(Cluster, &[], &[]), ["clusters a b"]);
-    assert_eq!(world.change(Cluster, &["*", "a"], &[]), ["clusters a b"]);
-    assert_eq!(world.change(Cluster, &[], &["*"]), NOTHING);
-    assert_eq!(world.publish(&clusters(&["a", "b", "c"])), NOTHING);
-    assert_eq!(world.change(Cluster, &["c"], &[]), ["clusters a c"]);
-    assert_eq!(world.change(Cluster, &[], &["a", "c"]), NOTHING);
-    assert_eq!(world.publish(&clusters(&["a", "b", "c", "d"])), NOTHING);
+fn an_empty_name_list_is_a_wildcard_only_until_a_name_is_listed() {
+    let mut sotw = Client::new(&clusters(&["a", "b"]), false);
+    assert_eq!(sotw.change_subscription(Cluster, &[], &[]), ["clusters a b"]);
+    assert_eq!(sotw.change_subscription(Cluster, &["*", "a"], &[]), ["clusters a b"]);
+    assert_eq!(sotw.change_subscription(Cluster, &[], &["*"]), NOTHING);
+    assert_eq!(sotw.publish(&clusters(&["a", "b", "c"])), NOTHING);
+    assert_eq!(sotw.change_subscription(Cluster, &["c"], &[]), ["clusters a c"]);
+    assert_eq!(sotw.change_subscription(Cluster, &[], &["a", "c"]), NOTHING);
+    assert_eq!(sotw.publish(&clusters(&["a", "b", "c", "d"])), NOTHING);
 
     let mut delta = Client::new(&clusters(&["a"]), true);
-    assert_eq!(delta.change(Cluster, &[], &[]), ["clusters a"]);
-    assert_eq!(delta.change(Cluster, &["a"], &[]), ["clusters a"]);
+    assert_eq!(delta.change_subscription(Cluster, &[], &[]), ["clusters a"]);
+    assert_eq!(delta.change_subscription(Cluster, &["a"], &[]), ["clusters a"]);
     assert_eq!(delta.publish(&clusters(&["a", "b"])), ["clusters b"]);
-    assert_eq!(delta.change(Cluster, &[], &["*", "a", "phantom"]), NOTHING);
+    assert_eq!(delta.change_subscription(Cluster, &[], &["*", "a", "phantom"]), NOTHING);
     assert_eq!(delta.publish(&clusters(&["a", "b", "c"])), NOTHING);
 }
 
 #[test]
 fn unsubscribing_under_a_wildcard_says_whether_the_resource_stays() {
     let mut client = Client::new(&clusters(&["a"]), true);
-    assert_eq!(client.change(Cluster, &["*", "a", "ghost"], &[]), ["clusters a -ghost"]);
-    assert_eq!(client.change(Cluster, &[], &["a", "ghost"]), ["clusters a -ghost"]);
+    assert_eq!(
+        client.change_subscription(Cluster, &["*", "a", "ghost"], &[]),
+        ["clusters a -ghost"]
+    );
+    assert_eq!(client.change_subscription(Cluster, &[], &["a", "ghost"]), ["clusters a -ghost"]);
 }
 
 #[test]
 fn a_name_that_does_not_exist_is_answered_and_remembered() {
-    for is_delta in BOTH {
+    for is_delta in BOTH_VARIANTS {
         let mut client = Client::new(&Snapshot::default(), is_delta);
-        assert_eq!(client.change(Endpoints, &["ghost"], &[]), ["endpoints ghost"]);
+        assert_eq!(client.change_subscription(Endpoints, &["ghost"], &[]), ["endpoints ghost"]);
         assert_eq!(
-            client.change(Secret, &["late"], &[]),
+            client.change_subscription(Secret, &["late"], &[]),
             ["secrets -late"][..usize::from(is_delta)]
         );
         assert_eq!(client.publish(&snapshot(&[(Secret, "late", "", &[])])), ["secrets late"]);
@@ -194,13 +216,15 @@ fn a_name_that_does_not_exist_is_answered_and_remembered() {
 fn a_stale_nonce_gets_no_response_in_state_of_the_world_but_counts_in_delta() {
     let endpoints =
         |content| snapshot(&[(Endpoints, "a", content, &[]), (Endpoints, "b", "", &[])]);
-    for is_delta in BOTH {
+    for is_delta in BOTH_VARIANTS {
         let mut client = Client::new(&endpoints("old"), is_delta);
-        client.change(Endpoints, &["a"], &[]);
+        client.change_subscription(Endpoints, &["a"], &[]);
         let stale = client.nonce(Endpoints);
         assert_eq!(client.publish(&endpoints("new")), ["endpoints a"]);
-        let (early, late) =
-            (client.request(Endpoints, stale, None, &["b"], &[]), client.answer(Endpoints, None));
+        let (early, late) = (
+            client.request(Endpoints, stale, None, &["b"], &[]),
+            client.ack_or_nack(Endpoints, None),
+        );
         assert_eq!(
             (early.is_empty(), [early, late].concat()),
             (!is_delta, vec!["endpoints b".to_owned()])
@@ -209,53 +233,56 @@ fn a_stale_nonce_gets_no_response_in_state_of_the_world_but_counts_in_delta() {
 }
 
 #[test]
-fn what_is_refused_is_not_sent_again_until_it_changes() {
+fn a_rejected_resource_is_not_sent_again_until_it_changes() {
     let table =
         |content| snapshot(&[(Routes, "table", content, &[]), (Secret, "other", content, &[])]);
-    for is_delta in BOTH {
+    for is_delta in BOTH_VARIANTS {
         let mut client = Client::new(&table("bad"), is_delta);
-        client.change(Routes, &["table"], &[]);
-        assert_eq!(client.answer(Routes, Some("boom")), NOTHING);
-        assert_eq!(client.answer(Routes, None), NOTHING, "a repeated nonce is no ACK");
+        client.change_subscription(Routes, &["table"], &[]);
+        assert_eq!(client.ack_or_nack(Routes, Some("boom")), NOTHING);
+        assert_eq!(client.ack_or_nack(Routes, None), NOTHING, "a repeated nonce is no ACK");
         assert_eq!(client.session.poll(client.now).1, None);
-        assert_eq!(client.refusals(), ["routes/table: boom"]);
+        assert_eq!(client.rejections(), ["routes/table: boom"]);
         assert_eq!(client.publish(&table("good")), ["routes table"]);
-        client.answer(Routes, None);
-        assert_eq!(client.refusals(), NOTHING);
+        client.ack_or_nack(Routes, None);
+        assert_eq!(client.rejections(), NOTHING);
     }
 }
 
 #[test]
-fn only_the_cluster_that_a_nack_names_is_blamed() {
-    for is_delta in BOTH {
+fn a_nack_rejects_only_the_cluster_that_its_error_mentions() {
+    for is_delta in BOTH_VARIANTS {
         let mut client = Client::new(&clusters(&["bad", "good"]), is_delta);
-        client.change(Cluster, &[], &[]);
+        client.change_subscription(Cluster, &[], &[]);
         let again =
-            client.answer(Cluster, Some("Error adding/updating cluster(s) bad: no such file"));
+            client.ack_or_nack(Cluster, Some("Error adding/updating cluster(s) bad: no such file"));
         assert_eq!(again, ["clusters good"][..usize::from(is_delta)]);
-        assert_eq!(client.refusals(), ["clusters/bad: no such file"]);
+        assert_eq!(client.rejections(), ["clusters/bad: no such file"]);
     }
 }
 
 #[test]
 fn a_switch_goes_cluster_endpoints_route_and_the_old_cluster_last() {
-    for is_delta in BOTH {
-        let mut client = Client::settled(is_delta);
+    for is_delta in BOTH_VARIANTS {
+        let mut client = Client::in_sync(is_delta);
         let first = client.publish(&routing_to("b"));
         assert_eq!(first[0], if is_delta { "clusters b" } else { "clusters b a" });
         assert!(!first.iter().any(|it| it.starts_with("routes")));
-        assert_eq!(client.change(Endpoints, &["b"], &[]), ["endpoints b", "routes table"]);
+        assert_eq!(
+            client.change_subscription(Endpoints, &["b"], &[]),
+            ["endpoints b", "routes table"]
+        );
 
         // The old cluster stays for as long as the proxy may route to it.
-        assert_eq!(client.answer(Routes, Some("boom")), NOTHING);
-        client.now += GRACE * 10;
+        assert_eq!(client.ack_or_nack(Routes, Some("boom")), NOTHING);
+        client.now += REMOVAL_GRACE * 10;
         assert_eq!(client.receive(), NOTHING);
-        let mut mended = routing_to("b");
-        mended.extend(
-            [(Routes, resource((Routes, "table", "mended", &[(Cluster, "b")])))].into_iter(),
+        let mut fixed = routing_to("b");
+        fixed.extend(
+            [(Routes, resource((Routes, "table", "fixed", &[(Cluster, "b")])))].into_iter(),
         );
-        assert_eq!(client.publish(&mended), ["routes table"]);
-        assert_eq!(client.answer(Routes, None), NOTHING);
+        assert_eq!(client.publish(&fixed), ["routes table"]);
+        assert_eq!(client.ack_or_nack(Routes, None), NOTHING);
         assert_eq!(client.wait(), [if is_delta { "clusters -a" } else { "clusters b" }]);
     }
 }
@@ -272,24 +299,24 @@ fn a_route_waits_a_bounded_time_for_a_dns_cluster_and_endpoints_never_wait() {
         snapshot.extend(added.into_iter().map(|spec| (spec.0, resource(spec))));
         snapshot
     };
-    let mut acking = Client::settled(true);
+    let mut acking = Client::in_sync(true);
     assert_eq!(acking.publish(&with_dns("")), ["clusters dns"]);
-    assert_eq!(acking.answer(Cluster, None), ["routes table"]);
+    assert_eq!(acking.ack_or_nack(Cluster, None), ["routes table"]);
 
-    let mut silent = Client::settled(true);
+    let mut silent = Client::in_sync(true);
     assert_eq!(silent.publish(&with_dns("")), ["clusters dns"]);
     assert_eq!(silent.publish(&with_dns("moved")), ["endpoints a"]);
     assert_eq!(silent.wait(), ["routes table"]);
 }
 
 #[test]
-fn a_table_is_not_starved_by_a_stream_of_new_clusters() {
-    let mut client = Client::settled(true);
+fn a_route_table_is_not_starved_by_a_stream_of_new_clusters() {
+    let mut client = Client::in_sync(true);
     assert_eq!(client.publish(&routing_to("b")), ["clusters b"]);
     assert_eq!(client.publish(&routing_to("c")), ["clusters c"]);
-    assert_eq!(client.change(Endpoints, &["b"], &[]), ["endpoints b", "routes table"]);
-    assert_eq!(client.answer(Routes, None), NOTHING);
-    assert_eq!(client.change(Endpoints, &["c"], &[]), ["endpoints c", "routes table"]);
+    assert_eq!(client.change_subscription(Endpoints, &["b"], &[]), ["endpoints b", "routes table"]);
+    assert_eq!(client.ack_or_nack(Routes, None), NOTHING);
+    assert_eq!(client.change_subscription(Endpoints, &["c"], &[]), ["endpoints c", "routes table"]);
 }
 
 #[test]
@@ -297,14 +324,14 @@ fn a_changed_cluster_is_followed_by_its_unchanged_endpoints() {
     let mut changed = routing_to("a");
     changed
         .extend([(Cluster, resource((Cluster, "a", "changed", &[(Endpoints, "a")])))].into_iter());
-    for is_delta in BOTH {
-        assert_eq!(Client::settled(is_delta).publish(&changed), ["clusters a", "endpoints a"]);
+    for is_delta in BOTH_VARIANTS {
+        assert_eq!(Client::in_sync(is_delta).publish(&changed), ["clusters a", "endpoints a"]);
     }
 }
 
 #[test]
 fn a_secret_that_has_just_gone_is_still_given_to_the_cluster_that_needs_it() {
-    let mut client = Client::settled(true);
+    let mut client = Client::in_sync(true);
     let mut brief = routing_to("a");
     brief.extend(
         [(Cluster, "tls", "", &[(Secret, "ca")][..]), (Secret, "ca", "", &[])]
@@ -313,20 +340,20 @@ fn a_secret_that_has_just_gone_is_still_given_to_the_cluster_that_needs_it() {
     );
     assert_eq!(client.publish(&brief), ["clusters tls"]);
     assert_eq!(client.publish(&routing_to("a")), NOTHING);
-    assert_eq!(client.change(Secret, &["ca"], &[]), ["secrets ca"]);
+    assert_eq!(client.change_subscription(Secret, &["ca"], &[]), ["secrets ca"]);
 }
 
 #[test]
 fn a_reconnecting_client_is_sent_only_what_differs_and_routes_wait_for_its_clusters() {
     let (before, after) = (routing_to("a"), routing_to("b"));
-    let resume = |client: &mut Client, kind: Type, subscribe: &[&str]| {
+    let resume = |client: &mut Client, kind: ResourceType, subscribe: &[&str]| {
         let versions = before
             .of(kind)
             .values()
             .map(|it| (it.name.to_string(), it.version.to_string()))
             .collect();
         let subscribe = subscribe.iter().map(|it| it.to_string()).collect();
-        let interest = Interest::Delta { subscribe, unsubscribe: Vec::new(), versions };
+        let interest = ResourceInterest::Delta { subscribe, unsubscribe: Vec::new(), versions };
         client.session.handle(Request { kind, nonce: None, error: None, interest }, client.now);
         client.receive()
     };
@@ -334,7 +361,13 @@ fn a_reconnecting_client_is_sent_only_what_differs_and_routes_wait_for_its_clust
     for (kind, names) in [(Cluster, &[][..]), (Endpoints, &["a"]), (Routes, &["table"])] {
         assert_eq!(resume(&mut client, kind, names), NOTHING);
     }
-    assert!(client.session.take_verdicts().unwrap().accepts(Routes, &before.of(Routes)["table"]));
+    assert!(
+        client
+            .session
+            .take_changed_acks()
+            .unwrap()
+            .has_accepted(Routes, &before.of(Routes)["table"])
+    );
 
     let mut client = Client::new(&after, true);
     assert_eq!(
@@ -344,29 +377,29 @@ fn a_reconnecting_client_is_sent_only_what_differs_and_routes_wait_for_its_clust
     );
     assert_eq!(resume(&mut client, Routes, &["table"]), NOTHING);
     assert_eq!(resume(&mut client, Cluster, &[]), ["clusters b"]);
-    assert_eq!(client.change(Endpoints, &["b"], &[]), ["endpoints b", "routes table"]);
+    assert_eq!(client.change_subscription(Endpoints, &["b"], &[]), ["endpoints b", "routes table"]);
 
-    // One that had no clusters reports no versions for them, just as a fresh one.
+    // A reconnecting client that had no clusters reports no CDS versions, just like a new one.
     let mut client = Client::new(&after, true);
-    assert_eq!(client.change(Cluster, &[], &[]), ["clusters b"]);
+    assert_eq!(client.change_subscription(Cluster, &[], &[]), ["clusters b"]);
     assert_eq!(resume(&mut client, Routes, &["table"]), NOTHING);
-    assert_eq!(client.change(Endpoints, &["b"], &[]), ["endpoints b", "routes table"]);
+    assert_eq!(client.change_subscription(Endpoints, &["b"], &[]), ["endpoints b", "routes table"]);
 }
 
 #[test]
-fn a_state_of_the_world_version_does_not_vouch_for_a_name_that_was_never_sent() {
+fn a_state_of_the_world_version_does_not_cover_a_name_that_was_never_sent() {
     let both = snapshot(&[(Endpoints, "a", "", &[]), (Endpoints, "b", "", &[])]);
     let of_a = Version::of_set([both.of(Endpoints)["a"].version]).to_string();
     for (names, expected) in [(&["a"][..], &[][..]), (&["a", "b"], &["endpoints a b"])] {
         let mut client = Client::new(&both, false);
         client.state.insert(Endpoints, (None, of_a.clone(), Vec::new()));
-        assert_eq!(client.change(Endpoints, names, &[]), expected);
+        assert_eq!(client.change_subscription(Endpoints, names, &[]), expected);
     }
 }
 
 #[test]
-fn a_client_that_never_answers_holds_no_more_as_clusters_come_and_go() {
-    let mut client = Client::settled(true);
+fn retained_resources_stay_bounded_for_a_client_that_never_acks() {
+    let mut client = Client::in_sync(true);
     for number in 0..1000 {
         client.now += Duration::from_secs(1);
         client.publish(&routing_to(&format!("c{number}")));

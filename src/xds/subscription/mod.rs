@@ -1,7 +1,11 @@
-//! One resource type on one stream.
+//! [`Subscription`]: the state of one resource type on one stream, for both protocol variants.
 //!
-//! A name that the client wants is in step with the snapshot unless it is listed as owed,
-//! unanswered or refused. So a stream that is in step shares nearly all with the others.
+//! A subscribed resource is *pending* until it is sent, then *awaiting an ACK*, and then either
+//! accepted or rejected. Any resource that is not listed as pending, awaiting an ACK or rejected is
+//! in sync with the snapshot. So a stream that is in sync needs little memory of its own.
+//!
+//! [`interest`] and [`names`] track what the client subscribes to, [`send`] turns pending resources
+//! into responses, and [`ack`] handles the client's ACKs and NACKs.
 
 mod ack;
 mod interest;
@@ -14,85 +18,89 @@ use std::{
 };
 
 use imbl::ordmap::DiffItem;
-use names::Names;
+use names::SubscribedNames;
 pub(super) use send::Outbox;
 use tokio::time::Instant;
 
-use super::{Delivery, acks::Ledger};
-use crate::snapshot::{Name, Resource, Resources, Type};
+use super::{DeliveryState, acks::AckState};
+use crate::backoff::Backoff;
+use crate::snapshot::{Name, Resource, ResourceType, Resources};
 
 pub(super) struct Subscription {
-    kind: Type,
+    kind: ResourceType,
     is_delta: bool,
-    /// Whether the client has asked for this type at all.
-    pub is_open: bool,
-    /// Whether it came with versions from an earlier stream.
+    /// Whether the client has sent any request for this type.
+    pub is_requested: bool,
+    /// Whether the client's first request carried versions from an earlier stream.
     pub is_resumed: bool,
     wildcard: Wildcard,
-    names: Names,
+    names: SubscribedNames,
 
+    /// The resources of this type in the snapshot that the stream is serving.
     current: Resources,
-    /// What is to be sent, each with the version that has waited longest.
-    owed: BTreeMap<Name, Option<Arc<Resource>>>,
-    /// Whether a response is due even if it has nothing new in it.
-    owes_response: bool,
-    /// Whether the next resources go one to a response, to find which of them is refused.
-    sends_singly: bool,
-    /// What has left the snapshot, and is still served.
-    leaving: BTreeMap<Name, Leaving>,
-    unanswered: BTreeMap<Name, Sent>,
+    /// The names to send, each with its oldest unsent version, or `None` if it had no content.
+    pending: BTreeMap<Name, Option<Arc<Resource>>>,
+    /// Whether a response must be sent even if it contains no changes.
+    needs_response: bool,
+    /// Whether the next send puts each resource in its own response, to find the rejected one.
+    sends_one_per_response: bool,
+    /// Resources that have left the snapshot but are still served, since the proxy may use them.
+    retained: BTreeMap<Name, RetainedResource>,
+    /// Resources that were sent, and for which neither an ACK nor a NACK has arrived.
+    awaiting_ack: BTreeMap<Name, SentResource>,
     last_nonce: Option<u64>,
-    /// When to offer again a listener whose port was taken, and how often that was done.
-    retries: BTreeMap<Name, (Option<Instant>, u32)>,
-    pub ledger: Ledger,
+    /// For each listener that could not bind its port: when to resend it, and the delays after that.
+    bind_retries: BTreeMap<Name, (Option<Instant>, Backoff)>,
+    pub acks: AckState,
 }
 
 #[derive(Clone, Copy, PartialEq)]
 enum Wildcard {
     Off,
-    /// By naming nothing, which means everything until the client names something.
+    /// The client's first request had no names. That means all resources until it lists a name.
     Implied,
     On,
 }
 
-struct Leaving {
-    /// Unknown if the client has it from before this stream.
+struct RetainedResource {
+    /// `None` if the client got the resource on an earlier stream, so that its content is unknown.
     resource: Option<Arc<Resource>>,
     unneeded_since: Option<Instant>,
 }
 
-struct Sent {
+struct SentResource {
     resource: Arc<Resource>,
     nonce: u64,
     at: Instant,
 }
 
 impl Subscription {
-    pub fn new(kind: Type, is_delta: bool, current: Resources) -> Self {
+    pub fn new(kind: ResourceType, is_delta: bool, current: Resources) -> Self {
         Self {
             kind,
             is_delta,
-            is_open: false,
+            is_requested: false,
             is_resumed: false,
             wildcard: Wildcard::Off,
-            names: Names::none(&current, !kind.is_root()),
+            names: SubscribedNames::empty(&current, !kind.is_wildcard_type()),
             current,
-            owed: BTreeMap::new(),
-            owes_response: false,
-            sends_singly: false,
-            leaving: BTreeMap::new(),
-            unanswered: BTreeMap::new(),
+            pending: BTreeMap::new(),
+            needs_response: false,
+            sends_one_per_response: false,
+            retained: BTreeMap::new(),
+            awaiting_ack: BTreeMap::new(),
             last_nonce: None,
-            retries: BTreeMap::new(),
-            ledger: Ledger::default(),
+            bind_retries: BTreeMap::new(),
+            acks: AckState::default(),
         }
     }
 
-    pub fn wants(&self, name: &str) -> bool {
+    pub fn is_subscribed(&self, name: &str) -> bool {
         self.wildcard != Wildcard::Off || self.names.contains(&self.current, name)
     }
 
-    pub fn len(&self) -> usize {
+    /// The number of names that the client has explicitly subscribed to.
+    pub fn subscribed_name_count(&self) -> usize {
         self.names.len(&self.current)
     }
 
@@ -100,136 +108,147 @@ impl Subscription {
         self.last_nonce.is_some()
     }
 
-    pub fn owes_any(&self) -> bool {
-        !self.owed.is_empty() || self.owes_response
+    pub fn has_pending(&self) -> bool {
+        !self.pending.is_empty() || self.needs_response
     }
 
-    pub fn owed(&self) -> impl Iterator<Item = &Name> {
-        self.owed.keys()
+    pub fn pending_names(&self) -> impl Iterator<Item = &Name> {
+        self.pending.keys()
     }
 
-    /// Whether the client has accepted all that it wants.
-    pub fn is_in_step(&self) -> bool {
-        self.owed.is_empty() && self.unanswered.is_empty() && self.ledger.refused.is_empty()
+    /// Whether the client has accepted every resource that it subscribes to.
+    pub fn is_in_sync(&self) -> bool {
+        self.pending.is_empty() && self.awaiting_ack.is_empty() && self.acks.rejected.is_empty()
     }
 
-    /// Whether it is at `latest`, and the client has asked for each of those.
-    pub fn wants_all(&self, latest: &Resources) -> bool {
+    /// Whether this subscription serves `latest`, and the client subscribes to all of it.
+    pub fn is_subscribed_to_all(&self, latest: &Resources) -> bool {
         self.current == *latest
             && (self.wildcard != Wildcard::Off || self.names.has_all(&self.current))
     }
 
-    /// Unless it is refused.
-    pub fn delivery(&self, resource: &Resource) -> Delivery {
+    /// Returns the delivery state of `resource`. The caller must check for a rejection first.
+    pub fn delivery_state(&self, resource: &Resource) -> DeliveryState {
         let name = &resource.name;
         let is_current = self.current.get(name).is_some_and(|it| **it == *resource);
-        match is_current && self.wants(name) && !self.owed.contains_key(name) {
-            true if self.is_unanswered(name) => Delivery::Unanswered,
-            true => Delivery::Accepted,
-            false => Delivery::Unsent,
+        match is_current && self.is_subscribed(name) && !self.pending.contains_key(name) {
+            true if self.is_awaiting_ack(name) => DeliveryState::AwaitingAck,
+            true => DeliveryState::Accepted,
+            false => DeliveryState::Unsent,
         }
     }
 
-    /// Whether `name` is owed, and the client has had no version of it.
+    /// Whether `name` is pending and the client has not received any version of it.
     pub fn has_never_sent(&self, name: &str) -> bool {
-        self.owed.contains_key(name)
-            && !self.is_unanswered(name)
-            && !self.ledger.held.contains_key(name)
+        self.pending.contains_key(name)
+            && !self.is_awaiting_ack(name)
+            && !self.acks.accepted.contains_key(name)
     }
 
-    pub fn is_unanswered(&self, name: &str) -> bool {
-        self.unanswered.contains_key(name)
+    pub fn is_awaiting_ack(&self, name: &str) -> bool {
+        self.awaiting_ack.contains_key(name)
     }
 
-    /// Whether a response must hold every resource, so that one left out is deleted.
-    pub fn sends_everything(&self) -> bool {
-        !self.is_delta && self.kind.is_root()
+    /// Whether each response must contain every resource, since the client deletes those left out.
+    pub fn sends_full_state(&self) -> bool {
+        !self.is_delta && self.kind.is_wildcard_type()
     }
 
-    pub fn owe(&mut self, name: &Name) {
-        if self.wants(name) {
+    /// Queues `name` to be sent, if the client subscribes to it.
+    pub fn mark_pending(&mut self, name: &Name) {
+        if self.is_subscribed(name) {
             let content = self.content(name);
-            self.owed.entry(name.clone()).or_insert(content);
+            self.pending.entry(name.clone()).or_insert(content);
         }
     }
 
-    /// Catches up with a new snapshot.
+    /// Switches to the resources of a new snapshot: queues the added and changed ones, and retains
+    /// the removed ones.
     pub fn update(&mut self, latest: &Resources) {
         let before = std::mem::replace(&mut self.current, latest.clone());
         for difference in before.diff(latest) {
             if let DiffItem::Add(name, _) | DiffItem::Remove(name, _) = difference {
-                self.names.moved(latest, name);
+                self.names.on_added_or_removed(latest, name);
             }
             match difference {
                 DiffItem::Add(name, _) | DiffItem::Update { new: (name, _), .. } => {
-                    self.leaving.remove(name);
-                    self.owe(name);
+                    self.retained.remove(name);
+                    self.mark_pending(name);
                 }
                 DiffItem::Remove(name, resource) => {
-                    self.ledger.held.remove(name);
-                    self.ledger.refused.remove(name);
+                    self.acks.accepted.remove(name);
+                    self.acks.rejected.remove(name);
                     self.retain(name.clone(), Some(resource.clone()));
-                    // The version that the client would report after a restart still counts it.
-                    self.owes_response |=
-                        !self.is_delta && !self.kind.is_root() && self.wants(name);
+                    // The client's `version_info` still includes the removed resource. Send a new
+                    // one, or it will not match when the client reconnects.
+                    self.needs_response |=
+                        !self.is_delta && !self.kind.is_wildcard_type() && self.is_subscribed(name);
                 }
             }
         }
     }
 
-    /// Goes on serving a resource that is not in the snapshot, until nothing needs it.
+    /// Keeps serving a resource that is not in the snapshot, until [`Self::release_unneeded`]
+    /// drops it.
     pub fn retain(&mut self, name: Name, resource: Option<Arc<Resource>>) {
         if !self.current.contains_key(&name) {
-            self.leaving.insert(name, Leaving { resource, unneeded_since: None });
+            self.retained.insert(name, RetainedResource { resource, unneeded_since: None });
         }
     }
 
-    /// What is retained, and its content if that is known.
+    /// The name of each retained resource, with its content if that is known.
     pub fn retained(&self) -> impl Iterator<Item = (&Name, Option<&Arc<Resource>>)> {
-        self.leaving.iter().map(|(name, leaving)| (name, leaving.resource.as_ref()))
+        self.retained.iter().map(|(name, leaving)| (name, leaving.resource.as_ref()))
     }
 
-    /// Every version that the client has or may soon have; `None` for one that is unknown.
-    pub fn in_play(&self) -> impl Iterator<Item = Option<&Arc<Resource>>> {
-        let coming =
-            self.unanswered.values().map(|it| &it.resource).chain(self.owed.values().flatten());
-        self.ledger.held.values().map(Option::as_ref).chain(coming.map(Some))
+    /// Every version that the client has accepted or may soon receive. `None` stands for an
+    /// unknown version from an earlier stream.
+    pub fn accepted_and_in_flight(&self) -> impl Iterator<Item = Option<&Arc<Resource>>> {
+        let coming = self
+            .awaiting_ack
+            .values()
+            .map(|it| &it.resource)
+            .chain(self.pending.values().flatten());
+        self.acks.accepted.values().map(Option::as_ref).chain(coming.map(Some))
     }
 
-    /// Gives up what has not been `needed` for `grace`. Returns when the next one is due.
-    pub fn release(
+    /// Drops the retained resources that have not been in `needed` for `grace`, and queues their
+    /// removal. Returns when the next one is due.
+    pub fn release_unneeded(
         &mut self,
         needed: &HashSet<Name>,
         grace: std::time::Duration,
         now: Instant,
     ) -> Option<Instant> {
-        for (name, leaving) in &mut self.leaving {
+        for (name, leaving) in &mut self.retained {
             leaving.unneeded_since =
                 (!needed.contains(name)).then(|| leaving.unneeded_since.unwrap_or(now));
         }
-        let due = |leaving: &Leaving| leaving.unneeded_since.map(|since| since + grace);
+        let due = |leaving: &RetainedResource| leaving.unneeded_since.map(|since| since + grace);
         let expired: Vec<_> =
-            self.leaving.extract_if(.., |_, it| due(it).is_some_and(|at| at <= now)).collect();
+            self.retained.extract_if(.., |_, it| due(it).is_some_and(|at| at <= now)).collect();
         for (name, _) in expired {
-            self.forget_verdict(&name);
-            self.owed.remove(&name);
-            self.owe(&name);
+            self.forget_ack_state(&name);
+            self.pending.remove(&name);
+            self.mark_pending(&name);
         }
-        self.leaving.values().filter_map(due).min()
+        self.retained.values().filter_map(due).min()
     }
 
+    /// Looks up `name` in the snapshot, and then among the retained resources.
     pub fn content(&self, name: &str) -> Option<Arc<Resource>> {
-        self.current.get(name).or_else(|| self.leaving.get(name)?.resource.as_ref()).cloned()
+        self.current.get(name).or_else(|| self.retained.get(name)?.resource.as_ref()).cloned()
     }
 
-    fn keeps_held(&self) -> bool {
-        !matches!(self.kind, Type::Cluster | Type::Endpoints)
+    /// Whether accepted versions are recorded. Clusters and endpoints are too numerous for that.
+    fn tracks_accepted(&self) -> bool {
+        !matches!(self.kind, ResourceType::Cluster | ResourceType::Endpoints)
     }
 
-    fn forget_verdict(&mut self, name: &str) {
-        self.unanswered.remove(name);
-        self.retries.remove(name);
-        self.ledger.held.remove(name);
-        self.ledger.refused.remove(name);
+    fn forget_ack_state(&mut self, name: &str) {
+        self.awaiting_ack.remove(name);
+        self.bind_retries.remove(name);
+        self.acks.accepted.remove(name);
+        self.acks.rejected.remove(name);
     }
 }

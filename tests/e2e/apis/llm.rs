@@ -104,7 +104,7 @@ async fn a_proxy_is_held_to_its_providers_rules_and_policies() {
     }
     let report = rig.status();
     assert_eq!(report.object("LlmProxy lost").is("ResolvedRefs"), "False BackendNotFound");
-    assert!(report.notes("LlmProxy wrong").contains("no key of the provider"));
+    assert!(report.notes("LlmProxy wrong").contains("not one of the provider's API keys"));
 }
 
 #[tokio::test(flavor = "multi_thread")]

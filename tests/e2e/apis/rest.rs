@@ -192,7 +192,9 @@ async fn the_older_of_two_apis_with_the_same_requests_serves_and_the_other_says_
         ["False OperationConflict", "True Accepted", "True OperationConflict"]
     );
     assert!(
-        loser.message("Conflicted").contains("RestApi default/oldest claims GET /shop/items/{}")
+        loser
+            .message("Conflicted")
+            .contains("RestApi default/oldest also matches GET /shop/items/{}")
     );
     assert_eq!(report.object("RestApi oldest").is("Conflicted"), "");
 
@@ -226,7 +228,7 @@ async fn templates_are_expanded_and_their_secrets_are_shown_nowhere() {
     assert_eq!(rig.get("/referred").send().await.seen_header("x-value"), Some("c0re"));
     for (name, cause) in [
         ("missing", "default/none does not exist"),
-        ("unknown", r#"no function "range""#),
+        ("unknown", r#"no template function "range""#),
         ("quoting", "[redacted]"),
     ] {
         assert_eq!(rig.get(&format!("/{name}")).outcome().await, "500");

@@ -61,7 +61,7 @@ async fn with_either_default_hostname_unset_both_ports_serve() {
             .rig
             .status()
             .notes("Gateway bob/gw")
-            .contains("The platform sets all of the listener default-https")
+            .contains("The platform manages the listener default-https")
     );
 }
 
@@ -175,6 +175,6 @@ BackendTLSPolicy tls: {{targetRefs: [{{group: discovery.k8s.io, kind: EndpointSl
             .status()
             .object("HTTPRoute web")
             .message("ResolvedRefs")
-            .contains("nameless speaks https")
+            .contains("nameless uses HTTPS")
     );
 }

@@ -26,7 +26,7 @@ impl Platform {
             .tenants
             .iter()
             .enumerate()
-            .flat_map(|(at, it)| if is_broken(at) { &it.broken } else { &it.sound });
+            .flat_map(|(at, it)| if is_broken(at) { &it.broken } else { &it.valid });
         let mut text =
             String::from_iter(platform().iter().chain(own).map(|it| format!("---\n{it}\n")));
         let ports = PORT_NAMES.map(|it| self.rig.port(it)).into_iter().chain([self.backend.port]);
@@ -78,10 +78,10 @@ impl Platform {
 
     async fn assert_guarded(&self, sound: &[Vec<String>], is_broken: impl Fn(usize) -> bool) {
         for (at, outcomes) in self.outcomes().await.into_iter().enumerate() {
-            let Tenant { name, slip, .. } = &self.tenants[at];
+            let Tenant { name, mistake, .. } = &self.tenants[at];
             assert!(
                 ["401", "403", "404", "500"].contains(&&*outcomes[0]),
-                "{name}, whose {slip}: {outcomes:?}"
+                "{name}, whose {mistake}: {outcomes:?}"
             );
             assert!(
                 is_broken(at) || outcomes == sound[at],

@@ -71,7 +71,7 @@ async fn a_listener_that_envoy_refuses_leaves_the_others_of_its_port() {
         rig.status()
             .listener("Gateway gw", "bad")
             .message("Programmed")
-            .starts_with("Envoy refuses it")
+            .starts_with("Envoy rejected this listener")
     );
 }
 

@@ -72,7 +72,8 @@ async fn a_removed_guard_stays_on_the_targets_that_are_served_in_an_older_versio
     assert_eq!(outcomes(&rig, "wrong").await, "401 401 401 401 401 500 401 401 | a 401");
     assert_eq!(outcomes(&rig, "key-of-ann").await, "a a a a a 500 a a | a a");
     let is_kept = |name: &str| {
-        status_text(&rig).contains(&format!("stays as it was on HTTPRoute default/{name},"))
+        status_text(&rig)
+            .contains(&format!("previous version still applies to HTTPRoute default/{name},"))
     };
     eventually!(NAMES.iter().all(|name| is_kept(name) == (*name != "widened")));
 

@@ -120,3 +120,12 @@ async fn a_posted_key_does_not_open_a_files_api_of_the_same_name() {
     rig.write_text("pay", &api.to_string());
     eventually!(request.outcome().await == "401");
 }
+
+#[tokio::test(flavor = "multi_thread")]
+async fn the_operator_can_allow_link_local_upstreams_without_a_cluster() {
+    let mut rig = rig(None);
+    rig.flags.push("--allow-local-backends".into());
+    let _envoy = run(&mut rig).await;
+    let api = rest_api("local", "http://169.254.1.1", json!([]));
+    expect(201, call(&rig, "POST /rest-apis", &api)).await;
+}

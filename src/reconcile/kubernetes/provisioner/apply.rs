@@ -1,4 +1,7 @@
-//! Brings one fleet's objects in line.
+//! Reconciles the objects of one fleet.
+//!
+//! [`Provisioner::reconcile`] applies the objects that are missing or have drifted, renews the
+//! fleet's credentials, and deletes the objects that are no longer wanted.
 
 use std::{collections::BTreeMap, sync::Arc};
 
@@ -9,47 +12,53 @@ use kube::{
 use serde_json::{Value, json};
 use tokio::time::Instant;
 
-use super::{PROXIES_LABEL, Part, Place, Provisioner, drift, manifests, manifests::Manifests};
+use super::{
+    FleetId, PROXIES_LABEL, ProvisionedKind, Provisioner, drift, manifests, manifests::Manifests,
+};
 use crate::{
-    ir::{Plan, Proxies},
-    reconcile::kubernetes::{Credentials, MANAGER, work_queue::Next},
-    resource::{Entry, Key, Name, Resource, observed::ProxyFailure},
-    source::kubernetes::{watch, watch::Seen, words},
+    ir::{ProvisioningPlan, ProxyInfrastructure},
+    reconcile::kubernetes::{Credentials, FIELD_MANAGER, work_queue::Requeue},
+    resource::{Entry, Key, Name, Resource, observed::ProvisioningFailure},
+    source::kubernetes::{error_detail, watch, watch::RawObject},
     store::Batch,
 };
 
-type Live = BTreeMap<(Part, Name), Arc<Seen>>;
+type LiveObjects = BTreeMap<(ProvisionedKind, Name), Arc<RawObject>>;
 
 impl Provisioner {
-    pub(super) async fn settle(
+    /// Makes a fleet's objects match `wanted`, or deletes them if it is `None`. Returns when to
+    /// reconcile the fleet again.
+    pub(super) async fn reconcile(
         self: Arc<Self>,
-        wanted: Option<Arc<Proxies>>,
-        place: Place,
-    ) -> Next {
-        let mut live = self.state().live.get(&place).cloned().unwrap_or_default();
-        let (mut next, mut failures) = (Next::Never, Vec::new());
+        wanted: Option<Arc<ProxyInfrastructure>>,
+        fleet_id: FleetId,
+    ) -> Requeue {
+        // Objects that are to be kept are taken out of `live`. The rest are deleted at the end.
+        let mut live = self.state().live.get(&fleet_id).cloned().unwrap_or_default();
+        let (mut next, mut failures) = (Requeue::Never, Vec::new());
         if let Some(proxies) = &wanted {
-            let secret = live.get(&(Part::Secret, place.1.clone())).cloned();
-            let held =
+            let secret = live.get(&(ProvisionedKind::Secret, fleet_id.1.clone())).cloned();
+            let existing =
                 secret.as_ref().and_then(|it| manifests::read_credentials(&it.field("data")));
-            let (credentials, renewal) = self.credentials(proxies, held);
+            let (credentials, renewal) = self.credentials(proxies, existing);
             match &proxies.plan {
                 Some(plan) => {
-                    for (part, object) in (Manifests { cluster: &self.cluster, proxies, plan })
+                    for (kind, object) in (Manifests { cluster: &self.cluster, proxies, plan })
                         .all(credentials.as_ref())
                     {
                         let before = live.remove(&(
-                            part,
+                            kind,
                             object["metadata"]["name"].as_str().unwrap_or_default().into(),
                         ));
                         if before.is_none() {
-                            match self.check_free(part, &place.0, &object, plan).await {
+                            match self.check_name_is_free(kind, &fleet_id.0, &object, plan).await {
                                 Ok(()) => {}
-                                Err(error) if part == Part::Service => {
+                                Err(error) if kind == ProvisionedKind::Service => {
                                     failures.push(error);
                                     continue;
                                 }
-                                // The pods must not run with someone else's account or Secret.
+                                // Stop here: the pods must not run with someone else's
+                                // ServiceAccount or Secret.
                                 Err(error) => {
                                     failures.push(error);
                                     live.clear();
@@ -57,15 +66,15 @@ impl Provisioner {
                                 }
                             }
                         }
-                        let surplus = before
+                        let selector_patch = before
                             .as_ref()
-                            .filter(|_| part == Part::Service)
-                            .and_then(|it| Some((it, drift::surplus(it, &object)?)));
-                        if let Some((service, patch)) = surplus {
+                            .filter(|_| kind == ProvisionedKind::Service)
+                            .and_then(|it| Some((it, drift::selector_cleanup_patch(it, &object)?)));
+                        if let Some((service, patch)) = selector_patch {
                             failures.extend(
                                 self.patch(
-                                    part,
-                                    &place.0,
+                                    kind,
+                                    &fleet_id.0,
                                     &service.metadata.name,
                                     Patch::Merge(&patch),
                                 )
@@ -73,95 +82,110 @@ impl Provisioner {
                                 .err(),
                             );
                         }
-                        if before.is_none_or(|it| !drift::is_intact(&it, &object)) {
-                            failures.extend(self.apply(part, &place.0, &object).await.err());
+                        if before.is_none_or(|it| !drift::matches_desired(&it, &object)) {
+                            failures.extend(self.apply(kind, &fleet_id.0, &object).await.err());
                         }
                     }
                 }
-                // Proxies that are left as they are still need valid credentials.
+                // Without a plan the objects stay unchanged, but their credentials are still
+                // renewed.
                 None => {
                     live.clear();
                     let patch =
                         credentials.map(|it| json!({ "data": manifests::credential_data(&it) }));
                     if let Some((_, patch)) =
-                        secret.zip(patch).filter(|(it, patch)| !drift::is_intact(it, patch))
+                        secret.zip(patch).filter(|(it, patch)| !drift::matches_desired(it, patch))
                     {
                         failures.extend(
-                            self.patch(Part::Secret, &place.0, &place.1, Patch::Merge(&patch))
-                                .await
-                                .err(),
+                            self.patch(
+                                ProvisionedKind::Secret,
+                                &fleet_id.0,
+                                &fleet_id.1,
+                                Patch::Merge(&patch),
+                            )
+                            .await
+                            .err(),
                         );
                     }
                 }
             }
-            next = renewal.map_or(next, Next::At);
+            next = renewal.map_or(next, Requeue::At);
         }
-        failures.extend(self.remove(&place, live).await);
+        failures.extend(self.remove(&fleet_id, live).await);
 
         for error in &failures {
             tracing::warn!(
-                proxies = format!("{}/{}", place.0, place.1),
-                error = words(error),
-                "cannot provision"
+                proxies = format!("{}/{}", fleet_id.0, fleet_id.1),
+                error = error_detail(error),
+                "cannot provision proxies"
             );
         }
-        let is_refusal = |it: &&kube::Error| matches!(it, kube::Error::Api(it) if matches!(it.code, 400 | 403 | 422));
-        let refusals: Vec<_> = failures.iter().filter(is_refusal).map(|it| words(it)).collect();
-        // Any other failure says nothing on whether the objects would be refused.
-        if failures.is_empty() || !refusals.is_empty() {
-            self.state_failure(place, refusals);
+        let is_rejection = |it: &&kube::Error| matches!(it, kube::Error::Api(it) if matches!(it.code, 400 | 403 | 422));
+        let rejections: Vec<_> =
+            failures.iter().filter(is_rejection).map(|it| error_detail(it)).collect();
+        // Other failures, such as timeouts, do not show whether the objects would be rejected, so
+        // they leave the reported failure unchanged.
+        if failures.is_empty() || !rejections.is_empty() {
+            self.report_rejections(fleet_id, rejections);
         }
-        if failures.is_empty() { next } else { Next::Retry }
+        if failures.is_empty() { next } else { Requeue::Retry }
     }
 
-    /// Those that are `held` while they are good, or else new ones; and when to look again.
+    /// Returns the fleet's credentials and the time at which to renew them. The `existing`
+    /// credentials are reused if they are not yet due for renewal.
     fn credentials(
         &self,
-        proxies: &Proxies,
-        held: Option<Credentials>,
+        proxies: &ProxyInfrastructure,
+        existing: Option<Credentials>,
     ) -> (Option<Credentials>, Option<Instant>) {
-        let Some(authority) = self.authority.borrow().clone() else { return (None, None) };
+        let Some(ca) = self.ca.borrow().clone() else { return (None, None) };
         let owner = proxies.gateway_uid.iter().map(|uid| format!("owner/{uid}"));
         let roles = Vec::from_iter([format!("fleet/{}", proxies.fleet)].into_iter().chain(owner));
-        let good = held.filter(|it| authority.time_to_renewal(it, &roles).is_some());
+        let good = existing.filter(|it| ca.time_to_renewal(it, &roles).is_some());
         let credentials =
-            good.unwrap_or_else(|| authority.issue(&roles, None).expect("a fleet's name is ASCII"));
-        let renewal =
-            Instant::now() + authority.time_to_renewal(&credentials, &roles).unwrap_or_default();
+            good.unwrap_or_else(|| ca.issue(&roles, None).expect("a fleet's name is ASCII"));
+        let renewal = Instant::now() + ca.time_to_renewal(&credentials, &roles).unwrap_or_default();
         (Some(credentials), Some(renewal))
     }
 
-    /// Requires that no object of someone else's has the name of `wanted`. To apply would take it over.
-    async fn check_free(
+    /// Fails if an object that Chancery did not create already has the name of `wanted`, because
+    /// server-side apply would take that object over.
+    async fn check_name_is_free(
         &self,
-        part: Part,
+        kind: ProvisionedKind,
         namespace: &str,
         wanted: &Value,
-        plan: &Plan,
+        plan: &ProvisioningPlan,
     ) -> kube::Result<()> {
         let (name, resource) =
-            (wanted["metadata"]["name"].as_str().unwrap_or_default(), part.resource());
+            (wanted["metadata"]["name"].as_str().unwrap_or_default(), kind.resource());
         let by_name = ListParams::default().fields(&format!("metadata.name={name}"));
         let found = watch::api(&self.cluster.client, &resource, namespace).list(&by_name).await?;
         if found.items.iter().all(|it| manifests::is_ours(it, plan)) {
             return Ok(());
         }
         let message = format!(
-            "the {} {namespace}/{name} exists, and is not Chancery's: rename or delete it",
+            "the {} {namespace}/{name} already exists and was not created by Chancery: rename or delete it",
             resource.kind
         );
         Err(kube::Error::Api(Status::failure(&message, "AlreadyExists").with_code(403).boxed()))
     }
 
-    async fn apply(&self, part: Part, namespace: &str, object: &Value) -> kube::Result<()> {
+    async fn apply(
+        &self,
+        kind: ProvisionedKind,
+        namespace: &str,
+        object: &Value,
+    ) -> kube::Result<()> {
         let name = object["metadata"]["name"].as_str().unwrap_or_default();
-        match self.patch(part, namespace, name, Patch::Apply(object)).await {
-            // Applying keeps the items that others have put into a list, and one may clash with
-            // ours, as a port does whose number was edited. Merging replaces lists whole.
+        match self.patch(kind, namespace, name, Patch::Apply(object)).await {
+            // Server-side apply keeps list items that others have added, and such an item can
+            // conflict with ours, as a port does after someone edits its number. A merge patch
+            // replaces whole lists, which removes the conflict.
             Err(kube::Error::Api(status)) if status.code == 422 => {
-                let merged = self.patch(part, namespace, name, Patch::Merge(object)).await;
+                let merged = self.patch(kind, namespace, name, Patch::Merge(object)).await;
                 merged.map_err(|_| kube::Error::Api(status))?;
-                self.patch(part, namespace, name, Patch::Apply(object)).await
+                self.patch(kind, namespace, name, Patch::Apply(object)).await
             }
             outcome => outcome,
         }
@@ -169,30 +193,30 @@ impl Provisioner {
 
     async fn patch(
         &self,
-        part: Part,
+        kind: ProvisionedKind,
         namespace: &str,
         name: &str,
         patch: Patch<&Value>,
     ) -> kube::Result<()> {
         let force = matches!(patch, Patch::Apply(_));
         let (params, resource) =
-            (PatchParams { force, ..PatchParams::apply(MANAGER) }, part.resource());
-        let losses = self.state().losses;
+            (PatchParams { force, ..PatchParams::apply(FIELD_MANAGER) }, kind.resource());
+        let removal_count = self.state().removal_count;
         let written = watch::api(&self.cluster.client, &resource, namespace)
             .patch(name, &params, &patch)
             .await?;
         tracing::info!(object = format!("{} {namespace}/{name}", resource.kind), "applied");
         let (mut state, mut batch) = (self.state(), Batch::new());
-        state.wrote(part, Arc::new(written), losses, &mut batch);
-        self.roll.add(batch);
+        state.record_write(kind, Arc::new(written), removal_count, &mut batch);
+        self.sync.send(batch);
         Ok(())
     }
 
-    async fn remove(&self, place: &Place, unwanted: Live) -> Vec<kube::Error> {
+    async fn remove(&self, fleet_id: &FleetId, unwanted: LiveObjects) -> Vec<kube::Error> {
         let mut failures = Vec::new();
-        for ((part, name), object) in unwanted {
-            // A copy that a user made has our labels too, under another name.
-            if object.metadata.labels.get(PROXIES_LABEL) != Some(&place.1) {
+        for ((kind, name), object) in unwanted {
+            // Do not delete a user's copy of our object, which has our labels but another name.
+            if object.metadata.labels.get(PROXIES_LABEL) != Some(&fleet_id.1) {
                 continue;
             }
             let preconditions = Preconditions {
@@ -200,10 +224,11 @@ impl Provisioner {
                 resource_version: None,
             };
             let (params, resource) =
-                (DeleteParams::background().preconditions(preconditions), part.resource());
-            match watch::delete(&self.cluster.client, &resource, &place.0, &name, &params).await {
+                (DeleteParams::background().preconditions(preconditions), kind.resource());
+            match watch::delete(&self.cluster.client, &resource, &fleet_id.0, &name, &params).await
+            {
                 Ok(()) => tracing::info!(
-                    object = format!("{} {}/{name}", resource.kind, place.0),
+                    object = format!("{} {}/{name}", resource.kind, fleet_id.0),
                     "deleted"
                 ),
                 Err(error) => failures.push(error),
@@ -212,15 +237,21 @@ impl Provisioner {
         failures
     }
 
-    /// Has what the API server refuses stated on the Gateways.
-    fn state_failure(&self, place: Place, refusals: Vec<String>) {
-        let (key, mut state) = (Key::new(ProxyFailure::KIND, &place.0, &place.1), self.state());
-        if !refusals.is_empty() {
-            let entry = Entry::observed(&place.0, &place.1, ProxyFailure(refusals.join("; ")));
-            self.roll.add([(key, Some(entry))].into());
-            state.failed.insert(place);
-        } else if state.failed.remove(&place) {
-            self.roll.add([(key, None)].into());
+    /// Sends the API server's rejections to the pipeline, which reports them in the status of the
+    /// fleet's Gateways. An empty list clears the failure.
+    fn report_rejections(&self, fleet_id: FleetId, rejections: Vec<String>) {
+        let (key, mut state) =
+            (Key::new(ProvisioningFailure::KIND, &fleet_id.0, &fleet_id.1), self.state());
+        if !rejections.is_empty() {
+            let entry = Entry::observed(
+                &fleet_id.0,
+                &fleet_id.1,
+                ProvisioningFailure(rejections.join("; ")),
+            );
+            self.sync.send([(key, Some(entry))].into());
+            state.failed.insert(fleet_id);
+        } else if state.failed.remove(&fleet_id) {
+            self.sync.send([(key, None)].into());
         }
     }
 }

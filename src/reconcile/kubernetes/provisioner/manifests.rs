@@ -1,215 +1,203 @@
-//! The objects that run a fleet's proxies.
+//! Builds the Kubernetes objects that run a fleet's proxies: a Secret with the bootstrap and the
+//! xDS credentials, a ServiceAccount, a Deployment and its Services.
+//!
+//! [`Manifests::all`] returns them as JSON, ready for server-side apply. The Deployment's `spec` is
+//! built in [`super::deployment`].
+
+use std::collections::BTreeMap;
 
 use base64::{Engine, prelude::BASE64_STANDARD};
-use serde_json::{Map, Value, json, value::RawValue};
+use k8s_openapi::{
+    ByteString,
+    api::{
+        apps::v1::Deployment,
+        core::v1::{Secret, Service, ServiceAccount, ServicePort, ServiceSpec},
+    },
+    apimachinery::pkg::{
+        apis::meta::v1::{ObjectMeta, OwnerReference},
+        util::intstr::IntOrString,
+    },
+};
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json, value::RawValue};
 
-use super::{CONTROLLER_LABEL, PROXIES_LABEL, Part};
+use super::{CONTROLLER_LABEL, PROXIES_LABEL, ProvisionedKind};
 use crate::{
-    ir::{Entrance, PROBE_PORT, Plan, Proxies, Reach, Transport, Workload},
+    ir::{self, ProvisioningPlan, ProxyInfrastructure, ServiceType, Transport, Workload},
     names,
-    reconcile::kubernetes::{Credentials, Kubernetes, MANAGER, MOUNT},
-    source::kubernetes::watch::Seen,
+    reconcile::kubernetes::{Credentials, FIELD_MANAGER, KubernetesController},
+    resource::Name,
+    source::kubernetes::watch::RawObject,
 };
 
-/// A hash of what was applied. It shows that a field is no longer wanted, which no comparison does.
-const APPLIED: &str = "chancery.dev/applied";
-/// How long a proxy may take to drain.
-const GRACE_SECONDS: u32 = 30;
-const NOT_ROOT: u32 = 65532;
+/// An annotation with a hash of the applied object. It changes when we stop setting a field, which
+/// comparing our remaining fields with the live object would not show.
+const APPLIED_HASH: &str = "chancery.dev/applied";
 
+/// The contents of a Secret, by file name.
+type SecretData = BTreeMap<String, ByteString>;
+
+/// The inputs from which one fleet's objects are built.
 pub(super) struct Manifests<'m> {
-    pub cluster: &'m Kubernetes,
-    pub proxies: &'m Proxies,
-    pub plan: &'m Plan,
+    pub cluster: &'m KubernetesController,
+    pub proxies: &'m ProxyInfrastructure,
+    pub plan: &'m ProvisioningPlan,
 }
 
-/// Whether we made `object`, although the watch on our label does not show it.
-pub(super) fn is_ours(object: &Seen, plan: &Plan) -> bool {
+/// Whether Chancery created `object`, even if it has lost the label that our watch selects.
+pub(super) fn is_ours(object: &RawObject, plan: &ProvisioningPlan) -> bool {
     let has = |text: &Option<Box<RawValue>>, part: &str| {
         text.as_ref().is_some_and(|it| it.get().contains(part))
     };
-    has(&object.metadata.annotations, APPLIED)
+    has(&object.metadata.annotations, APPLIED_HASH)
         || (has(&object.metadata.owner_references, &plan.owner_uid)
             && object.metadata.labels.contains_key(PROXIES_LABEL))
 }
 
-/// A Secret's `data` for some credentials.
-pub(super) fn credential_data(credentials: &Credentials) -> Map<String, Value> {
-    let Credentials { certificate, key, authority } = credentials;
-    encoded([("tls.crt", certificate), ("tls.key", key), ("ca.crt", authority)])
+pub(super) fn credential_data(credentials: &Credentials) -> SecretData {
+    let Credentials { certificate, key, ca_certificate } = credentials;
+    secret_data([("tls.crt", certificate), ("tls.key", key), ("ca.crt", ca_certificate)])
 }
 
+/// The inverse of [`credential_data`], for a live Secret's `data`.
 pub(super) fn read_credentials(data: &Value) -> Option<Credentials> {
     let text =
-        |name: &str| String::from_utf8(BASE64_STANDARD.decode(data[name].as_str()?).ok()?).ok();
+        |name: &str| String::from_utf8(ByteString::deserialize(data.get(name)?).ok()?.0).ok();
     Some(Credentials {
         certificate: text("tls.crt")?,
         key: text("tls.key")?,
-        authority: text("ca.crt")?,
+        ca_certificate: text("ca.crt")?,
     })
 }
 
-fn encoded<T: AsRef<[u8]>>(
-    files: impl IntoIterator<Item = (&'static str, T)>,
-) -> Map<String, Value> {
-    files
-        .into_iter()
-        .map(|(name, text)| (name.into(), BASE64_STANDARD.encode(text).into()))
-        .collect()
+fn secret_data<T: AsRef<[u8]>>(files: impl IntoIterator<Item = (&'static str, T)>) -> SecretData {
+    files.into_iter().map(|(name, text)| (name.into(), ByteString(text.as_ref().into()))).collect()
+}
+
+fn strings(map: &BTreeMap<Name, Name>) -> impl Iterator<Item = (String, String)> {
+    map.iter().map(|(key, value)| (key.to_string(), value.to_string()))
+}
+
+/// Turns `object` into JSON, and adds the [`APPLIED_HASH`] annotation.
+fn with_hash(object: impl Serialize) -> Value {
+    let mut object = json!(object);
+    object["metadata"]["annotations"][APPLIED_HASH] = names::label_hash(&object.to_string()).into();
+    object
 }
 
 impl Manifests<'_> {
-    /// In the order in which they are needed.
-    pub fn all(&self, credentials: Option<&Credentials>) -> Vec<(Part, Value)> {
-        let name = &self.proxies.name;
-        let mut data = encoded((self.cluster.bootstrap)(&self.proxies.fleet, &self.plan.owner_uid));
-        let bootstrap = names::bootstrap_version(
-            data.iter().filter_map(|(name, it)| Some((&**name, it.as_str()?))),
-        );
+    /// Returns the objects in the order in which they must be applied.
+    pub fn all(&self, credentials: Option<&Credentials>) -> Vec<(ProvisionedKind, Value)> {
+        let metadata = self.metadata(&self.proxies.name);
+        let mut data =
+            secret_data((self.cluster.bootstrap)(&self.proxies.fleet, &self.plan.owner_uid));
+        let bootstrap_version = bootstrap_version(&data);
         data.extend(credentials.into_iter().flat_map(credential_data));
-        // A type of our own, so that no listener can be given these credentials.
-        let secret = json!({ "type": "chancery.dev/proxy", "data": data });
-        let mut all = vec![self.object(Part::Secret, name, secret)];
-        if let Some(workload) = &self.plan.workload {
-            all.push(self.object(
-                Part::Account,
-                name,
-                json!({ "automountServiceAccountToken": false }),
-            ));
-            all.push(self.object(Part::Deployment, name, self.deployment(workload, &bootstrap)));
-            let entrances = workload.entrances.iter();
-            all.extend(
-                entrances
-                    .map(|it| self.object(Part::Service, &it.name, self.service(workload, it))),
-            );
-        }
+        let secret = Secret {
+            metadata: metadata.clone(),
+            // A type of our own, so that no listener can be given these credentials.
+            type_: Some("chancery.dev/proxy".into()),
+            data: Some(data),
+            ..Default::default()
+        };
+        let mut all = vec![(ProvisionedKind::Secret, with_hash(secret))];
+        let Some(workload) = &self.plan.workload else { return all };
+
+        let account = ServiceAccount {
+            metadata: metadata.clone(),
+            automount_service_account_token: Some(false),
+            ..Default::default()
+        };
+        all.push((ProvisionedKind::ServiceAccount, with_hash(account)));
+        let spec = Some(self.deployment_spec(workload, bootstrap_version));
+        all.push((
+            ProvisionedKind::Deployment,
+            with_hash(Deployment { metadata, spec, status: None }),
+        ));
+        let services = workload.services.iter().map(|it| self.service(workload, it));
+        all.extend(services.map(|it| (ProvisionedKind::Service, with_hash(it))));
         all
     }
 
-    fn object(&self, part: Part, name: &str, mut object: Value) -> (Part, Value) {
-        let (resource, owner) = (part.resource(), &self.plan.owner);
-        (object["apiVersion"], object["kind"]) =
-            (resource.api_version.into(), resource.kind.into());
-        let own = object["metadata"]["annotations"].take();
-        object["metadata"] = self.metadata();
-        for (name, value) in own.as_object().into_iter().flatten() {
-            object["metadata"]["annotations"][name] = value.clone();
-        }
-        object["metadata"]["name"] = name.into();
-        // A class is replaced now and then, and must not take its Gateways' load balancer along.
-        if !owner.namespace.is_empty() {
-            object["metadata"]["ownerReferences"] = json!([{
-                "apiVersion": format!("{}/v1", owner.kind.group),
-                "kind": owner.kind.name,
-                "name": owner.name,
-                "uid": self.plan.owner_uid,
-                "controller": true,
-            }]);
-        }
-        object["metadata"]["annotations"][APPLIED] = names::label_for(&object.to_string()).into();
-        (part, object)
-    }
-
-    fn metadata(&self) -> Value {
-        let mut labels = json!(self.plan.labels);
-        labels["app.kubernetes.io/managed-by"] = MANAGER.into();
-        labels[CONTROLLER_LABEL] = names::label_for(&self.cluster.controller).into();
-        labels[PROXIES_LABEL] = json!(self.proxies.name);
-        json!({ "labels": labels, "annotations": self.plan.annotations })
-    }
-
-    fn selector(&self) -> Value {
-        json!({ PROXIES_LABEL: self.proxies.name })
-    }
-
-    /// It names no listener, so that no change to one restarts a proxy.
-    fn deployment(&self, workload: &Workload, bootstrap: &str) -> Value {
-        let mut metadata = self.metadata();
-        metadata["annotations"]["chancery.dev/bootstrap"] = bootstrap.into();
-        json!({ "spec": {
-            "replicas": workload.replicas,
-            "selector": { "matchLabels": self.selector() },
-            "strategy": { "type": "RollingUpdate", "rollingUpdate": { "maxSurge": "25%", "maxUnavailable": 0 } },
-            "template": { "metadata": metadata, "spec": {
-                "serviceAccountName": self.proxies.name,
-                "enableServiceLinks": false,
-                "terminationGracePeriodSeconds": GRACE_SECONDS,
-                "securityContext": {
-                    "runAsNonRoot": true,
-                    "runAsUser": NOT_ROOT,
-                    "runAsGroup": NOT_ROOT,
-                    "seccompProfile": { "type": "RuntimeDefault" },
-                    // Ports 80 and 443 without any privilege. The restricted standard allows it.
-                    "sysctls": [{ "name": "net.ipv4.ip_unprivileged_port_start", "value": "0" }],
-                },
-                "topologySpreadConstraints": [{
-                    "maxSkew": 1,
-                    "topologyKey": "kubernetes.io/hostname",
-                    "whenUnsatisfiable": "ScheduleAnyway",
-                    "labelSelector": { "matchLabels": self.selector() },
-                }],
-                "containers": [self.container(workload)],
-                "volumes": [{ "name": "chancery", "secret": { "secretName": self.proxies.name } }],
-            } },
-        } })
-    }
-
-    fn container(&self, workload: &Workload) -> Value {
-        let ready = json!({ "path": "/ready", "port": PROBE_PORT });
-        let mut container = json!({
-            "name": "envoy",
-            "image": workload.image.as_deref().unwrap_or(&self.cluster.envoy_image),
-            "command": ["/usr/local/bin/envoy"],
-            "args": [
-                "--config-path", format!("{MOUNT}/bootstrap.json"), "--service-node", "$(POD_NAME)",
-                "--log-level", "warn", "--component-log-level", "misc:error", "--disable-hot-restart", "--file-flush-interval-msec", "1000",
-                "--drain-strategy", "immediate",
-            ],
-            "env": [{ "name": "POD_NAME", "valueFrom": { "fieldRef": { "fieldPath": "metadata.name" } } }],
-            "resources": { "requests": workload.requests, "limits": workload.limits },
-            "readinessProbe": { "httpGet": ready, "periodSeconds": 2, "timeoutSeconds": 5, "failureThreshold": 5 },
-            "lifecycle": { "preStop": {
-                "httpGet": { "path": format!("/drain/{}", self.plan.owner_uid), "port": PROBE_PORT },
-            } },
-            "securityContext": {
-                "allowPrivilegeEscalation": false,
-                "readOnlyRootFilesystem": true,
-                "capabilities": { "drop": ["ALL"] },
-            },
-            "volumeMounts": [{ "name": "chancery", "mountPath": MOUNT, "readOnly": true }],
-        });
-        if let Some(port) = workload.metrics_port {
-            container["ports"] =
-                json!([{ "name": "metrics", "containerPort": port, "protocol": "TCP" }]);
-        }
-        container
-    }
-
-    fn service(&self, workload: &Workload, entrance: &Entrance) -> Value {
-        let ports = workload.ports.iter().map(|port| {
-            let protocol = if port.transport == Transport::Udp { "UDP" } else { "TCP" };
-            json!({ "name": port.to_string(), "port": port.number, "targetPort": port.number, "protocol": protocol })
-        });
-        let (kind, address_field) = match entrance.reach {
-            Reach::LoadBalancer => ("LoadBalancer", "loadBalancerIP"),
-            Reach::Nodes => ("NodePort", "clusterIP"),
-            Reach::Cluster => ("ClusterIP", "clusterIP"),
+    fn metadata(&self, name: &str) -> ObjectMeta {
+        let owner = &self.plan.owner;
+        let reference = OwnerReference {
+            api_version: format!("{}/v1", owner.kind.group),
+            kind: owner.kind.name.into(),
+            name: owner.name.to_string(),
+            uid: self.plan.owner_uid.to_string(),
+            controller: Some(true),
+            block_owner_deletion: None,
         };
-        let mut spec =
-            json!({ "type": kind, "selector": self.selector(), "ports": Value::from_iter(ports) });
-        if let Some(address) = entrance.address {
-            spec[address_field] = json!(address);
+        // Users sometimes delete and recreate a GatewayClass. It owns nothing, so that the garbage
+        // collector does not then delete the load balancer of its merged Gateways.
+        let is_owned_by_gateway = !owner.namespace.is_empty();
+        ObjectMeta {
+            name: Some(name.into()),
+            owner_references: is_owned_by_gateway.then(|| vec![reference]),
+            ..self.labels_and_annotations()
         }
-        if entrance.reach == Reach::LoadBalancer {
-            // Keeps the client's address.
-            spec["externalTrafficPolicy"] = "Local".into();
-            if let Some(class) = &workload.service.load_balancer_class {
-                spec["loadBalancerClass"] = json!(class);
-            }
-            if !workload.service.source_ranges.is_empty() {
-                spec["loadBalancerSourceRanges"] = json!(workload.service.source_ranges);
-            }
-        }
-        json!({ "metadata": { "annotations": workload.service.annotations }, "spec": spec })
     }
+
+    /// The metadata that every object and the pod template have in common.
+    pub(super) fn labels_and_annotations(&self) -> ObjectMeta {
+        let mut labels = BTreeMap::from_iter(strings(&self.plan.labels));
+        labels.insert("app.kubernetes.io/managed-by".into(), FIELD_MANAGER.into());
+        labels.insert(CONTROLLER_LABEL.into(), names::label_hash(&self.cluster.controller));
+        labels.extend(self.pod_selector());
+        ObjectMeta {
+            labels: Some(labels),
+            annotations: Some(strings(&self.plan.annotations).collect()),
+            ..Default::default()
+        }
+    }
+
+    pub(super) fn pod_selector(&self) -> BTreeMap<String, String> {
+        [(PROXIES_LABEL.into(), self.proxies.name.to_string())].into()
+    }
+
+    fn service(&self, workload: &Workload, service: &ir::Service) -> Service {
+        let settings = &workload.service_settings;
+        let ports = workload.ports.iter().map(|port| ServicePort {
+            name: Some(port.to_string()),
+            port: port.number.into(),
+            target_port: Some(IntOrString::Int(port.number.into())),
+            protocol: Some(if port.transport == Transport::Udp { "UDP" } else { "TCP" }.into()),
+            ..Default::default()
+        });
+        let base = ServiceSpec {
+            selector: Some(self.pod_selector()),
+            ports: Some(ports.collect()),
+            ..Default::default()
+        };
+        let address = service.address.map(|it| it.to_string());
+        let spec = match service.service_type {
+            ServiceType::ClusterIp => {
+                ServiceSpec { type_: Some("ClusterIP".into()), cluster_ip: address, ..base }
+            }
+            ServiceType::NodePort => {
+                ServiceSpec { type_: Some("NodePort".into()), cluster_ip: address, ..base }
+            }
+            ServiceType::LoadBalancer => ServiceSpec {
+                type_: Some("LoadBalancer".into()),
+                load_balancer_ip: address,
+                // Preserves the client's source address.
+                external_traffic_policy: Some("Local".into()),
+                load_balancer_class: settings.load_balancer_class.as_deref().map(String::from),
+                load_balancer_source_ranges: (!settings.source_ranges.is_empty())
+                    .then(|| settings.source_ranges.iter().map(|it| it.to_string()).collect()),
+                ..base
+            },
+        };
+        let mut metadata = self.metadata(&service.name);
+        metadata.annotations.get_or_insert_default().extend(strings(&settings.annotations));
+        Service { metadata, spec: Some(spec), status: None }
+    }
+}
+
+/// A hash of the bootstrap files, taken over their base64 form as it stands in the Secret.
+fn bootstrap_version(files: &SecretData) -> String {
+    let files =
+        Vec::from_iter(files.iter().map(|(name, it)| (name, BASE64_STANDARD.encode(&it.0))));
+    names::bootstrap_version(files.iter().map(|(name, text)| (name.as_str(), text.as_str())))
 }

@@ -1,13 +1,17 @@
-//! Lays the wanted status over the stored one, for every kind. What is not ours stays as it is,
-//! and what is ours keeps its place, so that two controllers never undo each other.
+//! Merges the desired status of an object into the status that is stored in the cluster.
+//!
+//! One [`StatusMerge`] handles every kind. Other controllers' entries and conditions stay
+//! unchanged, and Chancery's own keep their position in each list, so that two controllers never
+//! undo each other's writes.
 
 use jiff::Timestamp;
 use serde_json::{Map, Value, json};
 
-use crate::{source::kubernetes::status_schema::Shape, status::*};
+use crate::{source::kubernetes::status_schema::StatusSchema, status::*};
 
-/// The fields that are wholly ours, beside the lists that are merged.
-const PLAIN: [&str; 7] = [
+/// The status fields that only Chancery writes. They are replaced as a whole, unlike the lists of
+/// conditions, listeners and parents, which are merged.
+const REPLACED_FIELDS: [&str; 7] = [
     "canonicalHostname",
     "gatewayClassName",
     "hostnames",
@@ -17,14 +21,17 @@ const PLAIN: [&str; 7] = [
     "supportedFeatures",
 ];
 
-pub(super) struct Merge<'m> {
+pub(super) struct StatusMerge<'m> {
     controller: &'m str,
     now: Value,
-    /// Whether proxies may yet be heard from that the writer of the stored status knew.
-    is_hearing: bool,
-    /// Whether a stored condition was kept for that reason.
+    /// Whether this replica became the leader so recently that proxies which the previous leader
+    /// knew may not have reconnected yet.
+    in_grace_period: bool,
+    /// Whether a stored condition was kept because of the grace period. If so, the caller has to
+    /// merge again when that period ends.
     pub has_deferred: bool,
-    /// Whether every condition is ours, as for a kind whose transformer names its own.
+    /// Whether Chancery owns every condition type, as for a custom kind whose transformer defines
+    /// its own.
     pub owns_all_conditions: bool,
 }
 
@@ -36,37 +43,46 @@ fn condition<'v>(parent: &'v Value, kind: &str) -> &'v Value {
     items(parent, "conditions").iter().find(|it| it["type"] == kind).unwrap_or(&Value::Null)
 }
 
-impl<'m> Merge<'m> {
-    pub fn new(controller: &'m str, now: Timestamp, is_hearing: bool) -> Self {
+impl<'m> StatusMerge<'m> {
+    pub fn new(controller: &'m str, now: Timestamp, in_grace_period: bool) -> Self {
         Self {
             controller,
             now: json!(format!("{now:.0}")),
-            is_hearing,
+            in_grace_period,
             has_deferred: false,
             owns_all_conditions: false,
         }
     }
 
-    /// The status to write, or `None` if the stored one is right.
-    pub fn status(&mut self, row: &Row, shape: &Shape, stored: &Value) -> Option<Value> {
-        let claims =
+    /// The status to write, or `None` if no write is needed. An orphaned object is written only to
+    /// withdraw a stored `Accepted=True` or `Programmed=True`.
+    pub fn status_to_write(
+        &mut self,
+        wanted: &ObjectStatus,
+        schema: &StatusSchema,
+        stored: &Value,
+    ) -> Option<Value> {
+        let claims_success =
             [ACCEPTED, PROGRAMMED].iter().any(|kind| condition(stored, kind)["status"] == "True");
-        if row.ownership == Ownership::Foreign || (row.ownership == Ownership::Orphaned && !claims)
+        if wanted.ownership == Ownership::Foreign
+            || (wanted.ownership == Ownership::Orphaned && !claims_success)
         {
             return None;
         }
-        let mut merged = self.whole(&json!(row.status), stored);
-        shape.fit(&mut merged);
+        let mut merged = self.merge_status(&json!(wanted.status), stored);
+        schema.prune(&mut merged);
         let is_same = merged == *stored || (stored.is_null() && merged == json!({}));
         (!is_same).then_some(merged)
     }
 
-    fn whole(&mut self, wanted: &Value, stored: &Value) -> Value {
+    fn merge_status(&mut self, wanted: &Value, stored: &Value) -> Value {
         let mut merged = stored.as_object().cloned().unwrap_or_default();
-        // A Gateway that is refused keeps its proxies, and with them its addresses.
-        let is_refused = condition(wanted, ADDRESSES_ASSIGNED).is_null()
+        // A rejected Gateway keeps its proxies, so it also keeps its stored addresses.
+        let is_rejected = condition(wanted, ADDRESSES_ASSIGNED).is_null()
             && !condition(wanted, PROGRAMMED).is_null();
-        for field in PLAIN.into_iter().filter(|field| !(is_refused && *field == "addresses")) {
+        for field in
+            REPLACED_FIELDS.into_iter().filter(|field| !(is_rejected && *field == "addresses"))
+        {
             merged.remove(field);
         }
         let is_plain = |(_, value): &(&String, &Value)| !value[0]["conditions"].is_array();
@@ -81,48 +97,55 @@ impl<'m> Merge<'m> {
         for (field, name) in [("listeners", "name"), ("hostnameStatuses", "hostname")] {
             let parts = items(wanted, field).iter().map(|wanted| {
                 let stored = items(stored, field).iter().find(|it| it[name] == wanted[name]);
-                self.part(wanted, stored.unwrap_or(&Value::Null))
+                self.merge_entry(wanted, stored.unwrap_or(&Value::Null))
             });
             set_list(&mut merged, field, parts.collect());
         }
-        // After the listeners, which an object's own conditions sum up.
-        let conditions = self.conditions(wanted, stored, self.has_deferred);
+        // Merge these after the listeners, because an object's conditions summarise its listeners'.
+        let conditions = self.merge_conditions(wanted, stored, self.has_deferred);
         set_list(&mut merged, "conditions", conditions);
         for (field, reference) in [("parents", "parentRef"), ("ancestors", "ancestorRef")] {
-            let entries = self.entries(items(wanted, field), items(stored, field), reference);
+            let entries = self.merge_entries(items(wanted, field), items(stored, field), reference);
             set_list(&mut merged, field, entries);
         }
         Value::Object(merged)
     }
 
-    fn entries(&mut self, wanted: &[Value], stored: &[Value], reference: &str) -> Vec<Value> {
+    /// Merges `status.parents` or `status.ancestors`. Entries are matched by the field `reference`.
+    fn merge_entries(&mut self, wanted: &[Value], stored: &[Value], reference: &str) -> Vec<Value> {
         let (mut merged, mut new) = (Vec::new(), Vec::from_iter(wanted));
         for entry in stored {
             if entry["controllerName"] != self.controller {
                 merged.push(entry.clone());
             } else if let Some(at) = new.iter().position(|it| it[reference] == entry[reference]) {
-                merged.push(self.part(new.remove(at), entry));
+                merged.push(self.merge_entry(new.remove(at), entry));
             }
         }
-        merged.extend(new.into_iter().map(|it| self.part(it, &Value::Null)));
+        merged.extend(new.into_iter().map(|it| self.merge_entry(it, &Value::Null)));
         merged
     }
 
-    /// A listener's status, or the entry for a parent or an ancestor.
-    fn part(&mut self, wanted: &Value, stored: &Value) -> Value {
+    /// Merges the status of one listener, hostname, parent or ancestor.
+    fn merge_entry(&mut self, wanted: &Value, stored: &Value) -> Value {
         let mut merged = wanted.clone();
-        merged["conditions"] = self.conditions(wanted, stored, false).into();
+        merged["conditions"] = self.merge_conditions(wanted, stored, false).into();
         merged
     }
 
-    fn conditions(&mut self, wanted: &Value, stored: &Value, has_pending_part: bool) -> Vec<Value> {
+    fn merge_conditions(
+        &mut self,
+        wanted: &Value,
+        stored: &Value,
+        has_pending_listener: bool,
+    ) -> Vec<Value> {
         let mut merged = Vec::new();
         for before in items(stored, "conditions") {
             let kind = before["type"].as_str().unwrap_or_default();
             match condition(wanted, kind) {
-                // Only the leader finds this out, and a new one has yet to.
+                // Only the leader detects provisioning failures, and a new leader may not have
+                // tried to provision yet.
                 Value::Null
-                    if self.is_hearing
+                    if self.in_grace_period
                         && before["reason"] == PROVISIONING_FAILED
                         && before["observedGeneration"]
                             == wanted["conditions"][0]["observedGeneration"] =>
@@ -132,10 +155,10 @@ impl<'m> Merge<'m> {
                 }
                 Value::Null if self.owns_all_conditions || OUR_CONDITIONS.contains(&kind) => {}
                 Value::Null => merged.push(before.clone()),
-                after if self.defers(before, after, has_pending_part) => {
+                after if self.defer_if_unconfirmed(before, after, has_pending_listener) => {
                     merged.push(before.clone())
                 }
-                after => merged.push(self.stamp(after, before)),
+                after => merged.push(self.with_transition_time(after, before)),
             }
         }
         let is_new =
@@ -144,32 +167,42 @@ impl<'m> Merge<'m> {
             items(wanted, "conditions")
                 .iter()
                 .filter(is_new)
-                .map(|it| self.stamp(it, &Value::Null)),
+                .map(|it| self.with_transition_time(it, &Value::Null)),
         );
         merged
     }
 
-    /// Whether `before` rests on the word of a proxy or a check, and `after` only on its silence.
-    fn defers(&mut self, before: &Value, after: &Value, has_pending_part: bool) -> bool {
-        let is_silence = match after["type"] == PROGRAMMED {
+    /// Whether to keep the stored condition `before` during the grace period. That is the case if
+    /// `before` came from a proxy's response or a check's result, and `after` differs only because
+    /// this replica has not received one yet.
+    fn defer_if_unconfirmed(
+        &mut self,
+        before: &Value,
+        after: &Value,
+        has_pending_listener: bool,
+    ) -> bool {
+        let lacks_confirmation = match after["type"] == PROGRAMMED {
             true => {
                 after["reason"] == PENDING
-                    || (has_pending_part && after["status"] == "True" && before["status"] == "True")
+                    || (has_pending_listener
+                        && after["status"] == "True"
+                        && before["status"] == "True")
             }
             false => {
                 (before["reason"] == REFUSED_BY_PROXY && after["status"] == "True")
                     || (before["status"] == "False" && after["status"] == "Unknown")
             }
         };
-        // After an edit, only good news is worth keeping.
-        let stands = before["observedGeneration"] == after["observedGeneration"]
+        // If the object has been edited since, only a condition that was `True` is kept.
+        let still_applies = before["observedGeneration"] == after["observedGeneration"]
             || before["status"] == "True";
-        let defers = self.is_hearing && is_silence && stands;
+        let defers = self.in_grace_period && lacks_confirmation && still_applies;
         self.has_deferred |= defers;
         defers
     }
 
-    fn stamp(&self, after: &Value, before: &Value) -> Value {
+    /// Returns `after` with a `lastTransitionTime`, which changes only if the `status` has changed.
+    fn with_transition_time(&self, after: &Value, before: &Value) -> Value {
         let mut stamped = after.clone();
         let time = Some(&before["lastTransitionTime"])
             .filter(|it| before["status"] == after["status"] && it.is_string());
@@ -178,7 +211,8 @@ impl<'m> Merge<'m> {
     }
 }
 
-/// A list that has been there stays, if only empty: some are required.
+/// Sets a list field. An empty list is written only if the field already exists, because some CRDs
+/// require the field.
 fn set_list(status: &mut Map<String, Value>, field: &str, list: Vec<Value>) {
     if !list.is_empty() || status.contains_key(field) {
         status.insert(field.into(), list.into());
@@ -189,8 +223,8 @@ fn set_list(status: &mut Map<String, Value>, field: &str, list: Vec<Value>) {
 mod tests {
     use super::*;
 
-    fn merged(wanted: &Value, stored: &Value, is_hearing: bool) -> Value {
-        Merge::new("us", Timestamp::UNIX_EPOCH, is_hearing).whole(wanted, stored)
+    fn merged(wanted: &Value, stored: &Value, in_grace_period: bool) -> Value {
+        StatusMerge::new("us", Timestamp::UNIX_EPOCH, in_grace_period).merge_status(wanted, stored)
     }
 
     fn stating(kind: &str, status: &str, reason: &str, time: &str) -> Value {
@@ -198,7 +232,7 @@ mod tests {
     }
 
     #[test]
-    fn a_time_moves_only_with_the_truth() {
+    fn last_transition_time_changes_only_with_the_condition_status() {
         let stored = json!({ "conditions": [stating(ACCEPTED, "False", "One", "then")] });
         let time = |status| {
             let wanted = json!({ "conditions": [stating(ACCEPTED, status, "Two", "ours")] });
@@ -208,7 +242,7 @@ mod tests {
     }
 
     #[test]
-    fn silence_is_no_downgrade_until_proxies_have_had_time() {
+    fn a_pending_listener_is_not_downgraded_during_the_grace_period() {
         let gateway = |own: Value, second: Value| {
             json!({
                 "conditions": [own],

@@ -1,4 +1,6 @@
-//! What can be told of a set of paths from its pattern.
+//! Static analysis of path patterns, which decides whether a path check is needed at all.
+//! [`Automaton`] tests whether two patterns can match the same path, and [`literal_prefix`] gives
+//! the key by which guarded matches are indexed.
 
 use foldhash::HashSet;
 use regex_automata::{
@@ -10,14 +12,15 @@ use regex_syntax::hir::{Hir, HirKind, Repetition, literal::Extractor};
 use super::spellings;
 use crate::ir::PathMatch;
 
-/// The whole segments with which each of the paths begins in every spelling, and a final slash.
-pub(crate) fn beginning(wanted: &PathMatch) -> String {
-    let text = match wanted {
+/// The leading segments that all paths of `path_match` share, up to the first segment that has a
+/// wildcard or a character that Envoy does not normalise. The result ends with a slash.
+pub(crate) fn literal_prefix(path_match: &PathMatch) -> String {
+    let text = match path_match {
         PathMatch::Exact(path) | PathMatch::Prefix(path) => {
             format!("{}/", path.trim_end_matches('/'))
         }
         PathMatch::Regex(_) => {
-            let starts = Extractor::new().extract(&spellings::tree(wanted));
+            let starts = Extractor::new().extract(&spellings::path_syntax_tree(path_match));
             String::from_utf8_lossy(starts.longest_common_prefix().unwrap_or_default()).into()
         }
     };
@@ -31,37 +34,41 @@ pub(crate) fn beginning(wanted: &PathMatch) -> String {
     format!("/{}", String::from_iter(segments.take_while(is_plain)))
 }
 
-/// `tree` without a final `.*`, which a path meets however a backend reads it.
-pub(crate) fn without_open_end(tree: &Hir) -> Hir {
+/// `tree` without a trailing `.*`, which matches however a backend interprets the rest of the path.
+pub(crate) fn without_trailing_wildcard(tree: &Hir) -> Hir {
     match tree.kind() {
         HirKind::Repetition(it)
-            if (it.min, it.max) == (0, None) && takes_any_character(&it.sub) =>
+            if (it.min, it.max) == (0, None) && matches_any_character(&it.sub) =>
         {
             Hir::empty()
         }
-        HirKind::Repetition(it) if it.max == Some(1) => {
-            Hir::repetition(Repetition { sub: without_open_end(&it.sub).into(), ..it.clone() })
+        HirKind::Repetition(it) if it.max == Some(1) => Hir::repetition(Repetition {
+            sub: without_trailing_wildcard(&it.sub).into(),
+            ..it.clone()
+        }),
+        HirKind::Capture(group) => without_trailing_wildcard(&group.sub),
+        HirKind::Alternation(all) => {
+            Hir::alternation(all.iter().map(without_trailing_wildcard).collect())
         }
-        HirKind::Capture(group) => without_open_end(&group.sub),
-        HirKind::Alternation(all) => Hir::alternation(all.iter().map(without_open_end).collect()),
         HirKind::Concat(parts) => {
             let mut parts = parts.clone();
             parts.retain(|it| !matches!(it.kind(), HirKind::Look(_)));
-            let last = parts.pop().map(|it| without_open_end(&it));
+            let last = parts.pop().map(|it| without_trailing_wildcard(&it));
             Hir::concat(parts.into_iter().chain(last).collect())
         }
         _ => tree.clone(),
     }
 }
 
-fn takes_any_character(tree: &Hir) -> bool {
+fn matches_any_character(tree: &Hir) -> bool {
     let HirKind::Class(class) = tree.kind() else { return false };
-    let members = spellings::members(class);
+    let members = spellings::class_bytes(class);
     (b'!'..=b'~').all(|it| it == b'?' || members.contains(&it))
 }
 
-/// Whether what the pattern asks of a segment can stand in its parameters, as in `/admin;.css`.
-pub(crate) fn can_be_met_by_parameters(tree: &Hir) -> bool {
+/// Whether text that the pattern requires in a segment can be supplied in the segment's parameters,
+/// as `/admin;.css` does for `/.*\.css`.
+pub(crate) fn can_match_in_parameters(tree: &Hir) -> bool {
     let continues_segment = |rest: &[Hir]| {
         let rest = Hir::concat(rest.to_vec());
         let starts = Extractor::new().extract(&rest);
@@ -72,18 +79,19 @@ pub(crate) fn can_be_met_by_parameters(tree: &Hir) -> bool {
     let parts = tree.kind().subs();
     let is_here = matches!(tree.kind(), HirKind::Concat(_))
         && (1..parts.len())
-            .any(|at| takes_semicolon(&parts[at - 1]) && continues_segment(&parts[at..]));
-    is_here || parts.iter().any(can_be_met_by_parameters)
+            .any(|at| can_match_semicolon(&parts[at - 1]) && continues_segment(&parts[at..]));
+    is_here || parts.iter().any(can_match_in_parameters)
 }
 
-fn takes_semicolon(tree: &Hir) -> bool {
+fn can_match_semicolon(tree: &Hir) -> bool {
     match tree.kind() {
-        HirKind::Class(class) => spellings::members(class).contains(&b';'),
-        other => other.subs().iter().any(takes_semicolon),
+        HirKind::Class(class) => spellings::class_bytes(class).contains(&b';'),
+        other => other.subs().iter().any(can_match_semicolon),
     }
 }
 
-/// A set of paths, to be held against others. Unset if it is too large, and then meets them all.
+/// The NFA of a path pattern. It is `None` if the pattern is too large to compile, and is then
+/// assumed to intersect every other pattern.
 pub(crate) struct Automaton(Option<NFA>);
 
 impl Automaton {
@@ -91,7 +99,7 @@ impl Automaton {
         Self(Compiler::new().build_from_hir(tree).ok())
     }
 
-    /// Whether some text may be in both. It walks the two automata in step.
+    /// Whether some string may match both patterns. It searches the product of the two automata.
     pub fn intersects(&self, other: &Self) -> bool {
         let (Some(ours), Some(theirs)) = (&self.0, &other.0) else { return true };
         let mut pending = vec![(ours.start_anchored(), theirs.start_anchored())];
@@ -100,11 +108,15 @@ impl Automaton {
             if !seen.insert((a, b)) {
                 continue;
             }
-            match (moves(ours.state(a)), moves(theirs.state(b))) {
-                (Moves::Accept, Moves::Accept) => return true,
-                (Moves::Free(next), _) => pending.extend(next.into_iter().map(|it| (it, b))),
-                (_, Moves::Free(next)) => pending.extend(next.into_iter().map(|it| (a, it))),
-                (Moves::Bytes(ours), Moves::Bytes(theirs)) => {
+            match (transitions_of(ours.state(a)), transitions_of(theirs.state(b))) {
+                (Transitions::Accept, Transitions::Accept) => return true,
+                (Transitions::Epsilon(next), _) => {
+                    pending.extend(next.into_iter().map(|it| (it, b)))
+                }
+                (_, Transitions::Epsilon(next)) => {
+                    pending.extend(next.into_iter().map(|it| (a, it)))
+                }
+                (Transitions::Bytes(ours), Transitions::Bytes(theirs)) => {
                     let pairs = ours.iter().flat_map(|a| theirs.iter().map(move |b| (a, b)));
                     let shared = pairs.filter(|(a, b)| a.start <= b.end && b.start <= a.end);
                     pending.extend(shared.map(|(a, b)| (a.next, b.next)));
@@ -116,23 +128,24 @@ impl Automaton {
     }
 }
 
-enum Moves<'m> {
+/// The transitions out of an NFA state.
+enum Transitions<'m> {
     Accept,
-    /// Those that read nothing. An anchor counts as met.
-    Free(Vec<StateID>),
+    /// Transitions that consume no input. Anchors are assumed to hold.
+    Epsilon(Vec<StateID>),
     Bytes(&'m [Transition]),
 }
 
-fn moves(state: &State) -> Moves<'_> {
+fn transitions_of(state: &State) -> Transitions<'_> {
     match state {
-        State::Match { .. } => Moves::Accept,
-        State::ByteRange { trans } => Moves::Bytes(std::slice::from_ref(trans)),
-        State::Sparse(all) => Moves::Bytes(&all.transitions),
-        State::Dense(all) => Moves::Free(all.transitions.to_vec()),
-        State::Look { next, .. } | State::Capture { next, .. } => Moves::Free(vec![*next]),
-        State::Union { alternates } => Moves::Free(alternates.to_vec()),
-        State::BinaryUnion { alt1, alt2 } => Moves::Free(vec![*alt1, *alt2]),
-        State::Fail => Moves::Free(Vec::new()),
+        State::Match { .. } => Transitions::Accept,
+        State::ByteRange { trans } => Transitions::Bytes(std::slice::from_ref(trans)),
+        State::Sparse(all) => Transitions::Bytes(&all.transitions),
+        State::Dense(all) => Transitions::Epsilon(all.transitions.to_vec()),
+        State::Look { next, .. } | State::Capture { next, .. } => Transitions::Epsilon(vec![*next]),
+        State::Union { alternates } => Transitions::Epsilon(alternates.to_vec()),
+        State::BinaryUnion { alt1, alt2 } => Transitions::Epsilon(vec![*alt1, *alt2]),
+        State::Fail => Transitions::Epsilon(Vec::new()),
     }
 }
 
@@ -146,11 +159,14 @@ mod tests {
     }
 
     #[test]
-    fn a_beginning_ends_before_the_first_segment_that_has_other_spellings() {
-        assert_eq!(beginning(&PathMatch::prefix("/a/b")), "/a/b/");
-        assert_eq!(beginning(&PathMatch::Exact("/a/@b/c".into())), "/a/");
-        assert_eq!(beginning(&PathMatch::Regex(Regex::parse("^/a/b[0-9]+/c").unwrap())), "/a/");
-        assert_eq!(beginning(&PathMatch::Regex(Regex::parse(".*/a/").unwrap())), "/");
+    fn a_literal_prefix_ends_before_the_first_segment_that_has_other_spellings() {
+        assert_eq!(literal_prefix(&PathMatch::prefix("/a/b")), "/a/b/");
+        assert_eq!(literal_prefix(&PathMatch::Exact("/a/@b/c".into())), "/a/");
+        assert_eq!(
+            literal_prefix(&PathMatch::Regex(Regex::parse("^/a/b[0-9]+/c").unwrap())),
+            "/a/"
+        );
+        assert_eq!(literal_prefix(&PathMatch::Regex(Regex::parse(".*/a/").unwrap())), "/");
     }
 
     #[test]
@@ -169,7 +185,7 @@ mod tests {
             ("/m/[^/]+/?", false),
             (r"/[a-z]+\.css", false),
         ] {
-            assert_eq!(can_be_met_by_parameters(&tree(pattern)), can, "{pattern}");
+            assert_eq!(can_match_in_parameters(&tree(pattern)), can, "{pattern}");
         }
     }
 }
