@@ -8,6 +8,7 @@ use std::{fmt, sync::Arc};
 use bytes::Bytes;
 use imbl::OrdMap;
 
+/// A string that is cheap to clone.
 pub(crate) type Name = Arc<str>;
 
 /// The xDS resource types, in the order in which they are sent.
@@ -219,7 +220,7 @@ pub(crate) struct FleetSnapshots(pub OrdMap<Name, Option<Arc<Snapshot>>>);
 
 impl FleetSnapshots {
     /// Returns an empty snapshot for an unknown fleet, which removes the listeners of its proxies.
-    /// Returns `None` for a fleet that is on hold: its proxies receive no updates.
+    /// A fleet that is on hold keeps its previous snapshot. If it has none, this returns `None`.
     pub fn get(&self, fleet: &str) -> Option<Arc<Snapshot>> {
         self.0.get(fleet).cloned().unwrap_or_else(|| Some(Arc::default()))
     }

@@ -28,7 +28,6 @@ use crate::{
     streams,
 };
 
-const CHANCERY: &str = env!("CARGO_BIN_EXE_chancery");
 pub const FLEET: &str = "bench-0/bench";
 
 pub fn run(options: &Options, results: &mut Results) -> Result<()> {
@@ -39,7 +38,7 @@ pub fn run(options: &Options, results: &mut Results) -> Result<()> {
             eprintln!("{label}: {routes} routes");
             let apps = generate::apps(options.seed, 0..routes + options.samples);
             let (apps, extra) = apps.split_at(routes);
-            let folder = ManifestFolder::new(results, apps, backends[0].address, scopes)?;
+            let folder = ManifestFolder::new(options, results, apps, backends[0].address, scopes)?;
             extra
                 .iter()
                 .flat_map(|it| it.backend(backends[0].address))
@@ -95,6 +94,7 @@ impl Drop for ChildGuard {
 
 /// A scratch folder of manifests, and the addresses of the Chancery and Envoy that serve them.
 pub struct ManifestFolder {
+    chancery: PathBuf,
     root: PathBuf,
     pub xds: SocketAddr,
     http: SocketAddr,
@@ -106,9 +106,19 @@ fn free_address() -> std::io::Result<SocketAddr> {
 
 impl ManifestFolder {
     /// Creates the folder with the Gateway, and with one file of `apps` for each namespace.
-    pub fn new(results: &Results, apps: &[App], backend: SocketAddr, scopes: u16) -> Result<Self> {
-        let folder =
-            Self { root: results.folder.join("run"), xds: free_address()?, http: free_address()? };
+    pub fn new(
+        options: &Options,
+        results: &Results,
+        apps: &[App],
+        backend: SocketAddr,
+        scopes: u16,
+    ) -> Result<Self> {
+        let folder = Self {
+            chancery: options.chancery.clone(),
+            root: results.folder.join("run"),
+            xds: free_address()?,
+            http: free_address()?,
+        };
         let _was_missing = fs::remove_dir_all(&folder.root);
         fs::create_dir_all(folder.root.join("manifests"))?;
         folder.write(
@@ -143,7 +153,7 @@ impl ManifestFolder {
 
     /// Starts Chancery, and records the time and CPU that it takes to build its first snapshot.
     pub fn serve(&self, runtime: &Runtime, measurements: &mut Measurements) -> Result<ChildGuard> {
-        let (started, mut command) = (Instant::now(), Command::new(CHANCERY));
+        let (started, mut command) = (Instant::now(), Command::new(&self.chancery));
         command
             .arg("serve")
             .arg(self.root.join("manifests"))
@@ -184,7 +194,7 @@ impl ManifestFolder {
             Ok(String::from_utf8(output.stdout)?)
         };
         let program = output(Command::new("python3").args(["scripts/tools.py", "envoy"]))?;
-        let bootstrap = output(Command::new(CHANCERY).args([
+        let bootstrap = output(Command::new(&self.chancery).args([
             "bootstrap",
             FLEET,
             &format!("--xds-address={}", self.xds),

@@ -38,6 +38,9 @@ struct Cli {
 
 #[derive(Args)]
 struct Options {
+    /// The binary to measure outside a cluster, for comparing two builds
+    #[arg(long, global = true, default_value = env!("CARGO_BIN_EXE_chancery"))]
+    chancery: PathBuf,
     /// The numbers of routes to measure [default: 100,1000,5000, and also 50000 for `files`]
     #[arg(long, global = true, value_delimiter = ',')]
     routes: Vec<usize>,

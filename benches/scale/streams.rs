@@ -45,7 +45,7 @@ pub fn fan_out(options: &Options, results: &mut Results) -> Result<()> {
     let (runtime, mut measurements) = (Runtime::new()?, Measurements::new());
     let apps = generate::apps(options.seed, 0..ROUTES + options.samples);
     let (apps, extra) = apps.split_at(ROUTES);
-    let folder = ManifestFolder::new(results, apps, BACKEND.parse()?, SCOPES)?;
+    let folder = ManifestFolder::new(options, results, apps, BACKEND.parse()?, SCOPES)?;
     for app in extra {
         app.backend(BACKEND.parse()?).iter().try_for_each(|it| folder.create(it))?;
     }
@@ -86,8 +86,13 @@ pub fn fan_out(options: &Options, results: &mut Results) -> Result<()> {
 pub fn churn(options: &Options, results: &mut Results) -> Result<()> {
     eprint!("100,000 routes come and go ");
     let (runtime, backend) = (Runtime::new()?, BACKEND.parse()?);
-    let folder =
-        ManifestFolder::new(results, &generate::apps(options.seed, 0..ROUTES), backend, SCOPES)?;
+    let folder = ManifestFolder::new(
+        options,
+        results,
+        &generate::apps(options.seed, 0..ROUTES),
+        backend,
+        SCOPES,
+    )?;
     let chancery = folder.serve(&runtime, &mut Measurements::new())?;
     let (mut meter, mut proxy) =
         (chancery.meter(), runtime.block_on(SimulatedProxy::connect(folder.xds))?);

@@ -103,7 +103,7 @@ impl Admin {
     }
 
     /// Yields once immediately, and then after each change to status, proxies or snapshots. It
-    /// polls, because nothing sends a notification when a proxy ACKs.
+    /// polls, because an ACK wakes only the pipeline and the links to other replicas.
     fn changes(&self) -> impl Stream<Item = ()> + use<> {
         let changes = stream::unfold((self.clone(), None), async |(this, seen)| {
             loop {

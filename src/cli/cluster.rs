@@ -1,5 +1,5 @@
-//! The flags of `serve --kubernetes` ([`KubernetesArgs`]), and the setup of the [`Kubernetes`]
-//! provider from them.
+//! The flags of `serve --kubernetes` ([`KubernetesArgs`]), and the setup of the
+//! [`KubernetesController`] from them.
 
 use std::{
     net::{IpAddr, SocketAddr},
@@ -71,8 +71,8 @@ impl KubernetesArgs {
         self.kubernetes && (self.xds_service.is_some() || !xds.ip().is_loopback())
     }
 
-    /// Builds the Kubernetes provider, and fills in the Kubernetes fields of `settings`. Whenever
-    /// the provider issues xDS server credentials, they are installed in `tls`.
+    /// Builds the Kubernetes controller, and fills in the Kubernetes fields of `settings`. Whenever
+    /// it issues xDS server credentials, they are installed in `tls`.
     pub async fn connect(
         self,
         settings: &mut Settings,

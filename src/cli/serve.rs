@@ -268,7 +268,7 @@ impl Serve {
     }
 
     /// Returns the server's TLS credentials: loaded from the flags' files, or empty for the
-    /// Kubernetes provider to fill in. `None` means no TLS.
+    /// Kubernetes controller to fill in. `None` means no TLS.
     fn tls(&self) -> anyhow::Result<Option<Arc<ServerTls>>> {
         let files = self.xds_cert.clone().zip(self.xds_key.clone()).zip(self.client_ca.clone());
         let tls = match files {

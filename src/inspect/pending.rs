@@ -81,7 +81,7 @@ fn proxy_reasons(
     );
     for fleet in own {
         reasons.extend(
-            model.translator.is_on_hold(fleet).then(|| format!("the fleet {fleet} is on hold")),
+            model.translator.is_on_hold(fleet).then(|| format!("the fleet {fleet} is on hold, because its parameters or its GatewayClass are missing or invalid")),
         );
         reasons.extend(
             (!connected.contains(fleet))

@@ -6,7 +6,7 @@ use super::{Name, Port};
 use crate::resource::{Key, chancery::ServiceSettings};
 
 /// The TCP port on which a proxy that Chancery runs answers health probes.
-pub(crate) const PROBE_PORT: u16 = 19001;
+pub(crate) const HEALTH_PROBE_PORT: u16 = 19001;
 
 /// What Chancery provisions for one fleet.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]

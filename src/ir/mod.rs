@@ -39,6 +39,7 @@ pub(crate) use regex::Regex;
 pub(crate) use route::*;
 pub(crate) use settings::*;
 
+/// A string that is cheap to clone.
 pub(crate) type Name = Arc<str>;
 
 /// One unit of a transformer's output.
@@ -61,8 +62,8 @@ pub(crate) enum Item {
     LastGoodParameters(Arc<(crate::resource::Key, crate::resource::observed::LastGoodParameters)>),
     /// A key pair that is served instead of the one in its Secret, to be saved across a restart.
     LastGoodKeyPair(Arc<(crate::resource::Key, crate::resource::observed::LastGoodKeyPair)>),
-    /// The history of an object that has no status to hold it, to be saved in the store.
-    Record(Arc<(crate::resource::Key, crate::resource::edge::EdgeHistory)>),
+    /// The history of an object that has no status to hold it, to be saved in the database.
+    EdgeHistory(Arc<(crate::resource::Key, crate::resource::edge::EdgeHistory)>),
 }
 
 /// The difference between two passes of the pipeline. A changed item is in both lists. An item

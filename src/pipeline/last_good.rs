@@ -2,7 +2,7 @@
 //! key pairs ([`with_key_pairs`]) and Gateway parameters ([`ParametersTracker`]).
 //!
 //! Transformers are stateless, so these versions are stored as internal objects for them to read.
-//! An object that is itself invalid needs none of this, as the store keeps its last good version.
+//! An object that is itself invalid needs none of this, as the object store keeps its last good version.
 
 use imbl::OrdMap;
 
@@ -29,7 +29,7 @@ pub(super) fn with_key_pairs(mut batch: Batch, model: &Model) -> Batch {
         let pair_key = key.with_kind(LastGoodKeyPair::KIND);
         let is_kept = model.store.get(&pair_key).is_some();
         match next.as_ref().map(|it| it.typed::<Secret>().filter(|_| it.has_valid_spec)) {
-            // The new Secret is invalid, so the store keeps the previous version anyway.
+            // The new Secret is invalid, so the object store keeps the previous version anyway.
             Some(None) => {}
             Some(Some(next)) if next.entry.digest == before.entry.digest => {}
             Some(Some(next)) if usable_pair(next.spec()).is_none() => {
@@ -51,12 +51,12 @@ pub(super) fn with_key_pairs(mut batch: Batch, model: &Model) -> Batch {
     batch
 }
 
-/// The [`LastGoodParameters`] that were last written to the store. `None` before the first update.
+/// The [`LastGoodParameters`] that were last written to the object store. `None` before the first update.
 #[derive(Default)]
 pub(super) struct ParametersTracker(Option<OrdMap<Key, LastGoodParameters>>);
 
 impl ParametersTracker {
-    /// Returns the batch that makes the store hold exactly the parameters that are in effect.
+    /// Returns the batch that makes the object store hold exactly the parameters that are in effect.
     pub fn update(&mut self, desired: &DesiredResources, model: &Model) -> Batch {
         let keys: Vec<&Key> = match &self.0 {
             Some(before) => changed_keys(before, &desired.parameters).collect(),

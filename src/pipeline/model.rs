@@ -17,7 +17,7 @@ use crate::{
     translate::Translator,
 };
 
-/// The state of every stage: the stored objects, the transformers, the translator and status.
+/// The state of every stage: the object stored objects, the transformers, the translator and status.
 pub(crate) struct Model {
     pub store: ObjectStore,
     pub catalog: Catalog,
@@ -66,7 +66,7 @@ impl Model {
         self.graph.next_deadline()
     }
 
-    /// Stores and transforms `batch`. Returns the changes to the stored objects and to the IR.
+    /// Stores and transforms `batch`. Returns the changes to the object stored objects and to the IR.
     pub fn transform(&mut self, batch: Batch, now: Timestamp) -> (Vec<Change>, Changes) {
         let mut written = self.store.apply(batch);
         written.extend(self.sync_implied_gateway());
@@ -112,7 +112,7 @@ impl Model {
     pub fn dry_run(&mut self, entry: Arc<Entry>) -> DryRunResult {
         let (key, before) = (entry.key.clone(), self.store.get(&entry.key).cloned());
         let [tried, _] = [Some(entry), before.clone()].map(|entry| {
-            // Delete first, so that the store does not keep one version as the last good version
+            // Delete first, so that the object store does not keep one version as the last good version
             // of the other.
             let written = [None, entry].map(|it| self.store.apply([(key.clone(), it)].into()));
             self.graph

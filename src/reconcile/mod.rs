@@ -81,7 +81,7 @@ impl DesiredResources {
                     Item::LastGoodKeyPair(it) => {
                         set(&mut self.key_pairs, it.0.clone(), &it.1, step)
                     }
-                    Item::Record(it) => set(&mut self.histories, it.0.clone(), &it.1, step),
+                    Item::EdgeHistory(it) => set(&mut self.histories, it.0.clone(), &it.1, step),
                     Item::DomainCheck(it, is_awaited) => {
                         set(&mut self.domain_checks, it.source.clone(), it, step);
                         self.awaited_domain_checks = self

@@ -88,8 +88,9 @@ pub(crate) struct Condition {
     pub status: ConditionStatus,
     pub reason: &'static str,
     pub message: Cow<'static, str>,
-    /// This field and `last_transition_time` are set by [`super::Status::merge`].
+    /// Set by [`super::Status::merge`].
     pub observed_generation: i64,
+    /// Set by [`super::Status::merge`].
     pub last_transition_time: Timestamp,
 }
 

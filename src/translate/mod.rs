@@ -59,7 +59,7 @@ use crate::{
 pub(crate) struct Translator {
     shared_resources: SharedResources,
     fleets: HashMap<Name, Fleet>,
-    /// The fleets that are on hold, each with its number of [`Item::Hold`] items. Such a fleet has
+    /// The fleets that are on hold, each with its number of [`Item::HoldFleet`] items. Such a fleet has
     /// invalid settings, so its previous snapshot stays published.
     hold_counts: HashMap<Name, usize>,
     /// For each fleet, the UID of the Gateway that owns it, and a reference count.

@@ -28,7 +28,7 @@ pub(super) struct Nack {
     pub error_detail: Name,
 }
 
-/// The [`AckState`] of one proxy for every resource type, indexed by [`Type`].
+/// The [`AckState`] of one proxy for every resource type, indexed by [`ResourceType`].
 #[derive(Clone, Default)]
 pub(crate) struct AckSummary(pub(super) [AckState; ResourceType::ALL.len()]);
 

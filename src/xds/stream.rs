@@ -23,7 +23,7 @@ use super::{
 };
 use crate::{metrics::METRICS, snapshot::Snapshot};
 
-/// This limit and the next bound the memory used for a client that keeps subscribing to names.
+/// The most names that a client may subscribe to. With [`MAX_NAME_BYTES`], this bounds its memory.
 pub(super) const MAX_NAMES: usize = 1_000_000;
 const MAX_NAME_BYTES: usize = 1024;
 

@@ -208,7 +208,7 @@ async fn a_broken_policy_closes_its_routes_and_no_others() {
             "externalAuth: {protocol: HTTP, backendRef: {name: none, port: 80}, http: {}}",
             "Service default/none",
         ),
-        ("upstreamCredential: {secretRef: {name: keys, key: none}}", "has no none"),
+        ("upstreamCredential: {secretRef: {name: keys, key: none}}", "has no key none"),
         ("rateLimits: [{requests: 1, period: 1ms}]", "50ms"),
     ];
     let routes: String = broken

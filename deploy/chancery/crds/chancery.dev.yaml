@@ -153,10 +153,8 @@ spec:
                   oneOf:
                   - required:
                     - ip
-                    x-kubernetes-preserve-unknown-fields: true
                   - required:
                     - fqdn
-                    x-kubernetes-preserve-unknown-fields: true
                   properties:
                     fqdn:
                       description: A DNS name that the proxies resolve.
@@ -752,10 +750,8 @@ spec:
                           oneOf:
                           - required:
                             - remote
-                            x-kubernetes-preserve-unknown-fields: true
                           - required:
                             - local
-                            x-kubernetes-preserve-unknown-fields: true
                           properties:
                             local:
                               description: A key set that is given inline, as JSON text.
@@ -1813,8 +1809,8 @@ spec:
                     name:
                       type: string
                     params:
-                      additionalProperties: true
                       type: object
+                      x-kubernetes-preserve-unknown-fields: true
                     version:
                       description: The policy's major version, such as `v1`.
                       type: string
@@ -1839,8 +1835,8 @@ spec:
                               type: string
                             type: array
                           params:
-                            additionalProperties: true
                             type: object
+                            x-kubernetes-preserve-unknown-fields: true
                           path:
                             type: string
                         required:
@@ -1916,8 +1912,8 @@ spec:
                               type: string
                             type: array
                           params:
-                            additionalProperties: true
                             type: object
+                            x-kubernetes-preserve-unknown-fields: true
                           path:
                             type: string
                         required:
@@ -2203,8 +2199,8 @@ spec:
                 - location
                 type: object
               resourceMappings:
-                additionalProperties: true
                 type: object
+                x-kubernetes-preserve-unknown-fields: true
               responseModel:
                 properties:
                   identifier:
@@ -2334,8 +2330,8 @@ spec:
                     name:
                       type: string
                     params:
-                      additionalProperties: true
                       type: object
+                      x-kubernetes-preserve-unknown-fields: true
                     version:
                       description: The policy's major version, such as `v1`.
                       type: string
@@ -2360,8 +2356,8 @@ spec:
                               type: string
                             type: array
                           params:
-                            additionalProperties: true
                             type: object
+                            x-kubernetes-preserve-unknown-fields: true
                           path:
                             type: string
                         required:
@@ -2437,8 +2433,8 @@ spec:
                               type: string
                             type: array
                           params:
-                            additionalProperties: true
                             type: object
+                            x-kubernetes-preserve-unknown-fields: true
                           path:
                             type: string
                         required:
@@ -2665,8 +2661,8 @@ spec:
                     name:
                       type: string
                     params:
-                      additionalProperties: true
                       type: object
+                      x-kubernetes-preserve-unknown-fields: true
                     version:
                       description: The policy's major version, such as `v1`.
                       type: string
@@ -2954,8 +2950,8 @@ spec:
                           name:
                             type: string
                           params:
-                            additionalProperties: true
                             type: object
+                            x-kubernetes-preserve-unknown-fields: true
                           version:
                             description: The policy's major version, such as `v1`.
                             type: string
@@ -3029,8 +3025,8 @@ spec:
                     name:
                       type: string
                     params:
-                      additionalProperties: true
                       type: object
+                      x-kubernetes-preserve-unknown-fields: true
                     version:
                       description: The policy's major version, such as `v1`.
                       type: string
@@ -3568,10 +3564,8 @@ spec:
                           oneOf:
                           - required:
                             - remote
-                            x-kubernetes-preserve-unknown-fields: true
                           - required:
                             - local
-                            x-kubernetes-preserve-unknown-fields: true
                           properties:
                             local:
                               description: A key set that is given inline, as JSON text.
@@ -4084,8 +4078,8 @@ spec:
                             name:
                               type: string
                             params:
-                              additionalProperties: true
                               type: object
+                              x-kubernetes-preserve-unknown-fields: true
                             version:
                               description: The policy's major version, such as `v1`.
                               type: string
@@ -4108,8 +4102,8 @@ spec:
                             name:
                               type: string
                             params:
-                              additionalProperties: true
                               type: object
+                              x-kubernetes-preserve-unknown-fields: true
                             version:
                               description: The policy's major version, such as `v1`.
                               type: string
@@ -4132,8 +4126,8 @@ spec:
                             name:
                               type: string
                             params:
-                              additionalProperties: true
                               type: object
+                              x-kubernetes-preserve-unknown-fields: true
                             version:
                               description: The policy's major version, such as `v1`.
                               type: string
@@ -4156,8 +4150,8 @@ spec:
                             name:
                               type: string
                             params:
-                              additionalProperties: true
                               type: object
+                              x-kubernetes-preserve-unknown-fields: true
                             version:
                               description: The policy's major version, such as `v1`.
                               type: string
@@ -4186,8 +4180,8 @@ spec:
                               name:
                                 type: string
                               params:
-                                additionalProperties: true
                                 type: object
+                                x-kubernetes-preserve-unknown-fields: true
                               version:
                                 description: The policy's major version, such as `v1`.
                                 type: string
@@ -4210,8 +4204,8 @@ spec:
                               name:
                                 type: string
                               params:
-                                additionalProperties: true
                                 type: object
+                                x-kubernetes-preserve-unknown-fields: true
                               version:
                                 description: The policy's major version, such as `v1`.
                                 type: string
@@ -4234,8 +4228,8 @@ spec:
                               name:
                                 type: string
                               params:
-                                additionalProperties: true
                                 type: object
+                                x-kubernetes-preserve-unknown-fields: true
                               version:
                                 description: The policy's major version, such as `v1`.
                                 type: string
@@ -4258,8 +4252,8 @@ spec:
                               name:
                                 type: string
                               params:
-                                additionalProperties: true
                                 type: object
+                                x-kubernetes-preserve-unknown-fields: true
                               version:
                                 description: The policy's major version, such as `v1`.
                                 type: string

@@ -162,17 +162,17 @@ pub(crate) enum Stage {
     EarlyRateLimit,
     /// Before every feature that may read the body.
     BodyLimit,
-    /// Before `Jwt`, which can then verify the token that an OIDC session has yielded.
+    /// Reserved for OIDC. It precedes `Jwt`, which can then verify the session's token.
     Oidc,
     Jwt,
     /// Checks and rewrites that run in the order that the user chose. See [`MAX_STEPS`].
     Step,
-    /// Features that parse the body. They follow the checks, so that only a client that has passed
-    /// them can make the proxy buffer a body.
+    /// Reserved for features that parse the body. They follow the checks, so that only a client
+    /// that has passed them can make the proxy buffer a body.
     BodyReader,
     /// Rate limits that count only the requests that have passed the checks.
     LateRateLimit,
-    /// Users' own code: Lua, Wasm and external processors.
+    /// Reserved for users' own code: Lua, Wasm and external processors.
     Extension,
     Session,
     /// Changes to the headers, host and path, which Envoy's router makes.

@@ -1,6 +1,6 @@
 //! Applies and deletes cert-manager Certificates for the custom hostnames of edge tenants.
 //!
-//! The transformers emit a [`CertificateOrder`] for each Certificate that differs from what it
+//! The transformers emit a [`DesiredCertificate`] for each Certificate that differs from what it
 //! should be, and keep emitting it until the watch shows the change.
 
 use std::{sync::Arc, time::Duration};
@@ -23,37 +23,38 @@ use crate::{
     source::kubernetes::{error_detail, watch},
 };
 
-/// An order that is still pending after this time is applied again.
+/// A Certificate that still differs after this time is applied again.
 const RECHECK: Duration = Duration::from_secs(10);
 
 pub(super) async fn run(
     cluster: Arc<KubernetesController>,
     mut desired: Receiver<Option<DesiredState>>,
 ) {
-    let (mut queue, mut orders) = (WorkQueue::new(), DesiredResources::default().certificates);
+    let (mut queue, mut certificates) =
+        (WorkQueue::new(), DesiredResources::default().certificates);
     desired.mark_changed();
     loop {
         tokio::select! {
             biased;
             Ok(()) = desired.changed() => {
                 let latest = desired.borrow_and_update().as_ref().map(|it| it.resources.certificates.clone()).unwrap_or_default();
-                queue.add(changed_keys(&orders, &latest).cloned());
-                orders = latest;
+                queue.add(changed_keys(&certificates, &latest).cloned());
+                certificates = latest;
             }
-            () = queue.run_due(|key| reconcile(cluster.clone(), orders.get(&key).cloned())) => {}
+            () = queue.run_due(|key| reconcile(cluster.clone(), certificates.get(&key).cloned())) => {}
         }
     }
 }
 
 async fn reconcile(
     cluster: Arc<KubernetesController>,
-    order: Option<Arc<DesiredCertificate>>,
+    certificate: Option<Arc<DesiredCertificate>>,
 ) -> Requeue {
-    let Some(order) = order else { return Requeue::Never };
-    let DesiredCertificate { namespace, name, class_label, .. } = &*order;
+    let Some(certificate) = certificate else { return Requeue::Never };
+    let DesiredCertificate { namespace, name, class_label, .. } = &*certificate;
     let resource = watch::resource(CERT_MANAGER, "v1", Certificate::KIND.name, "certificates");
     let api = watch::api(&cluster.client, &resource, namespace);
-    let done = match order.spec() {
+    let done = match certificate.spec() {
         Some(spec) => {
             let mut object = DynamicObject::new(name, &resource).data(json!({ "spec": spec }));
             object.metadata.labels =

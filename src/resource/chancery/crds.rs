@@ -51,7 +51,8 @@ fn simplify(schema: &mut Schema) {
         *description = description.replace('\n', " ");
     }
     // A branch of `oneOf` has only `required`. Any other schema without a type allows any value.
-    if ["type", "required", "x-kubernetes-int-or-string"].iter().all(|it| !fields.contains_key(*it)) {
+    if ["type", "required", "x-kubernetes-int-or-string"].iter().all(|it| !fields.contains_key(*it))
+    {
         fields.insert(PRESERVE_UNKNOWN_FIELDS.into(), true.into());
     }
 }

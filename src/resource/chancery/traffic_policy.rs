@@ -67,9 +67,10 @@ impl TrafficPolicy {
             !self.allow_ambiguous_paths.0 || self.external_auth.is_some(),
             || "allowAmbiguousPaths is allowed only together with externalAuth",
         )?;
-        let ends = [self.rewrite.is_some(), self.redirect.is_some(), self.respond.is_some()];
+        let exclusive_fields =
+            [self.rewrite.is_some(), self.redirect.is_some(), self.respond.is_some()];
         require(
-            ends.iter().filter(|it| **it).count() <= 1,
+            exclusive_fields.iter().filter(|it| **it).count() <= 1,
             || "only one of rewrite, redirect and respond may be given",
         )
     }

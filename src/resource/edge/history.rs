@@ -1,5 +1,5 @@
 //! [`EdgeHistory`]: the hostname claims and domain verifications that must survive a restart. It is
-//! read back from an object's status or from the store.
+//! read back from an object's status or from the database.
 //!
 //! This module also has the index keys that find an object by its generated hostname.
 
@@ -19,7 +19,7 @@ use crate::{
 pub(crate) const HOSTNAMES_CLAIMED: &str = "HostnamesClaimed";
 
 /// What Chancery has previously decided for a Gateway, an HTTPProxy or a Domain. The serialised
-/// form of this struct is also its format in the store.
+/// form of this struct is also its format in the database.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(default)]
 pub(crate) struct EdgeHistory {

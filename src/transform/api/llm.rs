@@ -65,9 +65,10 @@ impl PolicyLists<'_> {
         for (index, policy) in policies.iter().enumerate() {
             let field = format!("spec.{list}[{index}]");
             let items = policy.paths.iter().enumerate().map(|(at, item)| {
-                let field_paths = (&*field, &*format!("{field}.paths[{at}]"));
+                let params_parent_path = &format!("{field}.paths[{at}]");
                 let used = PolicyEntry {
-                    field_paths,
+                    policy_path: &field,
+                    params_parent_path,
                     name: &policy.name,
                     version: &policy.version,
                     condition: &policy.execution_condition,

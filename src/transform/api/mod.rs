@@ -227,7 +227,7 @@ fn attach_api<'a, S: ToOperations>(cx: &mut Context<'a>, entry: &'a Entry) -> Op
                 return ConvertedRules {
                     base_rules: outline.closed_rules(),
                     dropped,
-                    is_rejected: true,
+                    serves_no_rule: true,
                 };
             }
         };

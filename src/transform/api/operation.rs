@@ -360,7 +360,7 @@ pub(super) fn build_rules(
         if failures.is_empty() { std::mem::take(&mut builder.errors) } else { failures.into() };
     ConvertedRules {
         base_rules: BaseRules::http(rules),
-        is_rejected: !serves_any && !dropped.is_empty(),
+        serves_no_rule: !serves_any && !dropped.is_empty(),
         dropped,
     }
 }

@@ -87,8 +87,10 @@ impl PolicyChain {
 
 /// One entry in a list of policies, with the parameters that apply to it.
 pub(super) struct PolicyEntry<'u> {
-    /// The field paths of the policy and of the object that holds its `params`, for error messages.
-    pub field_paths: (&'u str, &'u str),
+    /// The field path of the policy, for error messages.
+    pub policy_path: &'u str,
+    /// The field path of the object that holds the policy's `params`.
+    pub params_parent_path: &'u str,
     pub name: &'u str,
     pub version: &'u str,
     pub condition: &'u str,
@@ -97,7 +99,7 @@ pub(super) struct PolicyEntry<'u> {
 
 impl PolicyEntry<'_> {
     fn parse_params<T: DeserializeOwned>(&self) -> Result<T, ApiPolicyError> {
-        decode(&[self.field_paths.1, "params"], &self.params.clone().into())
+        decode(&[self.params_parent_path, "params"], &self.params.clone().into())
             .map_err(|it| ApiPolicyError::Field(it.field(), it.cause))
     }
 }
@@ -126,43 +128,44 @@ impl OperationBuilder<'_, '_, '_> {
     ) -> PolicyChain {
         policies.iter().enumerate().fold(PolicyChain::default(), |chain, (index, it)| {
             let field = &format!("{field}[{index}]");
-            let used = PolicyEntry {
-                field_paths: (field, field),
+            let entry = PolicyEntry {
+                policy_path: field,
+                params_parent_path: field,
                 name: &it.name,
                 version: &it.version,
                 condition: &it.execution_condition,
                 params: &it.params,
             };
-            chain.then(&self.resolve_policy(&used, definitions))
+            chain.then(&self.resolve_policy(&entry, definitions))
         })
     }
 
     /// Resolves one policy. If that fails, records the error and returns an invalid chain.
     pub(super) fn resolve_policy(
         &mut self,
-        used: &PolicyEntry<'_>,
+        entry: &PolicyEntry<'_>,
         definitions: &[UpstreamDefinition],
     ) -> PolicyChain {
-        let noted = match self.try_resolve_policy(used, definitions) {
+        let chain = match self.try_resolve_policy(entry, definitions) {
             Ok(chain) => Some(chain),
             Err(ApiPolicyError::Field(field, cause)) => self.record_error(&field, cause),
             Err(ApiPolicyError::Params(cause)) => {
-                self.record_error(&format!("{}.params", used.field_paths.1), cause)
+                self.record_error(&format!("{}.params", entry.params_parent_path), cause)
             }
         };
-        noted.unwrap_or_else(PolicyChain::invalid)
+        chain.unwrap_or_else(PolicyChain::invalid)
     }
 
     fn try_resolve_policy(
         &mut self,
-        used: &PolicyEntry<'_>,
+        entry: &PolicyEntry<'_>,
         definitions: &[UpstreamDefinition],
     ) -> Result<PolicyChain, ApiPolicyError> {
-        let (name, at) = (used.name, |field| format!("{}.{field}", used.field_paths.0));
+        let (name, at) = (entry.name, |field| format!("{}.{field}", entry.policy_path));
         let chain = match name {
             "api-key-auth" => {
                 let (params, keys): (ApiKeyAuth, _) =
-                    (used.parse_params()?, keys::active_keys(self.resolver.cx, self.api));
+                    (entry.parse_params()?, keys::active_keys(self.resolver.cx, self.api));
                 PolicyChain::from_features(api_key::resolve(
                     self.resolver.cx,
                     params.key.as_ref(),
@@ -170,10 +173,10 @@ impl OperationBuilder<'_, '_, '_> {
                     keys,
                 )?)
             }
-            "jwt-auth" => self.jwt(used.parse_params()?)?,
+            "jwt-auth" => self.jwt(entry.parse_params()?)?,
             "basic-auth" => {
                 let BasicAuth { username, password, realm, allow_unauthenticated } =
-                    used.parse_params()?;
+                    entry.parse_params()?;
                 let check = basic_auth::resolve(
                     self.resolver.cx,
                     &[(username.0, password.0)],
@@ -185,42 +188,44 @@ impl OperationBuilder<'_, '_, '_> {
                 PolicyChain::from_features([if allow_unauthenticated.0 { hidden() } else { check }])
             }
             "basic-ratelimit" => {
-                let limits = used.parse_params::<BasicRatelimit>()?.limits;
+                let limits = entry.parse_params::<BasicRatelimit>()?.limits;
+                // `PolicyChain::then` makes a limit late if it follows a check.
+                let is_early = true;
                 let limits = limits.iter().enumerate().map(|(index, it)| {
                     rate_limit::resolve(
-                        &format!("{} {} {index}", self.api.key, used.field_paths.1),
+                        &format!("{} {} {index}", self.api.key, entry.params_parent_path),
                         it.requests.0.get(),
                         it.duration.0,
                         RateLimitKey::All,
-                        true,
+                        is_early,
                     )
                 });
                 PolicyChain::from_features(limits.collect::<Result<Vec<_>, _>>()?)
             }
-            "cors" => cors(used.parse_params()?)?,
-            "set-headers" => headers(used.parse_params()?, |headers, is_added| match is_added {
+            "cors" => cors(entry.parse_params()?)?,
+            "set-headers" => headers(entry.parse_params()?, |headers, is_added| match is_added {
                 true => HeaderModifier { add: List(headers), ..HeaderModifier::default() },
                 false => HeaderModifier { set: List(headers), ..HeaderModifier::default() },
             })?,
             "remove-headers" => {
-                headers(used.parse_params()?, |names: Box<[NamedHeader]>, _| HeaderModifier {
+                headers(entry.parse_params()?, |names: Box<[NamedHeader]>, _| HeaderModifier {
                     remove: List(names.iter().map(|it| it.name.to_string()).collect()),
                     ..HeaderModifier::default()
                 })?
             }
             "host-rewrite" => PolicyChain {
-                host_rewrite: Some(rewrite::host(used.parse_params::<HostRewrite>()?.host.0)?),
+                host_rewrite: Some(rewrite::host(entry.parse_params::<HostRewrite>()?.host.0)?),
                 ..PolicyChain::default()
             },
-            "request-rewrite" => rewrite(used.parse_params()?)?,
-            "respond" => respond(used.parse_params()?)?,
+            "request-rewrite" => rewrite(entry.parse_params()?)?,
+            "respond" => respond(entry.parse_params()?)?,
             "redirect" => PolicyChain {
-                action: Some(redirect(used.parse_params()?)?),
+                action: Some(redirect(entry.parse_params()?)?),
                 ..PolicyChain::default()
             },
             "dynamic-endpoint" => {
                 let target = self.resolve_definition(
-                    &used.parse_params::<DynamicEndpoint>()?.target_upstream.0,
+                    &entry.parse_params::<DynamicEndpoint>()?.target_upstream.0,
                     definitions,
                 )?;
                 PolicyChain { dynamic_endpoint: Some(target), ..PolicyChain::default() }
@@ -233,13 +238,13 @@ impl OperationBuilder<'_, '_, '_> {
             }
         };
         let newest = if name == "redirect" { "v0" } else { "v1" };
-        if !["", newest, "v1"].contains(&used.version) {
+        if !["", newest, "v1"].contains(&entry.version) {
             return Err(ApiPolicyError::Field(
                 at("version"),
-                format!("{name} has no version {:?}; use {newest}", used.version),
+                format!("{name} has no version {:?}; use {newest}", entry.version),
             ));
         }
-        if !used.condition.trim().is_empty() {
+        if !entry.condition.trim().is_empty() {
             return Err(ApiPolicyError::Field(
                 at("executionCondition"),
                 format!("executionCondition is not supported for the policy {name}"),

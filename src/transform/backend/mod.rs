@@ -54,6 +54,9 @@ pub(super) enum TrafficKind {
 /// The secret name of the client certificate that a Gateway presents to backends, if it has one.
 pub(super) type ClientCertificate = Result<Option<Name>, Refusal>;
 
+/// For resolving backends that belong to no Gateway, or to one without a client certificate.
+pub(super) const NO_CLIENT_CERTIFICATE: &ClientCertificate = &Ok(None);
+
 /// Resolves the backends of one object on one Gateway, and collects what its status needs.
 pub(super) struct Resolver<'r, 'a> {
     pub cx: &'r mut Context<'a>,

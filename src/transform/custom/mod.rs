@@ -102,7 +102,7 @@ pub(super) fn close_invalid(cx: &mut Context<'_>, entry: &Entry, may_guard: bool
             let rule = Rule::with_action("closed".into(), vec![all], Action::CLOSED);
             let base_rules =
                 BaseRules::http([(rule, RuleMetadata { may_guard, ..RuleMetadata::default() })]);
-            ConvertedRules { base_rules, dropped: Vec::new(), is_rejected: true }
+            ConvertedRules { base_rules, dropped: Vec::new(), serves_no_rule: true }
         },
     };
     attachment.attach(cx);

@@ -72,7 +72,7 @@ impl Context<'_> {
             };
             let base_rules =
                 BaseRules::Stream { stream, names: vec![None], may_guard: rule.settings.is_some() };
-            ConvertedRules { base_rules, dropped: Vec::new(), is_rejected: false }
+            ConvertedRules { base_rules, dropped: Vec::new(), serves_no_rule: false }
         };
         let attachment = RouteAttachment {
             route: object.entry,

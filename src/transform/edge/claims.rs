@@ -5,7 +5,7 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, hash_map::Entry::*};
 
-use super::{domain, load_record, save_record};
+use super::{domain, load_history, save_history};
 use crate::{
     ir::Host,
     resource::{
@@ -87,7 +87,7 @@ pub(in crate::transform) fn claimed_hostnames(listeners: &[ListenerCandidate]) -
         .collect()
 }
 
-/// Records a Gateway's claims in its `HostnamesClaimed` condition and in the store.
+/// Records a Gateway's claims in its `HostnamesClaimed` condition and in the database.
 pub(in crate::transform) fn record_claims(
     cx: &mut Context<'_>,
     gateway: &Entry,
@@ -96,12 +96,12 @@ pub(in crate::transform) fn record_claims(
     let message = Vec::from_iter(claims.iter().map(|it| &**it)).join(", ");
     let condition = Condition::new(HOSTNAMES_CLAIMED, ConditionStatus::True, "Claimed", message);
     cx.report.status.conditions.extend((!claims.is_empty()).then_some(condition));
-    save_record(cx, gateway, EdgeHistory { claims, ..EdgeHistory::default() });
+    save_history(cx, gateway, EdgeHistory { claims, ..EdgeHistory::default() });
 }
 
 /// Records a Gateway's earlier claims again, so that an error in the platform's settings does not
 /// make the Gateway lose its hostnames.
 pub(in crate::transform) fn preserve_claims(cx: &mut Context<'_>, gateway: &Entry) {
-    let claims = load_record(cx, gateway).claims;
+    let claims = load_history(cx, gateway).claims;
     record_claims(cx, gateway, claims);
 }

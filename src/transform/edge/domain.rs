@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use serde_json::json;
 
-use super::{FindEdgePlatforms, load_record, save_record};
+use super::{FindEdgePlatforms, load_history, save_history};
 use crate::{
     ir::{DomainCheck, Host, Item},
     names,
@@ -121,9 +121,9 @@ fn is_ownable(name: &str) -> bool {
     is_fully_qualified(name) && psl::domain_str(name).is_some()
 }
 
-/// Whether the Domain's status or the store says that its current `domainName` has been verified.
+/// Whether the Domain's status or the database says that its current `domainName` has been verified.
 fn is_recorded_as_verified(cx: &mut Context<'_>, domain: Object<'_, Domain>) -> bool {
-    load_record(cx, domain.entry).verified.as_ref() == Some(&domain.spec().domain_name.0)
+    load_history(cx, domain.entry).verified.as_ref() == Some(&domain.spec().domain_name.0)
 }
 
 /// The token that the tenant must publish. It need not be secret: it is specific to this Domain
@@ -180,7 +180,7 @@ impl Transformer for DomainTransformer {
         ]);
         if is_recorded_as_verified(cx, domain) || verify(cx, domain) {
             cx.report.status.conditions.push(Condition::true_unless(VERIFIED, None));
-            save_record(
+            save_history(
                 cx,
                 domain.entry,
                 EdgeHistory { verified: Some(name.clone()), ..EdgeHistory::default() },

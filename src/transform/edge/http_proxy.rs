@@ -5,7 +5,7 @@
 
 use std::collections::BTreeSet;
 
-use super::{Tenancy, claims, listeners::UNVERIFIED, load_record, save_record};
+use super::{Tenancy, claims, listeners::UNVERIFIED, load_history, save_history};
 use crate::{
     resource::{
         Name, Object, Resource,
@@ -97,7 +97,7 @@ fn report_hostnames(
         hostname_statuses: statuses,
         ..HostingStatus::default()
     }));
-    save_record(cx, proxy.entry, EdgeHistory { class, claims, ..EdgeHistory::default() });
+    save_history(cx, proxy.entry, EdgeHistory { class, claims, ..EdgeHistory::default() });
 }
 
 /// The status of one custom hostname, from its two listeners. `Verified`, `Available` and
@@ -136,7 +136,7 @@ fn claimed_condition() -> Condition {
 /// Carries over the recorded state of an HTTPProxy that is not served. It keeps its generated
 /// hostname, and also its claims if the error is in the platform's settings.
 fn preserve_recorded_status(cx: &mut Context<'_>, proxy: Object<'_, HttpProxy>) {
-    let mut record = load_record(cx, proxy.entry);
+    let mut record = load_history(cx, proxy.entry);
     record.claims.retain(|name| proxy.spec().hostnames.iter().any(|it| it.0 == *name));
     let statuses = record.claims.iter().map(|name| HostnameStatus {
         hostname: name.clone(),
@@ -152,5 +152,5 @@ fn preserve_recorded_status(cx: &mut Context<'_>, proxy: Object<'_, HttpProxy>) 
         hostname_statuses: statuses.collect(),
         ..HostingStatus::default()
     }));
-    save_record(cx, proxy.entry, record);
+    save_history(cx, proxy.entry, record);
 }

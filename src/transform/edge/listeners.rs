@@ -6,7 +6,7 @@
 use std::sync::Arc;
 
 use super::{
-    EdgePlatform, Tenancy, certificate, claims::HostnameClaim, domain, hostname, load_record,
+    EdgePlatform, Tenancy, certificate, claims::HostnameClaim, domain, hostname, load_history,
 };
 use crate::{
     ir::Host,
@@ -19,6 +19,7 @@ use crate::{
     status::Refusal,
     transform::{
         Context,
+        backend::NO_CLIENT_CERTIFICATE,
         gateway::{
             GatewayGroup, GroupMember, InheritedSettings, ListenerCandidate, ListenerInput,
             listener_settings, validate_listener,
@@ -46,7 +47,7 @@ impl Tenancy {
         declared: &[Listener],
         inherited: InheritedSettings<'_>,
     ) -> Vec<ListenerCandidate> {
-        let record = load_record(cx, entry);
+        let record = load_history(cx, entry);
         let mut all = Vec::from(DEFAULT_LISTENERS.map(|(name, protocol)| {
             let written = declared.iter().find(|it| *it.name == *name);
             self.default_listener(
@@ -245,7 +246,7 @@ pub(in crate::transform) fn http_proxy_as_gateway(
     let inherited = InheritedSettings {
         gateway: proxy.key(),
         frontend: None,
-        client_certificate: &Ok(None),
+        client_certificate: NO_CLIENT_CERTIFICATE,
         egress_policy,
         settings,
     };

@@ -93,7 +93,7 @@ impl EdgePlatform {
         let egress_policy = EgressPolicy {
             allowed: edge.allowed_ranges.iter().map(|it| it.0).collect(),
             denied_ports: (cx.settings().own_addresses.iter().map(|it| it.port()))
-                .chain([ir::PROBE_PORT, ENVOY_ADMIN_PORT])
+                .chain([ir::HEALTH_PROBE_PORT, ENVOY_ADMIN_PORT])
                 .chain(parameters.metrics.and_then(|it| it.port).map(|it| it.0))
                 .collect(),
             resolver: edge.resolver.map(|it| it.0),
@@ -118,7 +118,7 @@ impl EdgePlatform {
     ) -> Result<Arc<Self>, NoPlatform> {
         let class = |name: &Name| Key::cluster_scoped(GatewayClass::KIND, name);
         let Some(named) = proxy.spec().gateway_class_name.as_ref().map(|it| class(&it.0)) else {
-            let earlier = load_record(cx, proxy.entry).class.as_ref().map(class);
+            let earlier = load_history(cx, proxy.entry).class.as_ref().map(class);
             return cx.query(FindEdgePlatforms).default_platform(earlier);
         };
         Self::for_class(cx, &named).ok_or_else(|| match ResolvedClass::named(cx, &named) {
@@ -170,8 +170,8 @@ impl EdgePlatforms {
 }
 
 /// The state recorded for an object (its class, claimed hostnames and verified domain), read from
-/// its status and from the store.
-fn load_record(cx: &mut Context<'_>, entry: &Entry) -> EdgeHistory {
+/// its status and from the database.
+fn load_history(cx: &mut Context<'_>, entry: &Entry) -> EdgeHistory {
     let mut record = entry.edge_history.as_deref().cloned().unwrap_or_default();
     if !entry.is_in_cluster()
         && let Ok(stored) = cx.get::<StoredEdgeHistory>(&StoredEdgeHistory::key(&entry.key))
@@ -183,9 +183,9 @@ fn load_record(cx: &mut Context<'_>, entry: &Entry) -> EdgeHistory {
     record
 }
 
-/// Saves `record` in the store. Does nothing for a Kubernetes object, whose status is the record.
-fn save_record(cx: &mut Context<'_>, entry: &Entry, record: EdgeHistory) {
+/// Saves `record` in the database. Does nothing for a Kubernetes object, whose status is the record.
+fn save_history(cx: &mut Context<'_>, entry: &Entry, record: EdgeHistory) {
     if !entry.is_in_cluster() && record != EdgeHistory::default() {
-        cx.emit(Item::Record(Arc::new((entry.key.clone(), record))));
+        cx.emit(Item::EdgeHistory(Arc::new((entry.key.clone(), record))));
     }
 }

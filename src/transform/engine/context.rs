@@ -21,7 +21,7 @@ pub(crate) trait Query: Any + Eq + Hash + Send + Sync {
     fn answer(&self, cx: &mut Context<'_>) -> Self::Answer;
 }
 
-/// Lets a [`Transformer`](super::Transformer) read other objects, and emit configuration and
+/// Lets a [`Transformer`](crate::Transformer) read other objects, and emit configuration and
 /// status.
 pub struct Context<'a> {
     pub(in crate::transform) pass: PassState<'a>,
@@ -42,7 +42,7 @@ impl<'a> Context<'a> {
     }
 
     pub(in crate::transform) fn policy_type(&self, policy: Kind) -> AnyPolicyType {
-        self.pass.registry.dialects[&policy]
+        self.pass.registry.policy_types[&policy]
     }
 
     /// Returns the object with this key, whether or not it is valid.

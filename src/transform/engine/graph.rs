@@ -82,7 +82,7 @@ pub(in crate::transform) struct PassState<'a> {
     pub registry: &'a Registry,
 }
 
-/// Keeps the IR and the status reports up to date with the store, rerunning as little as possible.
+/// Keeps the IR and the status reports up to date with the object store, rerunning as little as possible.
 pub(crate) struct Graph {
     registry: Registry,
     settings: Settings,
@@ -119,7 +119,7 @@ impl Graph {
         nodes.dirty.extend(due);
         for change in changes.iter().filter(|change| change.affects_transformers()) {
             nodes.invalidate(Input::object(&change.key));
-            let is_policy = self.registry.dialects.contains_key(&change.key.kind);
+            let is_policy = self.registry.policy_types.contains_key(&change.key.kind);
             for key in change.index_keys() {
                 nodes.invalidate(Input::indexed(change.key.kind, key));
                 if is_policy {

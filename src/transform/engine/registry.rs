@@ -29,7 +29,8 @@ type TransformFn = Arc<dyn Fn(&Entry, &mut Context<'_>) + Send + Sync>;
 pub struct Registry {
     pub(in crate::transform) catalog: Catalog,
     transformers: BTreeMap<Kind, TransformFn>,
-    pub(in crate::transform) dialects: BTreeMap<Kind, AnyPolicyType>,
+    /// How each kind of policy is merged and resolved.
+    pub(in crate::transform) policy_types: BTreeMap<Kind, AnyPolicyType>,
 }
 
 impl Registry {
@@ -38,7 +39,7 @@ impl Registry {
         Self {
             catalog: Catalog::default(),
             transformers: BTreeMap::new(),
-            dialects: BTreeMap::new(),
+            policy_types: BTreeMap::new(),
         }
         .with(gateway::GatewayClassTransformer)
         .with(gateway::GatewayTransformer)
@@ -109,9 +110,9 @@ impl Registry {
         }))
     }
 
-    fn with_policy<D: PolicyType>(mut self) -> Self {
-        self.dialects.insert(D::KIND, AnyPolicyType::of::<D>());
-        self.add::<D>(Arc::new(policy::report_status))
+    fn with_policy<P: PolicyType>(mut self) -> Self {
+        self.policy_types.insert(P::KIND, AnyPolicyType::of::<P>());
+        self.add::<P>(Arc::new(policy::report_status))
     }
 
     fn add<T: Resource>(mut self, run: TransformFn) -> Self {
@@ -123,7 +124,7 @@ impl Registry {
     /// Adds a kind that produces no configuration by itself, and that a transformer reads with
     /// [`Context::read`] or [`Context::list`].
     ///
-    /// For [`ConfigMap`](crate::ConfigMap), this makes Chancery keep all of each ConfigMap's data.
+    /// For [`ConfigMap`], this makes Chancery keep all of each ConfigMap's data.
     /// By default it keeps only `ca.crt` and `ca.crl`.
     #[must_use]
     pub fn reading<T: Resource>(mut self) -> Self {

@@ -75,7 +75,7 @@ impl FleetAssignment {
             Ok(platform) => Self::Ours(Fleet::of_class(cx, &platform.class), proxy.key().clone()),
             Err(NoPlatform::OtherController(controller)) => Self::Foreign(controller),
             Err(NoPlatform::NoUsableClass(why, classes)) => {
-                classes.iter().for_each(|class| freeze_fleet(cx, class, proxy.entry));
+                classes.iter().for_each(|class| hold_fleet(cx, class, proxy.entry));
                 Self::Missing(why)
             }
         }
@@ -86,14 +86,14 @@ impl FleetAssignment {
         let root = match ResolvedClass::of(cx, gateway) {
             ResolvedClass::Foreign(controller) => return Self::Foreign(controller),
             ResolvedClass::Undefined => {
-                [key, &class].into_iter().for_each(|root| freeze_fleet(cx, root, gateway.entry));
+                [key, &class].into_iter().for_each(|root| hold_fleet(cx, root, gateway.entry));
                 return Self::Missing(format!("{class} does not exist"));
             }
             ResolvedClass::Ours(Ok(parameters)) if parameters.merges_gateways() => class,
             ResolvedClass::Ours(Ok(_)) => key.clone(),
             ResolvedClass::Ours(Err(_)) => {
                 // Without valid parameters, it is unknown whether the class merges its Gateways.
-                freeze_fleet(cx, &class, gateway.entry);
+                hold_fleet(cx, &class, gateway.entry);
                 key.clone()
             }
         };
@@ -112,7 +112,7 @@ fn get_even_if_invalid<'a, T: Resource>(
 
 /// Freezes the fleet of `root`, a Gateway or GatewayClass, which may be serving `gateway`. Its
 /// proxies keep running with their current configuration.
-fn freeze_fleet(cx: &mut Context<'_>, root: &Key, gateway: &Entry) {
+fn hold_fleet(cx: &mut Context<'_>, root: &Key, gateway: &Entry) {
     cx.emit(Item::HoldFleet(root.path().into()));
     if gateway.is_in_cluster() {
         infrastructure::keep_existing(cx, root);

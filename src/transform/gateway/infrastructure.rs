@@ -135,7 +135,7 @@ fn workload(
     let mut ports: BTreeSet<_> = listeners.filter_map(|listener| listener.port()).collect();
     // Envoy rejects a listener on the health probe port, and the listener's status says so. The
     // Service must not expose the probe endpoint in its place.
-    ports.retain(|port| port.number != ir::PROBE_PORT || port.transport == Transport::Udp);
+    ports.retain(|port| port.number != ir::HEALTH_PROBE_PORT || port.transport == Transport::Udp);
     let amounts = |it: &BTreeMap<LabelKey, Quantity>| {
         it.iter().map(|(name, it)| (name.0.clone(), it.0.clone())).collect()
     };

@@ -14,7 +14,7 @@
 //! [`conflict`] and [`udp`] have the conflict rules, and [`fail_closed`] protects the hostnames of
 //! listeners that are not served. [`class`], [`parameters`], [`settings`] and [`telemetry`] resolve
 //! a Gateway's configuration. [`infrastructure`] and [`addresses`] plan its proxies and Services.
-//! [`report`] builds its status, and [`parent`] is the view that routes attach to.
+//! [`mod@report`] builds its status, and [`parent`] is the view that routes attach to.
 
 mod addresses;
 mod class;

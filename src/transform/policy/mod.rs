@@ -42,7 +42,11 @@ pub(super) use merge::MergedPolicies;
 pub(super) use report::{report_status, set_conditions};
 pub(super) use rules::{BaseRules, RoutePolicies, RuleMetadata};
 
-use super::{Context, backend::Resolver, engine::context::Query};
+use super::{
+    Context,
+    backend::{NO_CLIENT_CERTIFICATE, Resolver},
+    engine::context::Query,
+};
 use crate::{
     ir::{Action, ClientTls, ClusterSettings, EgressPolicy, Feature, GuardScope, Tracing},
     resource::{Entry, Key, Kind, Object, Resource, Role},
@@ -93,10 +97,11 @@ pub(super) struct PolicyEffect {
     pub credential_secret: Option<Key>,
     /// A redirect or direct response that replaces a rule's backends.
     pub action: Option<Action>,
-    /// This field and the next apply to backends.
+    /// TLS to a backend.
     pub tls: Option<ClientTls>,
+    /// Settings for a backend's cluster, such as load balancing and health checks.
     pub cluster_settings: Option<ClusterSettings>,
-    /// Applies to listeners.
+    /// Tracing on a Gateway's listeners.
     pub tracing: Option<Tracing>,
 }
 
@@ -148,13 +153,13 @@ pub(super) struct AnyPolicyType {
 }
 
 impl AnyPolicyType {
-    pub fn of<D: PolicyType>() -> Self {
+    pub fn of<P: PolicyType>() -> Self {
         Self {
-            merge: D::MERGE,
-            is_shared: D::IS_SHARED,
-            can_target: D::can_target,
-            check_target: D::check_target,
-            resolve: |resolver, entry, effect| Some(D::resolve(resolver, entry.typed()?, effect)),
+            merge: P::MERGE,
+            is_shared: P::IS_SHARED,
+            can_target: P::can_target,
+            check_target: P::check_target,
+            resolve: |resolver, entry, effect| Some(P::resolve(resolver, entry.typed()?, effect)),
         }
     }
 }
@@ -182,7 +187,7 @@ impl ResolvedPolicy {
         let (policy_type, role) =
             (cx.policy_type(policy.key.kind), cx.catalog().role(policy.key.kind));
         let (mut resolver, mut effect) = (
-            Resolver::new(cx, &policy.key, &Ok(None)).with_egress_policy(egress_policy),
+            Resolver::new(cx, &policy.key, NO_CLIENT_CERTIFICATE).with_egress_policy(egress_policy),
             PolicyEffect::default(),
         );
         let outcome =

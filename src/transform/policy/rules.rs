@@ -3,8 +3,8 @@
 //! policy, such as its rate limits, are added to an IR rule.
 //!
 //! The requests of a dropped rule go to the next rule that matches. That would bypass a guard on
-//! the rule or its route, so a guarded rule responds with 500 instead. A listener's policies are no
-//! reason to close an invalid rule, because they apply to the next rule too.
+//! the rule or its route, so a guarded rule responds with 500 instead. A guard on the listener does
+//! not count, because it also protects the next rule.
 
 use std::sync::Arc;
 

@@ -39,7 +39,8 @@ impl PolicyType for TrafficPolicy {
 }
 
 /// Maps `spec` to `effect`, and fails if any reference in it cannot be resolved. `author` is the
-/// object that contains `spec`. Equal rate limits with the same `owner` share a token bucket.
+/// object that contains `spec`. Equal rate limits with the same `owner` and the same position in
+/// their list share a token bucket.
 pub(in crate::transform) fn resolve(
     resolver: &mut Resolver<'_, '_>,
     author: &Entry,

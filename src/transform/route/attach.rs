@@ -16,7 +16,7 @@ use crate::{
     status::{self, *},
     transform::{
         Context,
-        backend::{ClientCertificate, Resolver},
+        backend::{ClientCertificate, NO_CLIENT_CERTIFICATE, Resolver},
         gateway::{AttachableListener, FindParent, Parent},
         permission,
         policy::{BaseRules, RoutePolicies},
@@ -28,8 +28,8 @@ pub(in crate::transform) struct ConvertedRules {
     pub base_rules: BaseRules,
     /// Why some of the rules are invalid.
     pub dropped: Vec<Refusal>,
-    /// Whether the rules do nothing but reject requests.
-    pub is_rejected: bool,
+    /// Whether none of the object's rules can be served, so that `base_rules` only close traffic.
+    pub serves_no_rule: bool,
 }
 
 /// The properties of a listener that the conversion of a route's rules may depend on.
@@ -83,7 +83,7 @@ impl RouteAttachment<'_> {
                 // In Kubernetes, a missing parent might belong to another controller.
                 Parent::Missing(..) if self.route.is_in_cluster() => continue,
                 Parent::Missing(why, _) => {
-                    self.reject(cx, &Refusal::new("NoMatchingParent", why), &Ok(None))
+                    self.reject(cx, &Refusal::new("NoMatchingParent", why), NO_CLIENT_CERTIFICATE)
                 }
                 Parent::Ours { gateway, client_certificate, apis, egress_policy, listeners } => {
                     match self.select_listeners(cx, &reference, &key, listeners) {
@@ -133,9 +133,9 @@ impl RouteAttachment<'_> {
             return vec![Host::any()];
         }
         let hosts = self.hostnames.iter().map(|name| Host::new(&name.0));
-        let meeting: BTreeSet<_> =
+        let intersecting: BTreeSet<_> =
             hosts.filter(|it| listener.host.intersect(it).is_some()).collect();
-        Box::<[_]>::from_iter(meeting).into()
+        Box::<[_]>::from_iter(intersecting).into()
     }
 
     /// Returns the listeners that `reference` selects and that allow the route, or why there are
@@ -147,23 +147,23 @@ impl RouteAttachment<'_> {
         parent: &Key,
         listeners: &'l [AttachableListener],
     ) -> Result<Vec<&'l AttachableListener>, Refusal> {
-        let mut left: Vec<_> = listeners.iter().collect();
+        let mut remaining: Vec<_> = listeners.iter().collect();
         let mut keep =
-            |reason, lacking: &str, wanted: &mut dyn FnMut(&AttachableListener) -> bool| {
-                left.retain(|listener| wanted(listener));
-                match left.is_empty() {
-                    true => Err(Refusal::new(reason, format!("no listener of {parent} {lacking}"))),
+            |reason, requirement: &str, wanted: &mut dyn FnMut(&AttachableListener) -> bool| {
+                remaining.retain(|listener| wanted(listener));
+                match remaining.is_empty() {
+                    true => {
+                        Err(Refusal::new(reason, format!("no listener of {parent} {requirement}")))
+                    }
                     false => Ok(()),
                 }
             };
-        keep(
-            "NoMatchingParent",
-            "is attached and matches the parentRef's sectionName and port",
-            &mut |it| {
-                reference.section_name.as_ref().is_none_or(|name| name.0 == it.name)
-                    && reference.port.is_none_or(|port| port.0 == it.port_number)
-            },
-        )?;
+        // A ListenerSet that its Gateway does not accept has no listeners here.
+        keep("NoMatchingParent", "is attached to a Gateway", &mut |_| true)?;
+        keep("NoMatchingParent", "matches the parentRef's sectionName and port", &mut |it| {
+            reference.section_name.as_ref().is_none_or(|name| name.0 == it.name)
+                && reference.port.is_none_or(|port| port.0 == it.port_number)
+        })?;
         keep("NotAllowedByListeners", "allows this kind of route", &mut |it| {
             it.kinds.contains(&self.kind)
         })?;
@@ -178,7 +178,7 @@ impl RouteAttachment<'_> {
         keep("NoMatchingListenerHostname", "matches the route's hostnames", &mut |it| {
             !self.hosts_on(it).is_empty()
         })?;
-        Ok(left)
+        Ok(remaining)
     }
 
     /// Returns the status for a parent that does not accept the route. The rules are still
@@ -215,16 +215,17 @@ impl RouteAttachment<'_> {
                 terminates_tls: listener.terminates_tls,
                 api_settings: Some(parent.apis),
             };
-            let (policies, _, is_refused) = converted[usize::from(context.terminates_tls)]
+            let (policies, _, is_not_accepted) = converted[usize::from(context.terminates_tls)]
                 .get_or_insert_with(|| {
-                    let ConvertedRules { base_rules, dropped, is_rejected } =
+                    let ConvertedRules { base_rules, dropped, serves_no_rule } =
                         (self.convert_rules)(&mut resolver, context);
-                    let is_refused =
-                        is_rejected || base_rules.are_all_invalid() || !self.route.has_valid_spec;
+                    let is_not_accepted = serves_no_rule
+                        || base_rules.are_all_invalid()
+                        || !self.route.has_valid_spec;
                     (
                         RoutePolicies::find(&mut resolver, self.route, base_rules),
                         dropped,
-                        is_refused,
+                        is_not_accepted,
                     )
                 });
             if let Some(slot) = listener.slot.clone().filter(|slot| taken.insert(slot.clone())) {
@@ -238,7 +239,7 @@ impl RouteAttachment<'_> {
             }
             let (owner, slot) = (parent.key.clone(), listener.slot.clone());
             let attachment = status::Attachment { owner, listener: listener.name.clone(), slot };
-            attached.extend((!*is_refused).then_some(attachment));
+            attached.extend((!*is_not_accepted).then_some(attachment));
         }
         let dropped = converted.iter().flatten().find_map(|(_, dropped, _)| Refusal::join(dropped));
         let mut conditions = vec![Condition::true_unless(ACCEPTED, None), resolved_refs(&resolver)];

@@ -22,7 +22,7 @@ use crate::{
     status::{ACCEPTED, Condition, ParentStatus, Refusal},
     transform::{
         Context,
-        backend::Resolver,
+        backend::{NO_CLIENT_CERTIFICATE, Resolver},
         gateway::{AttachableListener, FindParent, Parent},
         policy::RoutePolicies,
     },
@@ -117,7 +117,7 @@ impl MissedListeners {
         if self.taking_over.is_empty() && self.possibly_meant.is_empty() {
             return;
         }
-        let mut resolver = Resolver::new(cx, &route.route.key, &Ok(None));
+        let mut resolver = Resolver::new(cx, &route.route.key, NO_CLIENT_CERTIFICATE);
         let rules = (route.convert_rules)(
             &mut resolver,
             ListenerContext { terminates_tls: false, api_settings: Some(&ApiSettings::default()) },

@@ -122,7 +122,7 @@ impl<P: StreamProtocol> ConvertRules for StreamRule<P> {
         ConvertedRules {
             base_rules: BaseRules::Stream { stream, names, may_guard: false },
             dropped: Vec::new(),
-            is_rejected: false,
+            serves_no_rule: false,
         }
     }
 }

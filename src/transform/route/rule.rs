@@ -102,7 +102,7 @@ pub(in crate::transform) fn convert_rules<'r>(
         });
         (rule, metadata)
     });
-    ConvertedRules { base_rules: BaseRules::http(rules), dropped, is_rejected: false }
+    ConvertedRules { base_rules: BaseRules::http(rules), dropped, serves_no_rule: false }
 }
 
 /// The error response of a rule that cannot be served. For gRPC it is 503, which clients read as

@@ -4,7 +4,7 @@
 use serde_json::{Value, json};
 
 use super::{Admin, Bootstrap, address, static_cluster, type_url};
-use crate::ir::PROBE_PORT;
+use crate::ir::HEALTH_PROBE_PORT;
 
 /// An abstract Unix socket, which neither the network nor any user-defined backend can reach.
 const ADMIN_SOCKET: &str = "@chancery-envoy-admin";
@@ -76,7 +76,7 @@ impl Bootstrap<'_> {
         statics["clusters"] = json!([
             xds,
             statics["clusters"][1].take(),
-            static_cluster("chancery-probes", address("127.0.0.1", PROBE_PORT))
+            static_cluster("chancery-probes", address("127.0.0.1", HEALTH_PROBE_PORT))
         ]);
         files.push(("bootstrap.json", bootstrap.to_string()));
         files
@@ -113,7 +113,7 @@ fn health_and_drain_listener(drain_token: &str) -> Value {
     json!({
         "name": "chancery-probes",
         "stat_prefix": "chancery-probes",
-        "address": address("0.0.0.0", PROBE_PORT),
+        "address": address("0.0.0.0", HEALTH_PROBE_PORT),
         "ignore_global_conn_limit": true,
         "filter_chains": [{ "filters": [{ "name": "http", "typed_config": {
             "@type": type_url("filters.network.http_connection_manager.v3.HttpConnectionManager"),

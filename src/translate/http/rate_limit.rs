@@ -73,8 +73,8 @@ impl EnvoyFeature for RateLimit {
 }
 
 /// Pairs each of a route's limits with a metadata key made of its position, its stage and what it
-/// counts by. Routes reuse these keys, so the filter looks up few, however many limits the port
-/// has.
+/// counts by. Routes reuse these keys, so the number of lookups for a request does not grow with the
+/// number of limits on the port.
 fn with_metadata_keys<'f>(
     limits: impl Iterator<Item = &'f RateLimit>,
 ) -> impl Iterator<Item = (String, &'f RateLimit)> {

@@ -1,4 +1,4 @@
-//! Access logs: one line on Envoy's standard output for each request ([`http`]) or each TCP or UDP
+//! Access logs: one line on Envoy's standard output for each request ([`http()`]) or each TCP or UDP
 //! session ([`stream`]). Local reply mappers reuse the access log filters defined here.
 
 use envoy_types::pb::{

@@ -3,8 +3,8 @@
 //!
 //! Clusters are sent first, then their endpoints. A resource that references a new cluster waits
 //! until that cluster has warmed. Removals come last, a while after the proxy's configuration has
-//! stopped referencing the resource (see [`retention`]). Every wait has a time limit, and endpoints
-//! never wait.
+//! stopped referencing the resource (see [`retention`]). Every wait before an addition has a time
+//! limit, and endpoints never wait.
 
 mod retention;
 #[cfg(test)]

@@ -83,7 +83,8 @@ async fn a_deleted_policy_stays_in_force_until_the_routes_can_be_read() {
 
     cluster.delete("TrafficPolicy other").await;
     eventually!(
-        stdout(&rig.ask(&["status"]).output().unwrap()).contains("on HTTPRoute default/other")
+        stdout(&rig.ask(&["status"]).output().unwrap())
+            .contains("still applies to HTTPRoute default/other")
     );
     assert_eq!(rig.get("/other").outcome().await, "418");
     cluster.front.set(Weather::Clear);

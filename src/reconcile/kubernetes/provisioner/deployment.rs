@@ -22,7 +22,7 @@ use k8s_openapi::{
 
 use super::manifests::Manifests;
 use crate::{
-    ir::{PROBE_PORT, Workload},
+    ir::{HEALTH_PROBE_PORT, Workload},
     reconcile::kubernetes::SECRET_MOUNT_PATH,
     resource::Name,
 };
@@ -177,7 +177,7 @@ fn metrics_port(port: u16) -> ContainerPort {
 
 /// A request from the kubelet to the probe listener in Envoy's bootstrap.
 fn probe_request(path: String) -> HTTPGetAction {
-    let port = IntOrString::Int(PROBE_PORT.into());
+    let port = IntOrString::Int(HEALTH_PROBE_PORT.into());
     HTTPGetAction { path: Some(path), port, ..Default::default() }
 }
 
