@@ -55,7 +55,6 @@ pub(crate) fn yaml<T: DeserializeOwned>(text: &str) -> Result<Vec<T>, serde_saph
             max_merge_keys: limit,
             max_recorded_anchor_events: limit,
             max_recorded_anchor_bytes: limit,
-            max_total_comment_bytes: limit,
             enforce_alias_anchor_ratio: false,
         },
     };

@@ -81,11 +81,14 @@ status: {loadBalancer: {}}
         joined.replace('\n', "\r\n").into(),
         joined.replace("port: 80", "port: 80.0").into(),
         [GATEWAY, ROUTE, SERVICE].map(|it| format!("\u{feff}---\n{it}")).concat().into(),
+        [GATEWAY, ROUTE, SERVICE].map(|it| format!("---\n\u{feff}{it}")).concat().into(),
+        joined.replace('\n', "\r").into(),
         format!("\u{feff}{joined}").encode_utf16().flat_map(u16::to_le_bytes).collect(),
         joined.replace("k8s.io/v1\n", "k8s.io/v1beta1\n").into(),
         serde_saphyr::to_string(&list).unwrap().into(),
         format!("{list:#}").replace("  ", "\t").into(),
         values.iter().map(|it| format!("{it:#}\n")).collect::<String>().into(),
+        values.iter().map(|it| format!("[{it}]\r\n\r\n")).collect::<String>().into(),
         [from_cluster, &anchored, GATEWAY].join("---\n").into(),
     ];
     let expected = translated(&[

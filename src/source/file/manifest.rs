@@ -115,7 +115,8 @@ fn split_sections(text: &str) -> Vec<(Range<usize>, u64)> {
     let (mut has_directive, mut follows_json) = (false, false);
     for (whole_line, number) in text.split_inclusive('\n').zip(1..) {
         // Files that were joined with `cat` may each start with a byte order mark.
-        let line = whole_line.trim_start_matches('\u{feff}');
+        let line = whole_line.strip_prefix('\u{feff}').unwrap_or(whole_line);
+        let has_mark = line.len() < whole_line.len();
         let is_marker = line
             .strip_prefix("---")
             .is_some_and(|it| it.is_empty() || it.starts_with(char::is_whitespace));
@@ -123,12 +124,12 @@ fn split_sections(text: &str) -> Vec<(Range<usize>, u64)> {
         let starts_yaml = is_marker && !std::mem::take(&mut has_directive);
         // `jq` prints JSON values one after another, with no `---` between them.
         let starts_json = follows_json && line.starts_with(['{', '[']);
-        if starts_yaml || starts_json || line != whole_line {
+        if starts_yaml || starts_json || has_mark {
             sections.push((at..at, number));
         }
         has_directive |= line.starts_with('%');
-        if !line.trim().is_empty() {
-            follows_json = line.trim_end().ends_with(['}', ']']);
+        if let Some(last) = line.trim_ascii_end().bytes().last() {
+            follows_json = matches!(last, b'}' | b']');
         }
         at += whole_line.len();
         sections.last_mut().into_iter().for_each(|(range, _)| range.end = at);
