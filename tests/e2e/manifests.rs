@@ -164,6 +164,8 @@ fn a_mistake_is_reported_with_its_line_and_path() {
         ("kind:", "knid:", "m.yaml:1: not a Kubernetes object: it has no kind"),
         ("  name: web", "  name: Web", "m.yaml:4: metadata.name: \"Web\" is not a DNS name"),
         ("  - name: gw", "  - name: gw\n    name: again", "m.yaml:8: not valid YAML: duplicate"),
+        ("kind: ", "kind:\u{a0}", "no-break spaces (U+00A0)"),
+        ("  name: web", "\u{a0}\u{a0}name: web", "no-break spaces (U+00A0)"),
     ];
     for (right, wrong, expected) in documents {
         let report = check(&ROUTE.replace(right, wrong));

@@ -27,6 +27,10 @@ static LOOKS_LIKE_MANIFEST: LazyLock<Regex> =
 /// Matches text that was probably meant as a policy, even though it cannot be parsed.
 static LOOKS_LIKE_POLICY: LazyLock<Regex> =
     LazyLock::new(|| case_insensitive_regex(r"kind\W+\w*polic|target_?(ref|selector)"));
+/// Matches a no-break space in place of indentation or a separator. Text that was copied from a web
+/// page often has them, and an editor does not show them.
+static MISPLACED_NO_BREAK_SPACE: LazyLock<Regex> =
+    LazyLock::new(|| case_insensitive_regex(r"(?m)(^ *|[:-])\u{a0}"));
 
 fn case_insensitive_regex(pattern: &str) -> Regex {
     Regex::new(&format!("(?i){pattern}")).expect("the patterns are valid")
@@ -140,8 +144,13 @@ fn split_sections(text: &str) -> Vec<(Range<usize>, u64)> {
 impl ManifestSection {
     fn parse(text: &str, start: Origin, catalog: &Catalog) -> Result<Self, Problem> {
         let at = |line: u64| Origin { line: start.line + line.saturating_sub(1), ..start.clone() };
-        let documents =
-            documents(text).map_err(|(line, message)| Problem::error(at(line), message))?;
+        let problem = |origin, mut message: String| {
+            if MISPLACED_NO_BREAK_SPACE.is_match(text) {
+                message += "; the document has no-break spaces (U+00A0) where YAML needs spaces";
+            }
+            Problem::error(origin, message)
+        };
+        let documents = documents(text).map_err(|(line, message)| problem(at(line), message))?;
         // Line numbers of fields are computed lazily: only errors and the items of a List need
         // them.
         let lines = LazyCell::new(|| yaml::<LineNumbers>(text).unwrap_or_default());
@@ -158,12 +167,11 @@ impl ManifestSection {
                     Decoded::Valid(entry) => section.entries.push(Arc::new(entry)),
                     Decoded::Ignored(kind) => section.ignored_kinds.push(kind),
                     Decoded::Unknown(why, fallback) => {
-                        section.problems.push(Problem::error(locate(&why.path), why.to_string()));
+                        section.problems.push(problem(locate(&why.path), why.to_string()));
                         section.entries.extend(fallback.map(Arc::new));
                     }
                     Decoded::Invalid(entry, why) => {
-                        let error =
-                            Some(Arc::new(Problem::error(locate(&why.path), why.to_string())));
+                        let error = Some(Arc::new(problem(locate(&why.path), why.to_string())));
                         section.entries.push(Arc::new(Entry { error, ..entry }));
                     }
                 }
